@@ -1,0 +1,3 @@
+"""Publishes NodeResourceTopology objects whose available figures are what the kubelet will admit."""
+
+__version__ = "0.1.0"
