@@ -1,0 +1,64 @@
+"""What is fetched or compiled once and kept in the user's cache folder."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from sandbox.errors import SandboxError
+
+DEFAULT_KUBERNETES = "1.34"
+WIRE = Path(__file__).with_name("wire")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "nrt-operator-sandbox"
+
+
+def programs(kubernetes: str | None = None) -> Path:
+    """The folder that holds etcd, helm and the Kubernetes programs of one minor version."""
+    minor = kubernetes or os.environ.get("SANDBOX_KUBERNETES") or DEFAULT_KUBERNETES
+    return _cached(f"kubernetes-{minor}", lambda prefix: asyncio.run(_install(minor, prefix))) / "bin"
+
+
+def descriptors() -> Path:
+    """The stand-ins' .proto files, compiled."""
+    sources = sorted(WIRE.glob("*.proto"))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+    def compile_into(folder: Path) -> None:
+        protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{WIRE}", f"--descriptor_set_out={folder}/descriptors"]
+        subprocess.run([*protoc, *sources], check=True)
+
+    return _cached(f"wire-{digest[:12]}", compile_into) / "descriptors"
+
+
+def _cached(name: str, fill: Callable[[Path], object]) -> Path:
+    """Of several processes one fills the folder while the others wait. An interrupted fill starts afresh."""
+    folder = cache_folder() / name
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            fill(folder)
+            (folder / "complete").touch()
+    return folder
+
+
+async def _install(minor: str, prefix: Path) -> None:
+    import rattler  # slow to load, and needed once
+
+    print(f"Fetching Kubernetes {minor}, etcd and Helm from conda-forge into {prefix}", file=sys.stderr)
+    packages = [*(f"kubernetes-{part} {minor}.*" for part in ("server", "node", "client")), "kubernetes-helm", "etcd"]
+    try:
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+    except Exception as error:  # rattler's errors share no base class
+        raise SandboxError(f"Cannot install Kubernetes {minor} from conda-forge: {error}") from error
