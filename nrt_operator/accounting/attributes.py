@@ -1,0 +1,61 @@
+"""The object's top-level attributes."""
+
+from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.ledger import Ledger
+from nrt_operator.model import names
+from nrt_operator.model.fingerprint import InformerMode, counted_by_scheduler, fingerprint
+from nrt_operator.model.kubelet import KubeletView
+from nrt_operator.model.node import Node
+from nrt_operator.model.pod import Pod, PodName
+from nrt_operator.model.quantity import Amount
+
+_NO_SUCH_POD = PodName("", "a pod is not yet counted")
+
+
+def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
+    config = view.config
+    attributes = {
+        names.POLICY: config.topology_manager_policy,
+        names.SCOPE: config.topology_manager_scope,
+        names.MAX_NUMA_NODES: str(config.max_numa_nodes),
+        names.TOPOLOGY_OPTIONS: names.format_pairs(config.topology_manager_policy_options),
+        names.CPU_POLICY: config.cpu_manager_policy,
+        names.CPU_OPTIONS: names.format_pairs(config.cpu_manager_policy_options),
+        names.MEMORY_POLICY: config.memory_manager_policy,
+        names.EXCLUSIVE_CPUS: str(config.exclusive_cpus).lower(),
+        names.EXCLUSIVE_MEMORY: str(config.exclusive_memory).lower(),
+        names.EXCLUSIVE_DEVICES: str(bool(ledger.devices)).lower(),
+        names.UNREAD_STATE_FILES: ",".join(sorted(view.unread_files)),
+    }
+    return {name: value for name, value in attributes.items() if value}
+
+
+def pod_attributes(inputs: Inputs, node: Node, ledger: Ledger, mode: InformerMode) -> dict[str, str]:
+    counted = [pod.key for pod in inputs.pods if counted_by_scheduler(pod, mode)]
+    if any(_awaits_admission(pod, inputs.kubelet) for pod in inputs.pods):
+        # A match would let the scheduler drop its reservation for a pod that the figures do not show yet.
+        counted.append(_NO_SUCH_POD)
+    return {
+        names.NODE_FREE: names.format_amounts(_node_free(node, inputs.pods, ledger)),
+        names.FINGERPRINT: fingerprint(counted),
+        names.FINGERPRINT_METHOD: "all",
+    }
+
+
+def _awaits_admission(pod: Pod, view: KubeletView) -> bool:
+    """`List` names a pod before it is admitted; the kubelet sets its start time only after."""
+    if pod.phase != "Pending":
+        return False
+    return pod.started_at is None if pod.key in view.listed else not pod.terminating
+
+
+def _node_free(node: Node, pods: tuple[Pod, ...], ledger: Ledger) -> dict[str, Amount]:
+    free = dict(node.allocatable)
+    for pod in pods:
+        if not pod.finished:
+            for name, amount in pod.total_requests.items():
+                if name in free:
+                    free[name] -= amount
+    for name, pool in ledger.devices.items():  # the Node's status trails the device manager by seconds
+        free[name] = min(free.get(name, len(pool.free)), len(pool.free))
+    return {name: max(amount, 0) for name, amount in free.items()}

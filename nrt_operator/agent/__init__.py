@@ -1,0 +1,1 @@
+"""The per-node agent: triggers in, one level-triggered reconcile out."""

@@ -1,0 +1,34 @@
+"""Starts and stops the agent."""
+
+import gc
+import logging
+
+from nrt_operator import __version__
+from nrt_operator.agent.reconcile import Agent
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.model import names
+from nrt_operator.service.health import Health
+from nrt_operator.service.http import serve_http
+from nrt_operator.service.logs import configure_logs
+from nrt_operator.service.process import Lifetime
+from nrt_operator.settings.agent import AgentSettings
+
+log = logging.getLogger(__name__)
+
+_HANG_AFTER = 90.0
+
+
+async def run_agent(settings: AgentSettings) -> None:
+    lifetime = Lifetime()
+    configure_logs(settings)
+    health = Health(hang_after=_HANG_AFTER + settings.resync)
+    async with Cluster.connect(settings.kubeconfig, manager=names.AGENT_MANAGER) as cluster:
+        agent = Agent(settings, cluster, health, lifetime)
+        async with serve_http(settings, health, agent.metrics.registry):
+            mode = ", writing nothing" if settings.no_publish else ""
+            log.info("nrt-operator %s is the agent of %s%s", __version__, settings.node_name, mode)
+            for warning in settings.warnings:
+                log.warning("%s", warning)
+            gc.freeze()  # a full collection over the imported modules would take longer than a whole publication
+            await lifetime.run(agent.run(), agent.watches.run(), agent.heartbeat.run(), agent.events.run())
+            await agent.heartbeat.release()

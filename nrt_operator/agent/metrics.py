@@ -1,0 +1,52 @@
+"""The agent's Prometheus metrics. None is about a single pod."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from nrt_operator.model.topology import Topology
+
+_FIGURES = {
+    "capacity": "What the zone's hardware has",
+    "allocatable": "What the kubelet may hand out in the zone",
+    "available": "What the kubelet would hand out in the zone now",
+}
+
+
+class AgentMetrics(Collector):
+    def __init__(self) -> None:
+        self.draft: Topology | None = None
+        self.registry = registry = CollectorRegistry()
+        registry.register(self)
+        self.writes = Counter("nrt_agent_writes", "Writes of the object, by result.", ["result"], registry=registry)
+        for result in ("written", "conflict", "error"):
+            self.writes.labels(result)
+        self.publish_delay = Histogram(
+            "nrt_agent_publish_delay_seconds",
+            "From the first sign of a change to the new figures being stored.",
+            buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
+            registry=registry,
+        )
+        self.kubelet_errors = Counter(
+            "nrt_agent_kubelet_errors", "Failed calls on the kubelet's socket.", ["call", "code"], registry=registry
+        )
+        self.overwrites = Counter("nrt_agent_overwrites", "Changes to the object by others.", registry=registry)
+        self.rejections = Counter(
+            "nrt_agent_topology_rejections", "Pods that the kubelet rejected.", ["reason"], registry=registry
+        )
+        self.differences = Gauge(
+            "nrt_agent_differences", "With --no-publish, figures in which the live object differs.", registry=registry
+        )
+
+    def collect(self) -> Iterator[Metric]:
+        zones = self.draft.numa_zones.values() if self.draft else ()
+        for figure, meaning in _FIGURES.items():
+            family = GaugeMetricFamily(
+                f"nrt_zone_{figure}", f"{meaning}, in CPUs, bytes or devices.", labels=["zone", "resource"]
+            )
+            for zone in zones:
+                for name, resource in zone.resources.items():
+                    family.add_metric([zone.name, name], float(getattr(resource, figure)))
+            yield family

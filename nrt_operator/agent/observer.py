@@ -1,0 +1,109 @@
+"""Gathers the accounting's inputs, and withholds them while they cannot be believed."""
+
+import math
+import time
+
+from nrt_operator.accounting.doubts import disputed_pods, still_starting
+from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.agent.kubelet_settings import KubeletSettings
+from nrt_operator.agent.mirrors import NodeMirrors
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.kubelet.reader import KubeletReader
+from nrt_operator.machine.reader import MachineReader
+from nrt_operator.model.errors import NrtError
+from nrt_operator.model.kubelet import DeviceZones
+from nrt_operator.model.machine import Machine
+from nrt_operator.model.pod import PodName
+from nrt_operator.service.health import Health
+from nrt_operator.settings.agent import AgentSettings
+
+LONGEST_HOLD = 10.0
+_MACHINE_LIFETIME = 5.0
+_LONGEST_DISPUTE = 1.0
+
+
+class NotYetError(NrtError):
+    """The last object is held for a moment; nothing is wrong."""
+
+
+class Observer:
+    def __init__(self, settings: AgentSettings, cluster: Cluster, mirrors: NodeMirrors, health: Health) -> None:
+        self._mirrors, self._health = mirrors, health
+        self._machine_reader = MachineReader(settings.sysfs_root, settings.proc_root)
+        self._kubelet = KubeletReader(settings)
+        self._kubelet_settings = KubeletSettings(settings, cluster, health)
+        self._machine: Machine | None = None
+        self._machine_until = 0.0
+        self._connected_at = 0.0
+        self._answered = self._settled = False
+        self._disputed: frozenset[PodName] = frozenset()
+        self._relist_at = math.inf
+        self.read_at = 0.0
+
+    async def observe(self, earlier_devices: DeviceZones, *, urgent: bool) -> Inputs:
+        if await self._kubelet.reconnect():
+            self._answered = self._settled = False
+            self._kubelet_settings.forget()
+        if not self._answered:  # the hold counts from the first answer, not from a dead kubelet's socket
+            await self._kubelet.ping()
+            self._answered, self._connected_at = True, time.monotonic()
+        starting = not self._settled and time.monotonic() < self._connected_at + LONGEST_HOLD
+        config = await self._kubelet_settings.current(self._mirrors.node, starting=starting)
+        if config is None:
+            raise NotYetError("the kubelet has just started: it does not serve /configz yet")
+        # Pods first: one that the API shows as admitted is then surely in what the kubelet says.
+        node, pods = self._mirrors.node, tuple(self._mirrors.pods.items.values())
+        machine = self._read_machine(urgent)
+        self.read_at = time.monotonic()
+        inputs = Inputs(machine, await self._kubelet.read(config), node, pods, earlier_devices)
+        self._report_state_files()
+        self._settle_disputes(inputs)
+        if starting and (reason := self._reason_to_hold(inputs)):
+            raise NotYetError(reason)
+        self._settled = True
+        return inputs
+
+    async def close(self) -> None:
+        await self._kubelet.close()
+
+    def _read_machine(self, urgent: bool) -> Machine:
+        """sysfs sends no events, so it is read at the timer's pace and kept off the path of a pod's admission."""
+        now = time.monotonic()
+        if self._machine is None or not urgent or now > self._machine_until:
+            self._machine, self._machine_until = self._machine_reader.read(), now + _MACHINE_LIFETIME
+        return self._machine
+
+    def _reason_to_hold(self, inputs: Inputs) -> str | None:
+        if reason := still_starting(inputs):
+            return f"the kubelet has just started: {reason}"
+        lost = (name for name, unread in self._kubelet.unread.items() if not unread.absent)
+        if self._mirrors.live_object and any(name not in inputs.kubelet.files for name in lost):
+            return "a state file cannot be read"
+        return None
+
+    def _report_state_files(self) -> None:
+        unread = self._kubelet.unread.values()
+        if broken := [file.message for file in unread if not file.absent]:
+            self._health.fail("state files", "; ".join(broken))
+        elif unread:
+            missing = ", ".join(self._kubelet.unread)
+            self._health.warn(
+                "state files",
+                f"the kubelet's state files are missing ({missing}), so what init containers keep may show as free; "
+                "mount the kubelet's whole directory, and check --kubelet-dir and --device-plugins-dir",
+            )
+        else:
+            self._health.clear("state files")
+
+    def _settle_disputes(self, inputs: Inputs) -> None:
+        """A lasting disagreement with the kubelet may mean that the pod watch has gone silent: list once."""
+        disputed, now = disputed_pods(inputs), time.monotonic()
+        if not disputed:
+            self._relist_at = math.inf
+        elif not disputed <= self._disputed:
+            self._relist_at = min(self._relist_at, now + _LONGEST_DISPUTE)
+        self._disputed = disputed
+        if now >= self._relist_at:
+            self._relist_at = math.inf
+            self._mirrors.pods.mark_stale()
+            raise NotYetError("the API server and the kubelet disagree on which pods run")

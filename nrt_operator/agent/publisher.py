@@ -1,0 +1,134 @@
+"""Brings the live object to the draft: only on a difference, at a bounded rate, and without a fight."""
+
+import logging
+import time
+
+from nrt_operator.accounting.differences import attribute_differences, available_figures, figure_differences
+from nrt_operator.agent.heartbeat import Heartbeat
+from nrt_operator.agent.metrics import AgentMetrics
+from nrt_operator.agent.mirrors import NodeMirrors
+from nrt_operator.agent.observer import NotYetError
+from nrt_operator.agent.rivals import Rivalry
+from nrt_operator.agent.triggers import Wakeup
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.errors import ApiError
+from nrt_operator.cluster.topologies import changes, write_topology
+from nrt_operator.model import names
+from nrt_operator.model.errors import InputError, NrtError
+from nrt_operator.model.node import Node
+from nrt_operator.model.schema import Json
+from nrt_operator.model.topology import Topology, last_writer
+from nrt_operator.service.pacing import Budget
+
+log = logging.getLogger(__name__)
+
+# A pod's binding changes the attributes, and its admission the figures moments later: one write serves both.
+_ATTRIBUTE_GRACE = 0.06
+# A newer agent takes the Lease just after its first write.
+_SUCCESSOR_GRACE = 0.3
+
+
+class Publisher:
+    def __init__(self, cluster: Cluster, mirrors: NodeMirrors, heartbeat: Heartbeat, metrics: AgentMetrics) -> None:
+        self._cluster, self._mirrors, self._heartbeat, self._metrics = cluster, mirrors, heartbeat, metrics
+        self._figure_writes = Budget(burst=4, interval=0.25)
+        self._attribute_writes = Budget(burst=3, interval=1)
+        self._rivalry = Rivalry()
+        self._agreed: Json | None = None
+        """What the object held when it was last right."""
+        self._waiting: Wakeup | None = None
+        """What first called for a write that has not been made yet."""
+        self._successor_check_at: float | None = None
+        self._wanted: tuple[Topology, Node, str, Json] | None = None
+
+    async def publish(self, draft: Topology, node: Node, wakeup: Wakeup) -> float | None:
+        """None once the object is right, else the seconds after which to call again."""
+        live, wanted = self._mirrors.live_object, self._wire_form(draft, node)
+        patch = changes(live, wanted) if live else wanted
+        if not patch:
+            self._agreed, self._waiting = wanted, None
+            return None
+        if live and self._agreed and changes(live, self._agreed):
+            self._note_overwrite(live)
+        await self._give_way()
+        self._waiting = self._waiting or wakeup
+        attributes_alone = self._agreed is not None and patch.keys() <= {"attributes", "metadata"}
+        budget = self._attribute_writes if attributes_alone else self._figure_writes
+        grace = self._waiting.since + _ATTRIBUTE_GRACE - time.monotonic() if attributes_alone else 0
+        if (delay := max(budget.wait(), grace)) > 0:
+            return delay
+        budget.spend()
+        if not await self._write(live, wanted):
+            return 0
+        self._published(live, draft, self._waiting, wakeup, attributes_alone)
+        self._agreed, self._waiting = wanted, None
+        # The watch is muted during a write, so a change that came just after it has woken nobody.
+        return None if self._mirrors.live_object == self._mirrors.written else 0
+
+    def _wire_form(self, draft: Topology, node: Node) -> Json:
+        version = self._mirrors.objects.kind.version
+        if self._wanted is None or self._wanted[:3] != (draft, node, version):
+            wanted = draft.to_wire(version)
+            wanted["metadata"]["ownerReferences"] = [node.owner_reference]
+            self._wanted = draft, node, version, wanted
+        return self._wanted[3]
+
+    def _note_overwrite(self, live: Json) -> None:
+        self._agreed = None
+        self._metrics.overwrites.inc()
+        writer = last_writer(live) or "an unknown client"
+        if writer == names.AGENT_MANAGER:
+            self._successor_check_at = time.monotonic() + _SUCCESSOR_GRACE
+        self._rivalry.overwritten_by(writer)
+        if not self._rivalry.pause:
+            log.warning("the object was changed by %s", writer)
+
+    async def _give_way(self) -> None:
+        if self._successor_check_at is not None:
+            if time.monotonic() < self._successor_check_at:
+                raise NotYetError("another agent has written the object")
+            await self._heartbeat.look()
+            self._successor_check_at = None
+        if successor := self._heartbeat.successor:
+            raise NrtError(f"a newer agent, {successor}, publishes for this node; standing by until it stops")
+        if self._rivalry.pause:
+            raise NrtError(
+                f"another publisher, {self._rivalry.rival}, keeps overwriting the object, so this one backs off; "
+                "stop one of the two on this node, or run this one with --no-publish"
+            )
+
+    async def _write(self, live: Json | None, wanted: Json) -> bool:
+        mirrors = self._mirrors
+        mirrors.writing = True
+        try:
+            mirrors.written = await write_topology(self._cluster, mirrors.objects.kind, live, wanted)
+            mirrors.objects.apply(mirrors.written)
+        except ApiError as error:
+            mirrors.objects.mark_stale()  # our copy is behind, or the write landed and its answer was lost
+            lost_race = error.status == 409 or (error.status == 404 and live is not None)
+            self._metrics.writes.labels("conflict" if lost_race else "error").inc()
+            if lost_race:
+                return False
+            self._agreed = None
+            raise
+        finally:
+            mirrors.writing = False
+        self._metrics.writes.labels("written").inc()
+        return True
+
+    def _published(self, old: Json | None, new: Topology, first: Wakeup, last: Wakeup, attributes_alone: bool) -> None:
+        if not attributes_alone:
+            self._metrics.publish_delay.observe(time.monotonic() - first.since)
+        causes, changed = list(dict.fromkeys(first.causes + last.causes)), _describe(old, new)
+        fields = {"causes": causes, "changes": changed}
+        log.info("published %s (cause: %s)", ", ".join(changed), ", ".join(causes), extra={"fields": fields})
+
+
+def _describe(old: Json | None, new: Topology) -> list[str]:
+    if old is None:
+        return [f"a new object with {available_figures(new)}"]
+    try:
+        before = Topology.from_wire(old, "")
+    except InputError:
+        return [f"{available_figures(new)} over an unreadable object"]
+    return figure_differences(before, new) or attribute_differences(before, new) or ["its owner, zones or annotations"]

@@ -1,0 +1,149 @@
+"""The agent's one loop: read the node as it is now, and make the object say so."""
+
+import time
+from typing import Any, NoReturn
+
+from nrt_operator.accounting.draft import draft_topology
+from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.ledger import build_ledger
+from nrt_operator.agent.comparison import Comparison
+from nrt_operator.agent.events import EventQueue
+from nrt_operator.agent.heartbeat import Heartbeat
+from nrt_operator.agent.metrics import AgentMetrics
+from nrt_operator.agent.mirrors import NodeMirrors
+from nrt_operator.agent.observer import NotYetError, Observer
+from nrt_operator.agent.publisher import Publisher
+from nrt_operator.agent.rejections import Rejections
+from nrt_operator.agent.triggers import TIMER, Triggers, Wakeup
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.credentials import pod_namespace
+from nrt_operator.cluster.discovery import served_topologies
+from nrt_operator.cluster.errors import ApiError
+from nrt_operator.cluster.mirror import Mirror
+from nrt_operator.kubelet.changes import KubeletChanges
+from nrt_operator.kubelet.podresources import KubeletError
+from nrt_operator.model import names
+from nrt_operator.model.errors import NrtError
+from nrt_operator.model.kubelet import DeviceZones
+from nrt_operator.model.topology import Topology
+from nrt_operator.service.health import Health
+from nrt_operator.service.pacing import Backoff
+from nrt_operator.service.process import Lifetime
+from nrt_operator.service.watches import Watches
+from nrt_operator.settings.agent import AgentSettings
+
+_TOPIC = "publishing"
+_POLL_WITHOUT_INOTIFY = 0.5
+_WHILE_HOLDING = 0.1
+_OLDEST_READING = 0.9
+
+
+class Agent:
+    def __init__(self, settings: AgentSettings, cluster: Cluster, health: Health, lifetime: Lifetime) -> None:
+        self._settings, self._cluster, self._health = settings, cluster, health
+        self._triggers = triggers = Triggers()
+        self.metrics = metrics = AgentMetrics()
+        self._rejections = Rejections(metrics)
+        self._mirrors = mirrors = NodeMirrors(settings.node_name, triggers.mark, self._rejections.pod_changed)
+        self.watches = Watches(cluster, health, lifetime, self._prepare_watches, lambda: triggers.mark("watches"))
+        self.events = EventQueue(cluster, health, settings.node_name)
+        namespace = settings.namespace or pod_namespace()
+        self.heartbeat = Heartbeat(cluster, health, namespace, settings.node_name, settings.heartbeat)
+        self._changes = KubeletChanges(settings, triggers.mark)
+        self._observer = Observer(settings, cluster, mirrors, health)
+        self._output = (
+            Comparison(mirrors, metrics)
+            if settings.no_publish
+            else Publisher(cluster, mirrors, self.heartbeat, metrics)
+        )
+        self._drafted: tuple[Inputs, Topology] | None = None
+        self._devices: DeviceZones = {}
+        self._local_retries = Backoff(0.1, 2)
+        self._api_retries = Backoff(0.2, 8)
+        self._api_paused_until = 0.0
+        self._next_discovery = 0.0
+
+    async def run(self) -> NoReturn:
+        self._health.wait(_TOPIC, "the first reading is not done")
+        try:
+            while True:
+                wakeup = await self._triggers.next(self._watch_kubelet())
+                self._health.beat()
+                if (delay := await self._attempt(wakeup)) is not None:
+                    self._triggers.again_in(delay)
+        finally:
+            self._changes.close()
+            await self._observer.close()
+
+    def _watch_kubelet(self) -> float:
+        """Returns how long the loop may sleep."""
+        try:
+            self._changes.watch()
+        except NrtError as error:
+            self._health.warn("inotify", error)
+            return min(_POLL_WITHOUT_INOTIFY, self._settings.resync)
+        self._health.clear("inotify")
+        return self._settings.resync
+
+    async def _attempt(self, wakeup: Wakeup) -> float | None:
+        """The one place for retries. Returns the seconds after which to try again, if there is reason to."""
+        if (pause := self._api_paused_until - time.monotonic()) > 0:
+            return pause
+        delay: float | None = None
+        try:
+            if self.watches.live:  # else `Watches` has said why, and will wake us
+                return await self._reconcile(wakeup)
+        except NotYetError as reason:
+            self._health.wait(_TOPIC, str(reason))
+            delay = _WHILE_HOLDING
+        except ApiError as error:
+            self._health.fail(_TOPIC, error)
+            delay = max(self._api_retries.delay(), error.retry_after)
+            self._api_paused_until = time.monotonic() + delay
+        except NrtError as error:
+            if isinstance(error, KubeletError):
+                self.metrics.kubelet_errors.labels(error.call, error.code).inc()
+            self._health.fail(_TOPIC, error)
+            delay = self._local_retries.delay()
+        self.heartbeat.object_is_true(None)
+        return delay
+
+    async def _reconcile(self, wakeup: Wakeup) -> float | None:
+        await self._follow_crd_upgrade()
+        await self.watches.refresh()
+        inputs = await self._observer.observe(self._devices, urgent=wakeup.causes != (TIMER,))
+        draft = self._draft(inputs)
+        if time.monotonic() - self._observer.read_at > _OLDEST_READING:  # as after the process was frozen
+            raise NotYetError("the reading took too long to be trusted")
+        assert inputs.node
+        delay = await self._output.publish(draft, inputs.node, wakeup)
+        if not self._settings.no_publish:
+            for event in self._rejections.events(inputs.pods, draft):
+                self.events.post(event)
+        if delay is None:
+            self.heartbeat.object_is_true(None if self._settings.no_publish else inputs.node)
+            self._health.clear(_TOPIC)
+            self._local_retries.reset()
+            self._api_retries.reset()
+        return delay
+
+    def _draft(self, inputs: Inputs) -> Topology:
+        if self._drafted is None or self._drafted[0] != inputs:
+            ledger = build_ledger(inputs)
+            self._devices = ledger.device_zones
+            self._drafted = inputs, draft_topology(inputs, ledger, self._settings)
+            self.metrics.draft = self._drafted[1]
+        return self._drafted[1]
+
+    async def _prepare_watches(self) -> list[Mirror[Any]]:
+        self._mirrors.objects.switch_to(await served_topologies(self._cluster, self._settings.api_version))
+        self._next_discovery = time.monotonic() + self._settings.heartbeat
+        return [self._mirrors.pods, self._mirrors.nodes, self._mirrors.objects]
+
+    async def _follow_crd_upgrade(self) -> None:
+        kind = self._mirrors.objects.kind
+        settled = self._settings.api_version != "auto" or kind.version == names.VERSIONS[0]
+        if not settled and time.monotonic() > self._next_discovery:
+            self._next_discovery = time.monotonic() + self._settings.heartbeat
+            if await served_topologies(self._cluster) != kind:
+                self.watches.restart()

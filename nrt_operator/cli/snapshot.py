@@ -1,0 +1,67 @@
+"""`nrt-operator snapshot`."""
+
+import argparse
+import asyncio
+
+from nrt_operator.accounting.draft import draft_topology, hardware_topology
+from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.ledger import build_ledger
+from nrt_operator.cli.flags import add_settings, load_settings
+from nrt_operator.cli.output import note, print_data, print_table, readable
+from nrt_operator.kubelet.podresources import KubeletError
+from nrt_operator.kubelet.reader import read_kubelet_once
+from nrt_operator.machine.reader import MachineReader
+from nrt_operator.model import names
+from nrt_operator.model.topology import Topology, resource_order
+from nrt_operator.settings.agent import NODE_OPTIONS, AgentSettings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", choices=("yaml", "json", "table"), default="yaml", help="(default: yaml)")
+    parser.add_argument("--api-version", choices=sorted(names.VERSIONS), help="(default: v1alpha1)")
+    add_settings(parser, AgentSettings, (*NODE_OPTIONS, "fill_gaps"))
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = load_settings(AgentSettings, arguments)
+    for warning in settings.warnings:
+        note(f"warning: {warning}")
+    topology = _topology(settings)
+    if arguments.output == "table":
+        _print_zones(topology)
+    else:
+        print_data(topology.to_wire(settings.api_version.replace("auto", "v1alpha1")), arguments.output)
+    return 0
+
+
+def _topology(settings: AgentSettings) -> Topology:
+    machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
+    try:
+        view, unread = asyncio.run(read_kubelet_once(settings))
+    except KubeletError as error:
+        if error.code not in ("NOT_FOUND", "UNAVAILABLE", "PERMISSION_DENIED"):
+            raise
+        note(f"showing the hardware alone: {error}")
+        return hardware_topology(machine, settings)
+    for message in unread:
+        note(f"warning: what init containers keep may show as free: {message}")
+    inputs = Inputs(machine, view)
+    return draft_topology(inputs, build_ledger(inputs), settings)
+
+
+def _print_zones(topology: Topology) -> None:
+    rows = [
+        (
+            zone.name,
+            name,
+            *(readable(amount, name) for amount in (figures.capacity, figures.allocatable, figures.available)),
+        )
+        for zone in topology.numa_zones.values()
+        for name, figures in sorted(zone.resources.items(), key=lambda item: resource_order(item[0]))
+    ]
+    print_table(("ZONE", "RESOURCE", "CAPACITY", "ALLOCATABLE", "AVAILABLE"), rows)
+    zones = topology.numa_zones.values()
+    if len(zones) > 1:
+        print()
+        distances = [(zone.name, *(str(zone.costs.get(other.name, "?")) for other in zones)) for zone in zones]
+        print_table(("DISTANCE", *(zone.name for zone in zones)), distances)

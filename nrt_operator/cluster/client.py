@@ -1,0 +1,158 @@
+"""Plain JSON calls through the kubernetes client. Its generated API classes would cost over 20 MiB."""
+
+import json
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlencode
+
+import aiohttp
+from kubernetes.aio.client import ApiClient
+
+from nrt_operator import __version__
+from nrt_operator.cluster.credentials import load_credentials
+from nrt_operator.cluster.errors import ApiError, no_answer, refusal
+from nrt_operator.model.errors import NrtError
+from nrt_operator.model.schema import Json
+
+USER_AGENT = f"nrt-operator/{__version__}"
+PAGE_SIZE = 500
+METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+"""An Accept header; format it with `List` for a collection, else with nothing."""
+
+Query = Mapping[str, str | int | None]
+
+
+class Cluster:
+    """Every call raises `ApiError` when it fails. Writes are made as the field manager given to `connect`."""
+
+    def __init__(self, kubeconfig: Path | None, context: str | None, manager: str | None, timeout: float) -> None:
+        self._kubeconfig, self._context = kubeconfig, context
+        self._manager = manager
+        self._timeout = timeout
+        self._api: Any = None
+        self.context_namespace = "default"
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(
+        cls, kubeconfig: Path | None, *, context: str | None = None, manager: str | None = None, timeout: float = 10
+    ) -> AsyncIterator[Self]:
+        cluster = cls(kubeconfig, context, manager, timeout)
+        configuration, cluster.context_namespace = await load_credentials(kubeconfig, context)
+        try:
+            cluster._api = ApiClient(configuration)
+        except OSError as error:
+            raise NrtError(f"cannot load the certificates for {configuration.host}: {error}") from None
+        try:
+            yield cluster
+        finally:
+            await cluster._api.close()
+
+    @property
+    def server(self) -> str:
+        return str(self._api.configuration.host)
+
+    async def headers(self) -> dict[str, str]:
+        """With the current token: a pod's is read again each minute."""
+        token = await self._api.configuration.get_api_key_with_prefix("BearerToken")
+        return {"User-Agent": USER_AGENT} | ({"Authorization": token.strip()} if token else {})
+
+    async def renew_token(self) -> None:
+        """After a 401, since the token may have been rotated."""
+        fresh, _ = await load_credentials(self._kubeconfig, self._context)
+        self._api.configuration.api_key = fresh.api_key
+        self._api.configuration.refresh_api_key_hook = fresh.refresh_api_key_hook
+
+    def open_session(self, middleware: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+        """A session of the caller's own, for streams. Its requests pass the middleware, then gain the credentials."""
+
+        async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+            request.headers.update(await self.headers())
+            request.server_hostname = self._api.configuration.tls_server_name
+            return await send(request)
+
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self._api.rest_client.ssl_context),
+            middlewares=(middleware, sign),
+            proxy=self._api.configuration.proxy,
+            trust_env=True,
+        )
+
+    def kubelet_tls(self, ca: Path | None) -> ssl.SSLContext:
+        """Our client certificate, for a kubelet. Its own is usually self-signed, so it is checked only given a CA."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        try:
+            if ca:
+                context.load_verify_locations(ca)
+            else:
+                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        except OSError as error:
+            raise NrtError(f"--kubelet-ca: cannot load {ca}: {error.strerror}") from None
+        if self._api.configuration.cert_file:
+            context.load_cert_chain(self._api.configuration.cert_file, self._api.configuration.key_file)
+        return context
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: Any = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Json:
+        parameters = urlencode({name: value for name, value in (query or {}).items() if value})
+        url = f"{self.server}{path}?{parameters}" if parameters else f"{self.server}{path}"
+        sent = {"Accept": "application/json", **await self.headers(), **(headers or {})}
+        try:
+            response = await self._api.call_api(method, url, sent, body, _request_timeout=self._timeout)
+            data = await response.read()
+        except (aiohttp.ClientError, TimeoutError, OSError) as error:
+            raise no_answer(self.server, error) from None
+        if response.status == 401:
+            await self.renew_token()
+        if response.status >= 300:
+            raise refusal(response.status, data, response.headers)
+        try:
+            return dict(json.loads(data))
+        except (ValueError, TypeError):
+            raise ApiError(f"{self.server} does not answer like an API server; check the kubeconfig") from None
+
+    async def get(self, path: str) -> Json | None:
+        """None if there is no such object."""
+        try:
+            return await self.request("GET", path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def pages(
+        self, path: str, *, fields: str | None = None, labels: str | None = None, metadata_only: bool = False
+    ) -> AsyncIterator[Json]:
+        """A collection, one page at a time so that a large one is never in memory whole."""
+        query: dict[str, str | int | None] = {"fieldSelector": fields, "labelSelector": labels, "limit": PAGE_SIZE}
+        headers = {"Accept": METADATA_ONLY.format("List")} if metadata_only else {}
+        while True:
+            page = await self.request("GET", path, query, headers=headers)
+            page["items"] = page.get("items") or []
+            query["continue"] = page["metadata"].get("continue")
+            yield page
+            if not query["continue"]:
+                return
+
+    async def create(self, path: str, body: Json) -> Json:
+        return await self.request("POST", path, {"fieldManager": self._manager}, body)
+
+    async def replace(self, path: str, body: Json) -> Json:
+        return await self.request("PUT", path, {"fieldManager": self._manager}, body)
+
+    async def patch(self, path: str, body: Json) -> Json:
+        """A JSON merge patch. With `metadata.resourceVersion` in it, a changed object gives 409."""
+        headers = {"Content-Type": "application/merge-patch+json"}
+        return await self.request("PATCH", path, {"fieldManager": self._manager}, body, headers)
+
+    async def delete(self, path: str, preconditions: Mapping[str, str]) -> None:
+        await self.request("DELETE", path, body={"preconditions": preconditions})

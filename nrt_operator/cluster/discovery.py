@@ -1,0 +1,25 @@
+"""Which version of the CRD a cluster serves."""
+
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.kinds import Kind, topologies
+from nrt_operator.model import names
+from nrt_operator.model.errors import NrtError
+
+
+class MissingCrdError(NrtError):
+    pass
+
+
+async def is_served(cluster: Cluster, kind: Kind) -> bool:
+    served = await cluster.get(kind.root) or {}
+    return any(resource["name"] == kind.plural for resource in served.get("resources") or ())
+
+
+async def served_topologies(cluster: Cluster, wanted: str = "auto") -> Kind:
+    for version in names.VERSIONS if wanted == "auto" else (wanted,):
+        if await is_served(cluster, topologies(version)):
+            return topologies(version)
+    state = "is not installed" if wanted == "auto" else f"is not installed or does not serve {wanted}"
+    raise MissingCrdError(
+        f"the CRD {names.PLURAL}.{names.GROUP} {state}; install it with the chart or `kubectl apply -f crds/`"
+    )

@@ -1,0 +1,34 @@
+"""Writes a node's object in place, whoever made it."""
+
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.kinds import Kind
+from nrt_operator.model import names
+from nrt_operator.model.schema import Json
+
+_CONTENT = ("topologyPolicies", "attributes", "zones")
+# Left in place, these would outlive the figures that they describe.
+_MANAGED_ANNOTATIONS = (names.ATTRIBUTES_ANNOTATION, names.FINGERPRINT_ANNOTATION)
+
+
+def changes(live: Json, wanted: Json) -> Json:
+    """The merge patch from the live object to the wanted one; empty if they agree. Others' labels and annotations stay.
+
+    A merge patch replaces lists whole, so unlike an apply it also removes an earlier publisher's owner reference.
+    """
+    patch = {field: wanted[field] for field in _CONTENT if field in wanted and live.get(field) != wanted[field]}
+    metadata: Json = {}
+    if live["metadata"].get("ownerReferences") != wanted["metadata"]["ownerReferences"]:
+        metadata["ownerReferences"] = wanted["metadata"]["ownerReferences"]
+    annotations = dict.fromkeys(_MANAGED_ANNOTATIONS) | wanted["metadata"].get("annotations", {})
+    present = live["metadata"].get("annotations", {})
+    if differing := {key: value for key, value in annotations.items() if present.get(key) != value}:
+        metadata["annotations"] = differing
+    return patch | {"metadata": metadata} if metadata else patch
+
+
+async def write_topology(cluster: Cluster, kind: Kind, live: Json | None, wanted: Json) -> Json:
+    if live is None:
+        return await cluster.create(kind.path(), wanted)
+    patch = changes(live, wanted)
+    metadata = patch.get("metadata", {}) | {"resourceVersion": live["metadata"]["resourceVersion"]}
+    return await cluster.patch(kind.path(live["metadata"]["name"]), patch | {"metadata": metadata})

@@ -1,0 +1,62 @@
+"""The kubelet's config file and its drop-ins, merged as the kubelet merges them."""
+
+from pathlib import Path
+
+from nrt_operator.model.documents import parse_documents, without_nulls
+from nrt_operator.model.errors import InputError
+from nrt_operator.model.kubelet_config import KubeletConfig
+from nrt_operator.model.schema import Json
+from nrt_operator.model.text import quoted
+from nrt_operator.settings.agent import AgentSettings
+from nrt_operator.settings.files import read_file
+
+_KIND = "KubeletConfiguration"
+_KNOWN_KEYS = frozenset(field.alias for field in KubeletConfig.model_fields.values())
+
+
+def parse_config(document: Json, source: str) -> KubeletConfig:
+    # Go writes an unset string as "".
+    return KubeletConfig.parse({key: value for key, value in without_nulls(document).items() if value != ""}, source)
+
+
+def config_paths(settings: AgentSettings) -> list[Path]:
+    """The file, then its drop-ins. Some distributions have drop-ins alone."""
+    main = settings.kubelet_config_path
+    try:
+        directory = settings.kubelet_config_dir or (main if main.is_dir() else Path(f"{main}.d"))
+        if settings.kubelet_config_dir and not directory.is_dir():
+            raise InputError(f"--kubelet-config-dir: {directory} is not a directory")
+        drop_ins = sorted(path for path in directory.rglob("*.conf") if path.is_file())
+        return drop_ins if drop_ins and not main.is_file() else [main, *drop_ins]
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def read_config_files(settings: AgentSettings) -> KubeletConfig:
+    merged: Json = {}
+    for path in config_paths(settings):
+        document = _configuration(path)
+        parse_config(document, str(path))  # so that an error names the file that it is in
+        merged = _merge_patch(merged, document)
+    return parse_config(merged, str(settings.kubelet_config_path))
+
+
+def _configuration(path: Path) -> Json:
+    documents = [item for item in parse_documents(read_file(path), str(path)) if isinstance(item, dict)]
+    # An empty or foreign file must not pass for a kubelet with every manager off.
+    found = [item for item in documents if item.get("kind") == _KIND or ("kind" not in item and _KNOWN_KEYS & {*item})]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(f"{path} holds {len(found)} {_KIND} documents; keep the one that the kubelet uses")
+    holds = f"a {quoted(documents[0]['kind'])}" if documents and "kind" in documents[0] else "no settings"
+    raise InputError(f"{path} holds {holds}, not a {_KIND}")
+
+
+def _merge_patch(base: Json, patch: Json) -> Json:
+    """RFC 7386: mappings merge, null removes, all else replaces."""
+    merged = base | patch
+    for key, value in patch.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merge_patch(base[key], value)
+    return {key: value for key, value in merged.items() if value is not None}

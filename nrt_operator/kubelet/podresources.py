@@ -1,0 +1,122 @@
+"""The pod-resources gRPC API on the kubelet's socket."""
+
+from pathlib import Path
+
+import grpc
+
+from nrt_operator.kubelet import podresources_pb2 as wire
+from nrt_operator.model.errors import NrtError
+from nrt_operator.model.kubelet import WHOLE_POD, Containers, MemoryBlock, Resources
+from nrt_operator.model.pod import PodName
+
+MAX_REPLY_BYTES = 16 * 2**20
+_TIMEOUT = 3.0
+_OPTIONS = (
+    ("grpc.default_authority", "localhost"),
+    ("grpc.max_receive_message_length", MAX_REPLY_BYTES),
+    ("grpc.use_local_subchannel_pool", 1),  # else a new channel inherits the old one's reconnect back-off
+    ("grpc.enable_http_proxy", 0),
+)
+
+
+class KubeletError(NrtError):
+    def __init__(self, message: str, call: str, code: str) -> None:
+        super().__init__(message)
+        self.call = call
+        self.code = code
+
+
+class PodResourcesClient:
+    def __init__(self, socket: Path) -> None:
+        self._socket = socket
+        self._channel: grpc.aio.Channel | None = None
+        self._list_reply = b""
+        self._listed: dict[PodName, Containers] = {}
+
+    def identity(self) -> tuple[int, int]:
+        """Changes when the kubelet restarts, since each start makes a new socket."""
+        try:
+            status = self._socket.stat()
+        except PermissionError:
+            raise KubeletError(self._denied(), "connect", "PERMISSION_DENIED") from None
+        except OSError:
+            raise KubeletError(
+                f"there is no kubelet socket at {self._socket}; start the kubelet, or set --kubelet-dir to its root",
+                "connect",
+                "NOT_FOUND",
+            ) from None
+        return status.st_ino, status.st_mtime_ns
+
+    async def list_pods(self) -> dict[PodName, Containers]:
+        reply = await self._call("List")
+        if reply != self._list_reply:
+            self._list_reply, self._listed = reply, decode_list(reply)
+        return self._listed
+
+    async def allocatable(self) -> Resources:
+        return decode_allocatable(await self._call("GetAllocatableResources"))
+
+    async def close(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel:
+            await channel.close()
+
+    async def _call(self, name: str) -> bytes:
+        self._channel = self._channel or grpc.aio.insecure_channel(f"unix:{self._socket}", _OPTIONS)
+        call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
+            f"/v1.PodResourcesLister/{name}"
+        )
+        try:
+            return await call(b"", timeout=_TIMEOUT)
+        except grpc.aio.AioRpcError as error:
+            await self.close()
+            raise KubeletError(self._explain(name, error), name, error.code().name) from None
+
+    def _explain(self, call: str, error: grpc.aio.AioRpcError) -> str:
+        details = error.details() or ""
+        match error.code():
+            case grpc.StatusCode.UNAVAILABLE if "permission denied" in details.lower():
+                return self._denied()
+            case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.DEADLINE_EXCEEDED:
+                return f"the kubelet does not answer on {self._socket}; check that it is running"
+            case grpc.StatusCode.UNIMPLEMENTED:
+                return f"the kubelet does not implement the pod-resources call {call}; use a kubelet from 1.30 on"
+            case grpc.StatusCode.RESOURCE_EXHAUSTED if "larger than max" not in details:
+                return f"the kubelet rate-limits {call}; look for another client that polls {self._socket} too fast"
+        return f"the kubelet's {call} failed with {error.code().name}: {details}"
+
+    def _denied(self) -> str:
+        return (
+            f"permission denied on {self._socket}; run as uid 0 and, on an SELinux host, "
+            "with a label that may connect to the kubelet's sockets"
+        )
+
+
+def decode_list(reply: bytes) -> dict[PodName, Containers]:
+    return {PodName(pod.namespace, pod.name): _containers(pod) for pod in wire.ListReply.FromString(reply).pods}
+
+
+def decode_allocatable(reply: bytes) -> Resources:
+    return _resources(wire.AllocatableReply.FromString(reply))
+
+
+def _containers(pod: wire.Pod) -> Containers:
+    containers = {container.name: _resources(container) for container in pod.containers}
+    if pod.cpu_ids or pod.memory:
+        containers[WHOLE_POD] = _resources(wire.Container(cpu_ids=pod.cpu_ids, memory=pod.memory))
+    return containers
+
+
+def _resources(message: wire.Container | wire.AllocatableReply) -> Resources:
+    devices: dict[str, dict[str, frozenset[int]]] = {}
+    for entry in message.devices:  # a device on several zones may come once for each
+        zones = frozenset(_zones(entry.topology))
+        by_id = devices.setdefault(entry.resource_name, {})
+        for device in entry.device_ids:
+            by_id[device] = zones.union(by_id.get(device, ()))
+    memory = sorted(MemoryBlock(block.memory_type, block.size, _zones(block.topology)) for block in message.memory)
+    return Resources(frozenset(message.cpu_ids), tuple(memory), devices)
+
+
+def _zones(topology: wire.Topology) -> tuple[int, ...]:
+    return tuple(sorted(zone.ID for zone in topology.nodes if zone.ID >= 0))

@@ -1,0 +1,97 @@
+"""Puts the socket, the state files and the settings together into one view of the kubelet."""
+
+import time
+
+from nrt_operator.kubelet.config_file import read_config_files
+from nrt_operator.kubelet.podresources import PodResourcesClient
+from nrt_operator.kubelet.state_files import StateFiles, Unread
+from nrt_operator.model.errors import InputError, NrtError
+from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, KubeletView, Resources
+from nrt_operator.model.kubelet_config import KubeletConfig
+from nrt_operator.settings.agent import AgentSettings
+
+_ALLOCATABLE_LIFETIME = 1.0
+
+
+def config_from_files(settings: AgentSettings) -> KubeletConfig:
+    try:
+        return read_config_files(settings)
+    except InputError as error:
+        named = settings.kubelet_config or settings.kubelet_config_dir
+        if not named and {"topology_manager_policy", "topology_manager_scope"} <= settings.kubelet_overrides.keys():
+            return KubeletConfig()
+        raise NrtError(
+            f"the kubelet's settings are unknown: {error}; mend that file, point --kubelet-config at the right one, "
+            "or give --topology-manager-policy and --topology-manager-scope"
+        ) from None
+
+
+class KubeletReader:
+    def __init__(self, settings: AgentSettings) -> None:
+        self._settings = settings
+        self._client = PodResourcesClient(settings.pod_resources_socket)
+        self._state = StateFiles(settings)
+        self._identity: tuple[int, int] | None = None
+        self._allocatable = Resources()
+        self._allocatable_until = 0.0
+        self.unread: dict[str, Unread] = {}
+        """Why each of the last view's `unread_files` could not be read."""
+
+    async def reconnect(self) -> bool:
+        """Whether this is another kubelet process than at the last call."""
+        identity = self._client.identity()
+        if identity == self._identity:
+            return False
+        await self._client.close()
+        self._state.forget_unread()
+        self._identity, self._allocatable = identity, Resources()
+        return True
+
+    async def ping(self) -> None:
+        await self._client.list_pods()
+
+    async def read(self, config: KubeletConfig) -> KubeletView:
+        if DEVICE_STATE in self._state.refresh() or self._allocatable_is_due(config):
+            self._allocatable_until = 0.0
+            self._allocatable = await self._client.allocatable()
+            self._allocatable_until = time.monotonic() + _ALLOCATABLE_LIFETIME
+        listed = await self._client.list_pods()
+        config = config.model_copy(update=self._policies_in_force() | self._settings.kubelet_overrides)
+        matters = {
+            CPU_STATE: config.exclusive_cpus,
+            MEMORY_STATE: config.exclusive_memory,
+            DEVICE_STATE: bool(self._allocatable.devices),
+        }
+        self.unread = {name: unread for name, unread in self._state.unread.items() if matters[name]}
+        return KubeletView(config, self._allocatable, listed, dict(self._state.files), tuple(self.unread))
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def _allocatable_is_due(self, config: KubeletConfig) -> bool:
+        """Asking only when it can have changed halves the calls in a burst of pods."""
+        starting = not self._allocatable or (config.exclusive_memory and not self._allocatable.memory)
+        return starting or time.monotonic() >= self._allocatable_until
+
+    def _policies_in_force(self) -> dict[str, str]:
+        """The kubelet's own flags override its config file, so what its managers do outranks what the file says."""
+        files = self._state.files
+        seen = {
+            "cpu_manager_policy": "static" if self._allocatable.cpus else None,
+            "memory_manager_policy": "Static" if self._allocatable.memory else None,
+        }
+        for field, name in (("cpu_manager_policy", CPU_STATE), ("memory_manager_policy", MEMORY_STATE)):
+            seen[field] = seen[field] or (files[name].policy if name in files else None)
+        return {field: policy for field, policy in seen.items() if policy}
+
+
+async def read_kubelet_once(settings: AgentSettings) -> tuple[KubeletView, list[str]]:
+    """For commands on a node, which have no cluster to ask. Also returns what could not be read."""
+    reader = KubeletReader(settings)
+    try:
+        await reader.reconnect()
+        await reader.ping()
+        view = await reader.read(config_from_files(settings))
+        return view, [unread.message for unread in reader.unread.values()]
+    finally:
+        await reader.close()

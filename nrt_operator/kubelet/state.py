@@ -1,0 +1,117 @@
+"""Parsers for the three state files of the kubelet's resource managers. Checksums are ignored."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeVar
+
+from pydantic import AliasPath, Field, NonNegativeInt, ValidationError
+
+from nrt_operator.model.errors import InputError
+from nrt_operator.model.kubelet import (
+    CPU_STATE,
+    DEVICE_STATE,
+    MEMORY_STATE,
+    MemoryBlock,
+    Resources,
+    StateFile,
+    ZoneMemoryState,
+)
+from nrt_operator.model.kubelet_config import CpuPolicy, MemoryPolicy
+from nrt_operator.model.schema import CpuList, Value, explain, field_path
+
+Shape = TypeVar("Shape", bound=Value)
+
+
+class _CpuFile(Value):
+    policy_name: CpuPolicy
+    entries: dict[str, dict[str, CpuList]] | None = None
+
+
+class _Block(Value):
+    numa_affinity: tuple[NonNegativeInt, ...]
+    type: str
+    size: NonNegativeInt
+
+
+class _MemoryTable(Value):
+    reserved: NonNegativeInt
+
+
+class _MemoryZone(Value):
+    cells: tuple[int, ...]
+    memory_map: dict[str, _MemoryTable]
+
+
+class _MemoryFile(Value):
+    policy_name: MemoryPolicy
+    machine_state: dict[int, _MemoryZone] | None = None
+    entries: dict[str, dict[str, tuple[_Block, ...] | None]] | None = None
+
+
+class _DeviceEntry(Value):
+    pod_uid: str = Field(alias="PodUID")
+    container: str = Field(alias="ContainerName")
+    resource: str = Field(alias="ResourceName")
+    by_zone: dict[int, tuple[str, ...]] = Field(alias="DeviceIDs")
+
+
+class _DeviceFile(Value):
+    entries: tuple[_DeviceEntry, ...] | None = Field(validation_alias=AliasPath("Data", "PodDeviceEntries"))
+
+
+def _load(shape: type[Shape], data: bytes) -> Shape:
+    try:
+        return shape.model_validate_json(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"] == "json_invalid":
+            raise InputError("it is cut short or is not JSON") from None
+        raise InputError(f"{field_path(first['loc'])} {explain(first)}".strip()) from None
+
+
+def parse_cpu_state(data: bytes) -> StateFile:
+    file = _load(_CpuFile, data)
+    pods = {
+        uid: {name: Resources(cpus=cpus) for name, cpus in containers.items()}
+        for uid, containers in (file.entries or {}).items()
+    }
+    return StateFile(pods, file.policy_name)
+
+
+def parse_memory_state(data: bytes) -> StateFile:
+    file = _load(_MemoryFile, data)
+    pods = {
+        uid: {name: Resources(memory=_blocks(blocks or ())) for name, blocks in containers.items()}
+        for uid, containers in (file.entries or {}).items()
+    }
+    zones = {
+        numa_id: ZoneMemoryState(
+            tuple(sorted(zone.cells)), {resource: table.reserved for resource, table in zone.memory_map.items()}
+        )
+        for numa_id, zone in (file.machine_state or {}).items()
+    }
+    return StateFile(pods, file.policy_name, zones)
+
+
+def _blocks(blocks: tuple[_Block, ...]) -> tuple[MemoryBlock, ...]:
+    return tuple(sorted(MemoryBlock(block.type, block.size, tuple(sorted(block.numa_affinity))) for block in blocks))
+
+
+def parse_device_state(data: bytes) -> StateFile:
+    pods: defaultdict[str, defaultdict[str, dict[str, dict[str, frozenset[int]]]]]
+    pods = defaultdict(lambda: defaultdict(dict))
+    for entry in _load(_DeviceFile, data).entries or ():
+        by_id = pods[entry.pod_uid][entry.container].setdefault(entry.resource, {})
+        for zone, devices in entry.by_zone.items():
+            for device in devices:  # zone -1 stands for none
+                by_id[device] = by_id.get(device, frozenset()).union([zone] if zone >= 0 else [])
+    return StateFile(
+        {uid: {name: Resources(devices=devices) for name, devices in held.items()} for uid, held in pods.items()}
+    )
+
+
+PARSERS: dict[str, Callable[[bytes], StateFile]] = {
+    CPU_STATE: parse_cpu_state,
+    MEMORY_STATE: parse_memory_state,
+    DEVICE_STATE: parse_device_state,
+}

@@ -1,0 +1,43 @@
+"""The kernel's two spellings of a set of CPU or zone ids: the list `0-3,8` and the mask `00000000,0000010f`."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+
+from nrt_operator.model.errors import InputError
+from nrt_operator.model.text import quoted
+
+MAX_ID = 65535
+_SPAN = re.compile(r"\s*(\d{1,5})(?:-(\d{1,5}))?\s*", re.ASCII)
+_MASK = re.compile(r"[0-9a-fA-F]{1,16384}")
+
+
+def parse_cpu_list(text: str) -> frozenset[int]:
+    if not text.strip():
+        return frozenset()
+    ids: list[int] = []
+    for first, last in sorted(_span(part, text) for part in text.split(",")):
+        # Starting past the ids already taken keeps overlapping spans from costing more than one.
+        ids.extend(range(max(first, ids[-1] + 1) if ids else first, last + 1))
+    return frozenset(ids)
+
+
+def _span(part: str, text: str) -> tuple[int, int]:
+    if match := _SPAN.fullmatch(part):
+        first, last = int(match[1]), int(match[2] or match[1])
+        if first <= last <= MAX_ID:
+            return first, last
+    raise InputError(f"{quoted(text)} is not a CPU list; write ids up to {MAX_ID} like 0-3,8")
+
+
+def parse_cpu_mask(text: str) -> frozenset[int]:
+    digits = text.strip().replace(",", "")
+    if not _MASK.fullmatch(digits):
+        raise InputError(f"{quoted(text)} is not a CPU mask such as 00000000,000000ff")
+    return frozenset(cpu for cpu, bit in enumerate(reversed(f"{int(digits, 16):b}")) if bit == "1")
+
+
+def format_cpu_list(ids: Iterable[int]) -> str:
+    runs = groupby(enumerate(sorted(ids)), key=lambda pair: pair[1] - pair[0])
+    spans = ([cpu for _, cpu in run] for _, run in runs)
+    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)

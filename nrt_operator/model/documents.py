@@ -1,0 +1,138 @@
+"""YAML or JSON files as people save them, within stated limits."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import yaml
+
+from nrt_operator.model.errors import InputError
+from nrt_operator.model.text import quoted
+
+MAX_DEPTH = 100
+MAX_ALIASED_NODES = 100_000
+
+
+class _Loader(yaml.CSafeLoader):
+    """Refuses a repeated key, which would silently lose a value, and leaves dates as text, as Kubernetes does."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise InputError(f"line {key.start_mark.line + 1}: {_repeated(key.value)}")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+
+
+def parse_documents(data: bytes, source: str, progress: Callable[[], None] = lambda: None) -> list[Any]:
+    """Every document that is not empty. `progress` is called after each."""
+    try:
+        return [document for document in _documents(data, progress) if document is not None]
+    except yaml.MarkedYAMLError as error:
+        raise InputError(f"{source}: {_syntax_error(error, data)}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{source}: not a text file in UTF-8 or UTF-16: {str(error).splitlines()[0]}") from None
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _documents(data: bytes, progress: Callable[[], None]) -> Iterator[Any]:
+    try:
+        # JSON is YAML, but its own parser reads a cluster's worth of objects fifty times as fast.
+        document = json.loads(data, object_pairs_hook=_unique_keys)
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
+        _check_yaml_limits(data)
+        for document in yaml.load_all(data, _Loader):
+            progress()
+            yield document
+    else:
+        _check_depth(document)
+        yield document
+
+
+def _repeated(key: str) -> str:
+    return f"the key {quoted(key)} is given twice; remove one, or put --- between documents"
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        keys = sorted(key for key, _ in pairs)
+        raise InputError(_repeated(next(key for key, after in pairwise(keys) if key == after)))
+    return mapping
+
+
+def _too_deep() -> InputError:
+    return InputError(f"nested more than {MAX_DEPTH} levels deep, which is the limit")
+
+
+def _check_depth(document: object) -> None:
+    level = [document]
+    for _ in range(MAX_DEPTH + 1):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        if not nested:
+            return
+        level = [child for item in nested for child in (item.values() if isinstance(item, dict) else item)]
+    raise _too_deep()
+
+
+@dataclass(slots=True)
+class _Extent:
+    """A YAML node's size with its aliases expanded."""
+
+    anchor: str | None
+    nodes: int = 1
+    depth: int = 0
+
+
+def _check_yaml_limits(data: bytes) -> None:
+    """Runs on the event stream, because libyaml's composer overflows the C stack on deep input."""
+    stack = [_Extent(None)]
+    anchors: dict[str | None, _Extent] = {}
+    aliased = 0
+    for event in yaml.parse(data, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            stack.append(_Extent(event.anchor, depth=1))
+            if len(stack) > MAX_DEPTH + 1:
+                raise _too_deep()
+            continue
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise InputError(f"the alias *{event.anchor} needs a complete anchor &{event.anchor} before it")
+            ended = anchors[event.anchor]
+            aliased += ended.nodes
+            if aliased > MAX_ALIASED_NODES:
+                raise InputError(f"aliases expand to more than {MAX_ALIASED_NODES:,} values, which is the limit")
+        elif isinstance(event, yaml.ScalarEvent | yaml.CollectionEndEvent):
+            ended = _Extent(event.anchor) if isinstance(event, yaml.ScalarEvent) else stack.pop()
+            anchors[ended.anchor] = ended
+        else:
+            continue
+        stack[-1].nodes += ended.nodes
+        stack[-1].depth = max(stack[-1].depth, ended.depth + 1)
+        if len(stack) + ended.depth > MAX_DEPTH + 1:
+            raise _too_deep()
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    if error.problem_mark is None:
+        return f"not valid YAML or JSON: {error.problem}"
+    line, column = error.problem_mark.line, error.problem_mark.column
+    has_tab = any(b"\t" in text for text in data.splitlines()[line : line + 1])
+    cause = "YAML does not allow a tab here; use spaces" if has_tab else f"not valid YAML or JSON: {error.problem}"
+    return f"line {line + 1}, column {column + 1}: {cause}"
+
+
+def without_nulls(data: Any) -> Any:
+    """Kubernetes reads `key:` with no value as if the key were absent."""
+    if isinstance(data, dict):
+        return {key: without_nulls(value) for key, value in data.items() if value is not None}
+    return [without_nulls(item) for item in data] if isinstance(data, list) else data

@@ -1,0 +1,68 @@
+"""What a kubelet says of its node at one moment, through the pod-resources API and its state files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from nrt_operator.model.kubelet_config import KubeletConfig
+from nrt_operator.model.pod import PodName
+
+CPU_STATE = "cpu_manager_state"
+MEMORY_STATE = "memory_manager_state"
+DEVICE_STATE = "kubelet_internal_checkpoint"
+
+WHOLE_POD = ""
+"""In place of a container's name, for what a pod-level resource manager gave the pod as a whole."""
+
+
+class MemoryBlock(NamedTuple):
+    resource: str
+    size: int
+    zones: tuple[int, ...]
+
+
+DeviceZones: TypeAlias = Mapping[str, Mapping[str, frozenset[int]]]
+"""Resource name, then device id, to the zones that the device sits on; none for a device without topology."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """CPUs, memory and devices: what one container holds, or all that the kubelet may hand out."""
+
+    cpus: frozenset[int] = frozenset()
+    memory: tuple[MemoryBlock, ...] = ()
+    devices: DeviceZones = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.cpus or self.memory or self.devices)
+
+
+Containers: TypeAlias = Mapping[str, Resources]
+"""A pod's containers by name."""
+
+
+@dataclass(frozen=True)
+class ZoneMemoryState:
+    """One zone in the memory manager's `machineState`."""
+
+    group: tuple[int, ...]
+    reserved: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class StateFile:
+    pods: Mapping[str, Containers]
+    """By the UID that the kubelet uses. Pods that have ended linger here."""
+    policy: str | None = None
+    memory_zones: Mapping[int, ZoneMemoryState] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class KubeletView:
+    config: KubeletConfig
+    allocatable: Resources = field(default_factory=Resources)
+    listed: Mapping[PodName, Containers] = field(default_factory=dict)
+    files: Mapping[str, StateFile] = field(default_factory=dict)
+    """By file name. One that can no longer be read is here as last read."""
+    unread_files: tuple[str, ...] = ()
+    """The state files that matter on this node and cannot be read now."""

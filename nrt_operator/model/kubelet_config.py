@@ -1,0 +1,81 @@
+"""The part of a KubeletConfiguration that decides admission, with the kubelet's defaults."""
+
+import math
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import AfterValidator, Field
+
+from nrt_operator.model.quantity import Amount, parse_quantity
+from nrt_operator.model.schema import CpuList, Quantity, Value
+
+CpuPolicy: TypeAlias = Literal["none", "static"]
+MemoryPolicy: TypeAlias = Literal["None", "Static"]
+TopologyPolicy: TypeAlias = Literal["none", "best-effort", "restricted", "single-numa-node"]
+TopologyScope: TypeAlias = Literal["container", "pod"]
+
+DEFAULT_MAX_NUMA_NODES = 8
+_MEMORY_SIGNAL = "memory.available"
+
+
+def is_true(option: str | None) -> bool:
+    """Go's `strconv.ParseBool`, with which the kubelet reads policy options."""
+    return option in ("1", "t", "T", "true", "True", "TRUE")
+
+
+def _threshold_bytes(threshold: str, capacity: int) -> Amount:
+    if not threshold.endswith("%"):
+        return parse_quantity(threshold)
+    percent = parse_quantity(threshold[:-1])
+    return 0 if percent == 100 else capacity * percent // 100  # the kubelet reads 100% as "off"
+
+
+def _readable_thresholds(thresholds: dict[str, str]) -> dict[str, str]:
+    _threshold_bytes(thresholds.get(_MEMORY_SIGNAL, "0"), 0)
+    return thresholds
+
+
+class MemoryReservation(Value):
+    numa_node: int = 0
+    limits: dict[str, Quantity] = {}
+
+
+class KubeletConfig(Value):
+    cpu_manager_policy: CpuPolicy = "none"
+    memory_manager_policy: MemoryPolicy = "None"
+    topology_manager_policy: TopologyPolicy = "none"
+    topology_manager_scope: TopologyScope = "container"
+    cpu_manager_policy_options: dict[str, str] = {}
+    topology_manager_policy_options: dict[str, str] = {}
+    reserved_system_cpus: CpuList = Field(frozenset(), alias="reservedSystemCPUs")
+    reserved_memory: tuple[MemoryReservation, ...] = ()
+    kube_reserved: dict[str, Quantity] = {}
+    system_reserved: dict[str, Quantity] = {}
+    eviction_hard: Annotated[dict[str, str], AfterValidator(_readable_thresholds)] = {_MEMORY_SIGNAL: "100Mi"}
+    merge_default_eviction_settings: bool = False
+    feature_gates: dict[str, bool] = {}
+
+    @property
+    def exclusive_cpus(self) -> bool:
+        return self.cpu_manager_policy == "static"
+
+    @property
+    def exclusive_memory(self) -> bool:
+        return self.memory_manager_policy == "Static"
+
+    @property
+    def whole_cores_only(self) -> bool:
+        return self.exclusive_cpus and is_true(self.cpu_manager_policy_options.get("full-pcpus-only"))
+
+    @property
+    def max_numa_nodes(self) -> int:
+        limit = self.topology_manager_policy_options.get("max-allowable-numa-nodes", "")
+        return int(limit) if limit.isdecimal() else DEFAULT_MAX_NUMA_NODES
+
+    def reserved(self, resource: str) -> Amount:
+        return self.kube_reserved.get(resource, 0) + self.system_reserved.get(resource, 0)
+
+    def reserved_memory_bytes(self, capacity: int) -> int:
+        """What the kubelet keeps from pods on a node with this much memory."""
+        default = "100Mi" if self.merge_default_eviction_settings else "0"
+        threshold = _threshold_bytes(self.eviction_hard.get(_MEMORY_SIGNAL, default), capacity)
+        return math.ceil(self.reserved("memory") + threshold)

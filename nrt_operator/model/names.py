@@ -1,0 +1,59 @@
+"""The names that the product writes into clusters. Stored objects and other programs rely on each of them."""
+
+from collections.abc import Mapping
+
+from nrt_operator.model.quantity import Amount, format_quantity, parse_quantity
+
+GROUP = "topology.node.k8s.io"
+KIND = "NodeResourceTopology"
+PLURAL = "noderesourcetopologies"
+VERSIONS = ("v1alpha2", "v1alpha1")
+"""Best first."""
+
+AGENT_MANAGER = "nrt-operator"
+"""The agent's field manager: an object is ours if this one last wrote its zones."""
+LEASE_LABEL = "nrt-operator.io/lease"
+"""Set to `agent` on each agent's Lease. The Lease's owner reference names the node."""
+PROBLEM_LABEL = "nrt-operator.io/problem"
+REASONS_ANNOTATION = "nrt-operator.io/reasons"
+ATTRIBUTES_ANNOTATION = "nrt-operator.io/attributes"
+FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint"
+
+# Attributes of the object.
+POLICY = "topologyManagerPolicy"
+SCOPE = "topologyManagerScope"
+MAX_NUMA_NODES = "topologyManagerMaxNUMANodes"
+TOPOLOGY_OPTIONS = "topologyManagerPolicyOptions"
+CPU_POLICY = "cpuManagerPolicy"
+CPU_OPTIONS = "cpuManagerPolicyOptions"
+MEMORY_POLICY = "memoryManagerPolicy"
+EXCLUSIVE_CPUS = "exclusiveCpus"
+EXCLUSIVE_MEMORY = "exclusiveMemory"
+EXCLUSIVE_DEVICES = "exclusiveDevices"
+NODE_FREE = "nodeFree"
+EXCLUDED_RESOURCES = "excludedResources"
+UNREAD_STATE_FILES = "unreadStateFiles"
+FINGERPRINT = "nodeTopologyPodsFingerprint"
+FINGERPRINT_METHOD = "nodeTopologyPodsFingerprintMethod"
+
+# Attributes of a zone.
+PLACEHOLDER = "placeholder"
+MEMORY_GROUP = "memoryGroup"
+MEMORY_GROUP_FREE = "memoryGroupFree"
+
+
+def format_pairs(pairs: Mapping[str, object]) -> str:
+    """An attribute that holds a mapping: `a=1,b=2`, sorted."""
+    return ",".join(f"{name}={value}" for name, value in sorted(pairs.items()))
+
+
+def parse_pairs(text: str) -> dict[str, str]:
+    return {name: value for name, _, value in (pair.partition("=") for pair in text.split(",") if pair)}
+
+
+def format_amounts(amounts: Mapping[str, Amount]) -> str:
+    return format_pairs({name: format_quantity(amount, name) for name, amount in amounts.items()})
+
+
+def parse_amounts(text: str) -> dict[str, Amount]:
+    return {name: parse_quantity(value) for name, value in parse_pairs(text).items()}

@@ -1,0 +1,147 @@
+"""A pod, from the API or from a manifest, with the kubelet's arithmetic on its requests."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from pydantic import AliasPath, Field
+
+from nrt_operator.model.quantity import Amount
+from nrt_operator.model.schema import Quantity, Value
+
+TOPOLOGY_REJECTIONS = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError")
+"""The `status.reason` of a pod that the kubelet's resource managers could not place."""
+
+_CONFIG_HASH = "kubernetes.io/config.mirror"
+
+
+class PodName(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Requirements(Value):
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+    @property
+    def requested(self) -> dict[str, Amount]:
+        """The requests as the API server defaults them: a limit stands for a missing request."""
+        return self.limits | self.requests
+
+
+class Container(Value):
+    name: str
+    resources: Requirements = Field(default_factory=Requirements)
+    restart_policy: str | None = None
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Meaningful for init containers only."""
+        return self.restart_policy == "Always"
+
+
+class ContainerStatus(Value):
+    name: str
+    allocated_resources: dict[str, Quantity] = {}
+
+
+class Owner(Value):
+    kind: str
+    name: str = ""
+
+
+class Pod(Value):
+    name: str = Field("", validation_alias=AliasPath("metadata", "name"))
+    namespace: str = Field("default", validation_alias=AliasPath("metadata", "namespace"))
+    uid: str = Field("", validation_alias=AliasPath("metadata", "uid"))
+    labels: dict[str, str] = Field({}, validation_alias=AliasPath("metadata", "labels"))
+    annotations: dict[str, str] = Field({}, validation_alias=AliasPath("metadata", "annotations"))
+    owners: tuple[Owner, ...] = Field((), validation_alias=AliasPath("metadata", "ownerReferences"))
+    deleted_at: str | None = Field(None, validation_alias=AliasPath("metadata", "deletionTimestamp"))
+    node_name: str | None = Field(None, validation_alias=AliasPath("spec", "nodeName"))
+    containers: tuple[Container, ...] = Field(validation_alias=AliasPath("spec", "containers"))
+    init_containers: tuple[Container, ...] = Field((), validation_alias=AliasPath("spec", "initContainers"))
+    overhead: dict[str, Quantity] = Field({}, validation_alias=AliasPath("spec", "overhead"))
+    resources: Requirements = Field(default_factory=Requirements, validation_alias=AliasPath("spec", "resources"))
+    priority: int | None = Field(None, validation_alias=AliasPath("spec", "priority"))
+    phase: str = Field("Pending", validation_alias=AliasPath("status", "phase"))
+    reason: str | None = Field(None, validation_alias=AliasPath("status", "reason"))
+    message: str | None = Field(None, validation_alias=AliasPath("status", "message"))
+    started_at: str | None = Field(None, validation_alias=AliasPath("status", "startTime"))
+    statuses: tuple[ContainerStatus, ...] = Field((), validation_alias=AliasPath("status", "containerStatuses"))
+    init_statuses: tuple[ContainerStatus, ...] = Field(
+        (), validation_alias=AliasPath("status", "initContainerStatuses")
+    )
+
+    @cached_property
+    def key(self) -> PodName:
+        return PodName(self.namespace, self.name)
+
+    @property
+    def kubelet_uid(self) -> str:
+        """The kubelet knows a static pod by its config hash, not by its mirror's UID."""
+        return self.annotations.get(_CONFIG_HASH, self.uid)
+
+    @property
+    def is_static(self) -> bool:
+        return _CONFIG_HASH in self.annotations
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def terminating(self) -> bool:
+        return self.deleted_at is not None
+
+    @property
+    def has_pod_level_resources(self) -> bool:
+        return bool(self.resources.requested)
+
+    @cached_property
+    def qos_class(self) -> Literal["Guaranteed", "Burstable", "BestEffort"]:
+        pairs = self._qos_pairs()
+        if not any(request > 0 or limit > 0 for request, limit in pairs):
+            return "BestEffort"
+        return "Guaranteed" if all(request == limit > 0 for request, limit in pairs) else "Burstable"
+
+    def _qos_pairs(self) -> list[tuple[Amount, Amount]]:
+        if self.has_pod_level_resources:
+            requests = self.resources.limits | self._container_requests() | self.resources.requests
+            return [(requests.get(name, 0), self.resources.limits.get(name, 0)) for name in ("cpu", "memory")]
+        return [
+            (container.resources.requested.get(name, 0), container.resources.limits.get(name, 0))
+            for container in (*self.init_containers, *self.containers)
+            for name in ("cpu", "memory")
+        ]
+
+    @cached_property
+    def total_requests(self) -> Mapping[str, Amount]:
+        """What the pod takes from the node's plain totals, one of its `pods` included."""
+        requests = self.resources.limits | self._container_requests() | self.resources.requests
+        return _sum(requests, self.overhead, {"pods": 1})
+
+    def _container_requests(self) -> dict[str, Amount]:
+        # During a resize the kubelet counts what it has granted, not what the spec asks.
+        granted = {status.name: status.allocated_resources for status in (*self.init_statuses, *self.statuses)}
+        running: dict[str, Amount] = {}
+        peak: Counter[str] = Counter()
+        for index, container in enumerate((*self.init_containers, *self.containers)):
+            with_it = _sum(running, container.resources.requested | granted.get(container.name, {}))
+            if container.is_sidecar or index >= len(self.init_containers):
+                running = with_it
+            peak |= Counter(with_it)
+        return dict(peak)
+
+
+def _sum(*parts: Mapping[str, Amount]) -> dict[str, Amount]:
+    total: dict[str, Amount] = {}
+    for part in parts:
+        for name, amount in part.items():
+            total[name] = total.get(name, 0) + amount
+    return total

@@ -1,0 +1,50 @@
+"""What is wrong at present. It feeds both probes, and logs a trouble once however often it is met."""
+
+import logging
+import time
+
+log = logging.getLogger(__name__)
+
+
+class Health:
+    def __init__(self, hang_after: float) -> None:
+        self._hang_after = hang_after
+        self._last_beat = time.monotonic()
+        self._troubles: dict[str, str] = {}
+        self._not_ready: dict[str, str] = {}
+
+    def beat(self) -> None:
+        """The main loop has come round."""
+        self._last_beat = time.monotonic()
+
+    def wait(self, topic: str, reason: str) -> None:
+        """Not ready, for a reason that is not worth a log line."""
+        self._not_ready[topic] = reason
+
+    def fail(self, topic: str, reason: object) -> None:
+        self._log(topic, str(reason), logging.ERROR)
+        self._not_ready[topic] = str(reason)
+
+    def warn(self, topic: str, reason: object) -> None:
+        """A trouble that leaves the program ready."""
+        self._log(topic, str(reason), logging.WARNING)
+        self._not_ready.pop(topic, None)
+
+    def clear(self, topic: str) -> None:
+        self._not_ready.pop(topic, None)
+        if (reason := self._troubles.pop(topic, None)) and reason not in self._troubles.values():
+            log.info("recovered: %s", topic)
+
+    @property
+    def why_not_ready(self) -> list[str]:
+        return list(dict.fromkeys([*self.why_not_alive, *self._not_ready.values()]))
+
+    @property
+    def why_not_alive(self) -> list[str]:
+        silent = time.monotonic() - self._last_beat
+        return [f"the main loop has not come round for {silent:.0f}s"] if silent > self._hang_after else []
+
+    def _log(self, topic: str, reason: str, level: int) -> None:
+        if reason not in self._troubles.values():
+            log.log(level, "%s", reason)
+        self._troubles[topic] = reason

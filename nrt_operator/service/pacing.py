@@ -1,0 +1,44 @@
+"""Back-off and rate limits."""
+
+import asyncio
+import random
+import time
+from contextlib import suppress
+
+
+class Backoff:
+    """Doubling delays with jitter, so that a cluster's agents do not return at once."""
+
+    def __init__(self, first: float, longest: float) -> None:
+        self._first, self._longest = first, longest
+        self._next = first
+
+    def delay(self) -> float:
+        delay, self._next = self._next, min(self._next * 2, self._longest)
+        return delay * random.uniform(0.5, 1)
+
+    def reset(self) -> None:
+        self._next = self._first
+
+
+class Budget:
+    """A token bucket: `burst` at once, then one each `interval` seconds."""
+
+    def __init__(self, burst: int, interval: float) -> None:
+        self._slack, self._interval = (burst - 1) * interval, interval
+        self._paid_until = 0.0
+
+    def wait(self) -> float:
+        """Seconds until there is a token."""
+        return max(self._paid_until - self._slack - time.monotonic(), 0)
+
+    def spend(self) -> None:
+        self._paid_until = max(self._paid_until, time.monotonic()) + self._interval
+
+
+async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
+    """Whether the event was set in time."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

@@ -1,0 +1,188 @@
+"""Runs kopf to keep mirrors current, and runs it again whenever one of its watchers dies."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import Any, NoReturn, cast
+
+import aiohttp
+import kopf
+
+from nrt_operator.cluster.client import METADATA_ONLY, PAGE_SIZE, Cluster
+from nrt_operator.cluster.errors import no_answer, refusal
+from nrt_operator.cluster.mirror import Mirror
+from nrt_operator.model.errors import NrtError
+from nrt_operator.service.health import Health
+from nrt_operator.service.pacing import Backoff
+from nrt_operator.service.process import Lifetime
+
+log = logging.getLogger(__name__)
+
+_LONGEST_DELAY = 8.0
+_STOP_WITHIN = 3.0
+
+
+class Watches:
+    """`prepare` gives the mirrors for each run; it raises while, say, their CRD is missing.
+
+    `on_state` is called when a mirror needs a list, or its watch has failed or come back.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        health: Health,
+        lifetime: Lifetime,
+        prepare: Callable[[], Awaitable[Sequence[Mirror[Any]]]],
+        on_state: Callable[[], None],
+        topic: str = "watches",
+    ) -> None:
+        self._cluster, self._health, self._lifetime = cluster, health, lifetime
+        self._prepare, self._on_state, self._topic = prepare, on_state, topic
+        self._mirrors: Sequence[Mirror[Any]] = ()
+        self._backoff = Backoff(0.5, _LONGEST_DELAY)
+        self._restart = asyncio.Event()
+        self._logged_in = False
+
+    @property
+    def live(self) -> bool:
+        return bool(self._mirrors) and all(mirror.watched for mirror in self._mirrors)
+
+    async def refresh(self) -> None:
+        """Call before trusting the mirrors, while `live`."""
+        for mirror in self._mirrors:
+            await mirror.refresh(self._cluster)
+
+    def restart(self) -> None:
+        self._restart.set()
+
+    async def run(self) -> NoReturn:
+        self._health.wait(self._topic, "the watches are starting")
+        while True:
+            try:
+                self._mirrors = await self._prepare()
+            except NrtError as error:
+                self._health.fail(self._topic, error)
+            else:
+                await asyncio.create_task(self._run_kopf())  # in a task, so that kopf's context variables end with it
+                self._health.wait(self._topic, "the watches are starting again")
+                for mirror in self._mirrors:
+                    mirror.watched, mirror.failure = False, None
+                self._on_state()
+            await asyncio.sleep(self._backoff.delay())
+
+    async def _run_kopf(self) -> None:
+        # `kopf.operator` is this plus a shutdown that waits 5 s for every task in the process, ours included.
+        self._logged_in = False
+        self._restart.clear()
+        tasks = await kopf.spawn_tasks(
+            registry=self._registry(),
+            settings=self._settings(),
+            identity=cast("Any", "nrt-operator"),  # the default costs a DNS look-up
+            clusterwide=True,
+            standalone=True,
+        )
+        self._lifetime.catch_signals()
+        tasks = [*tasks, asyncio.create_task(self._restart.wait())]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await _stop(tasks)
+
+    def _registry(self) -> kopf.OperatorRegistry:
+        registry = kopf.OperatorRegistry()
+        kopf.on.login(registry=registry)(self._login)
+        for mirror in self._mirrors:
+            kind = mirror.kind
+            kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, param=mirror, registry=registry)(
+                _store
+            )
+        return registry
+
+    def _settings(self) -> kopf.OperatorSettings:
+        settings = kopf.OperatorSettings()
+        settings.scanning.disabled = True
+        settings.posting.enabled = False
+        settings.watching.chunk_size = PAGE_SIZE
+        settings.watching.reconnect_backoff = random.uniform(0.1, 1)
+        settings.queueing.idle_timeout = 0.1
+        settings.networking.request_timeout = 30
+        settings.networking.connect_timeout = 10
+        settings.process.ultimate_exiting_timeout = None
+        retries = Backoff(0.5, _LONGEST_DELAY)
+        settings.networking.error_backoffs = [retries.delay() for _ in range(12)]
+        for mirror in self._mirrors:
+            kind = mirror.kind.group, mirror.kind.version, mirror.kind.plural
+            if mirror.fields:
+                settings.watching.field_selectors[kind] = mirror.fields
+            if mirror.labels:
+                settings.watching.label_selectors[kind] = mirror.labels
+        return settings
+
+    async def _login(self, **_: Any) -> kopf.AiohttpSession:
+        if self._logged_in:  # kopf comes back at once after each 401
+            await asyncio.sleep(self._backoff.delay())
+            try:
+                await self._cluster.renew_token()
+            except NrtError as error:
+                self._health.fail(self._topic, error)
+        self._logged_in = True
+        session = self._cluster.open_session(self._observe)
+        return kopf.AiohttpSession(server=self._cluster.server, aiohttp_session=session)
+
+    async def _observe(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        """kopf retries in silence and has no hook for its lists, so both are read off its requests."""
+        mirror = next((mirror for mirror in self._mirrors if request.url.path.endswith(mirror.kind.path())), None)
+        watching = "watch" in request.url.query
+        if mirror and mirror.metadata_only:
+            request.headers["Accept"] = METADATA_ONLY.format("" if watching else "List")
+        try:
+            response = await send(request)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            self._record(mirror, no_answer(self._cluster.server, error))
+            raise
+        if mirror and response.status == 404:
+            self.restart()  # `prepare` will say what is missing
+        elif response.status >= 300 and response.status not in (404, 410):
+            self._record(mirror, refusal(response.status, await response.read(), response.headers))
+        elif mirror and watching:
+            self._record(mirror, None)
+        elif mirror:
+            mirror.mark_stale()
+            mirror.watched = False
+        return response
+
+    def _record(self, mirror: Mirror[Any] | None, failure: NrtError | None) -> None:
+        was_live = self.live
+        if mirror:
+            mirror.watched, mirror.failure = failure is None, failure
+        failures = [mirror.failure for mirror in self._mirrors if mirror.failure]
+        if first := next(iter(failures), failure):
+            self._health.fail(self._topic, first)
+        elif self.live:
+            self._health.clear(self._topic)
+            self._backoff.reset()
+        if self.live != was_live:
+            self._on_state()
+
+
+async def _store(*, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
+    """Returns nothing, since kopf would patch a result into the object."""
+    if event["type"] is not None:  # the mirror's own list covers what kopf lists
+        param.apply(event["object"], deleted=event["type"] == "DELETED")
+
+
+async def _stop(tasks: Collection["asyncio.Task[Any]"]) -> None:
+    """kopf can hang in its shutdown; a second cancellation makes it skip the orderly part."""
+    for _ in range(3):
+        for task in tasks:
+            task.cancel()
+        _, hung = await asyncio.wait(tasks, timeout=_STOP_WITHIN)
+        if not hung:
+            break
+    else:
+        raise NrtError("kopf hangs while it stops; exiting, so that the process is started anew")
+    for task in tasks:
+        if not task.cancelled() and (error := task.exception()):
+            log.debug("kopf ended: %r", error)
