@@ -28,7 +28,8 @@ Node: by default two zones with 14 + 16 allocatable CPUs, 28 + 29 GiB, 4 + 4 NIC
     power_off, remove
 
 On both: `run(*command)` gives a CompletedProcess and `spawn(*command, env=)` a Process (pid, log, returncode, signal,
-wait, stop, kill). They share one network: take a port from `cluster.free_port()`, and read it with `http_get`.
+wait, stop, kill, wait_for_log, wait_until).
+They share one network: take a port from `cluster.free_port()`, and read it with `http_get`.
 
 Pods: container, sidecar and pod build them; create_pod, run_pod, wait_for_phase and delete_pods drive them.
 Objects: a Recorder keeps every version with its time of arrival; amounts, attributes and quantity read one.

@@ -22,7 +22,7 @@ from sandbox.errors import ApiError, SandboxError
 from sandbox.hardware import Devices, Hardware
 from sandbox.kubelet_config import KubeletSettings
 from sandbox.namespace import PACKAGE, Namespace, Word
-from sandbox.node import START_TIMEOUT, Node
+from sandbox.node import Node
 from sandbox.pki import Authority
 from sandbox.place import Place
 from sandbox.process import Process
@@ -148,7 +148,7 @@ class Cluster(Place):
 
     def start_api_server(self) -> None:
         self.api_server = self.spawn(*control_plane.api_server_command(self.folder, self.port), *self._api_server_flags)
-        wait_until(self._api_ready, lambda: f"the API server:\n{self.api_server.tail()}", START_TIMEOUT, interval=0.1)
+        self.api_server.wait_until(self._api_ready, "be ready")
 
     def stop_api_server(self) -> None:
         """Kills it, since on SIGTERM it waits a minute for open watches."""
@@ -195,11 +195,13 @@ class Cluster(Place):
         path = os.pathsep.join([sysconfig.get_path("scripts"), str(self.programs), os.environ.get("PATH", os.defpath)])
         self._namespace.env.update(PATH=path, HOME=str(self.folder), KUBECONFIG=str(self.kubeconfig))
         self.etcd = self.spawn(*control_plane.ETCD_COMMAND)
+        self.etcd.wait_until(self._etcd_ready, "be healthy")
         self.start_api_server()
 
+    def _etcd_ready(self) -> bool:
+        return self.http_get(control_plane.ETCD_PORT, "/health").status == 200
+
     def _api_ready(self) -> bool:
-        self.etcd.check_running()
-        self.api_server.check_running()
         try:
             self.api.request("GET", "/readyz")
             return self.api.find("/api/v1/namespaces/default") is not None

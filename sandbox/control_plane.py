@@ -4,10 +4,13 @@ from pathlib import Path
 
 from sandbox.pki import Authority
 
-ETCD_URL = "http://127.0.0.1:2379"
+ETCD_PORT = 2379
+ETCD_URL = f"http://127.0.0.1:{ETCD_PORT}"
 ETCD_COMMAND = (
     "etcd",
     "--data-dir=/run/etcd",  # a tmpfs
+    "--heartbeat-interval=30",  # a lone member still sits out an election before it serves
+    "--election-timeout=300",
     f"--listen-client-urls={ETCD_URL}",
     f"--advertise-client-urls={ETCD_URL}",
     "--listen-peer-urls=http://127.0.0.1:2380",

@@ -23,8 +23,6 @@ from sandbox.waiting import wait_until
 if TYPE_CHECKING:
     from sandbox.cluster import Cluster
 
-START_TIMEOUT = 90
-
 
 class Node(Place):
     """Made by `Cluster.add_node`. Inside, `sysfs` is /sys and `kubelet_dir` is /var/lib/kubelet."""
@@ -57,14 +55,15 @@ class Node(Place):
         self._write_devices(devices)
         self._namespace = parent.for_node(self.folder, self.name, self.address)
         arguments = cache.descriptors(), self.folder / "devices.json", self.notify_file
-        _wait_for_line(self._namespace.spawn_inside("stand_ins", *arguments), "serving")
+        self._stand_ins = self._namespace.spawn_inside("stand_ins", *arguments)
+        self._stand_ins.wait_for_log("serving")
         self.start_kubelet(**settings)
 
     def start_kubelet(self, *, wait: bool = True, **settings: Unpack[KubeletSettings]) -> None:
         """Settings not given stay as they were. Waits until the Node is Ready and the devices are registered."""
         self._settings = self._settings | settings
         self._write_config()
-        before = self._checkpoint_version()
+        earlier_lines = len(self._stand_ins.log.splitlines())
         self.kubelet = self._namespace.spawn_inside(
             "confine",
             "kubelet",
@@ -77,7 +76,7 @@ class Node(Place):
             name="kubelet",
         )
         if wait:
-            self._wait_until_ready(newer_than=before)
+            self._wait_until_ready(earlier_lines)
 
     def stop_kubelet(self, signal: int = SIGTERM) -> None:
         self.kubelet.stop(signal)
@@ -101,7 +100,8 @@ class Node(Place):
 
     def held_devices(self, resource: str) -> set[str]:
         """The ids in the device manager's checkpoint, which may still name pods that have ended."""
-        entries = [e for e in self._checkpoint()["PodDeviceEntries"] or () if e["ResourceName"] == resource]
+        checkpoint = self.state("device-plugins/kubelet_internal_checkpoint")["Data"]
+        entries = [e for e in checkpoint["PodDeviceEntries"] or () if e["ResourceName"] == resource]
         return {device for entry in entries for ids in entry["DeviceIDs"].values() for device in ids}
 
     def state(self, name: str) -> Json:
@@ -111,7 +111,7 @@ class Node(Place):
     def start_dra_driver(self, driver: str) -> Process:
         """It prepares the devices that a claim's allocation names. ResourceSlices are the caller's to create."""
         process = self._namespace.spawn_inside("dra_driver", cache.descriptors(), driver)
-        _wait_for_line(process, "registered")
+        process.wait_for_log("accepted by the kubelet")
         return process
 
     def power_off(self) -> None:
@@ -148,28 +148,14 @@ class Node(Place):
         draft.write_text(json.dumps(dict(devices), default=asdict))
         draft.replace(self.folder / "devices.json")
 
-    def _checkpoint(self) -> Json:
-        return dict(self.state("device-plugins/kubelet_internal_checkpoint")["Data"])
-
-    def _checkpoint_version(self) -> int:
-        path = self.kubelet_dir / "device-plugins/kubelet_internal_checkpoint"
-        return path.stat().st_mtime_ns if path.exists() else 0
-
-    def _wait_until_ready(self, newer_than: int) -> None:
+    def _wait_until_ready(self, earlier_lines: int) -> None:
         healthy = {resource: sum(device.healthy for device in devices) for resource, devices in self.devices.items()}
-
-        # After a restart the Node's status is left over from before, so the kubelet itself is asked first.
-        def registered() -> bool:
-            if self._checkpoint_version() == newer_than:
-                return not healthy
-            found = self._checkpoint()["RegisteredDevices"]
-            return all(len(found.get(resource) or ()) == count for resource, count in healthy.items())
-
-        def ready() -> bool:
-            self.kubelet.check_running()
-            return self._kubelet_listens() and registered() and self._status_shows(healthy)
-
-        wait_until(ready, lambda: f"{self.name} to be Ready:\n{self.kubelet.tail()}", START_TIMEOUT)
+        # After a restart the Node's status is left over from before. The device checkpoint is no witness either:
+        # when plugins register together, the kubelet may write an older list last.
+        offers = {f"offered {resource}" for resource in healthy}
+        self.kubelet.wait_until(self._kubelet_listens, "listen")
+        self.kubelet.wait_until(lambda: offers <= set(self._stand_ins.log.splitlines()[earlier_lines:]), "get devices")
+        self.kubelet.wait_until(lambda: self._status_shows(healthy), f"report {self.name} Ready, with its devices")
 
     def _kubelet_listens(self) -> bool:
         with socket.socket(socket.AF_UNIX) as probe:
@@ -179,11 +165,3 @@ class Node(Place):
         status = (self.cluster.api.find(f"{NODES}/{self.name}") or {}).get("status", {})
         ready = any((c["type"], c["status"]) == ("Ready", "True") for c in status.get("conditions", ()))
         return ready and all(quantity(status["allocatable"].get(name, 0)) == n for name, n in healthy.items())
-
-
-def _wait_for_line(process: Process, line: str) -> None:
-    def printed() -> bool:
-        process.check_running()
-        return line in process.log.splitlines()
-
-    wait_until(printed, lambda: f"{process.name} to print {line!r}:\n{process.tail()}", START_TIMEOUT)

@@ -4,10 +4,12 @@ import contextlib
 import os
 import select
 import socket
+from collections.abc import Callable
 from pathlib import Path
 from signal import SIGKILL, SIGTERM
 
 from sandbox.errors import SandboxError
+from sandbox.waiting import wait_until
 
 
 class Process:
@@ -32,9 +34,21 @@ class Process:
         """None while it runs, and negative if a signal ended it."""
         return self._poll(0)
 
-    def check_running(self) -> None:
-        if self.returncode is not None:
-            raise SandboxError(f"{self.name} ended with status {self.returncode}:\n{self.tail()}")
+    def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 90) -> None:
+        """Waits for this process to do `what`. Fails at once if it ends first; either failure shows its log."""
+
+        def holds() -> bool:
+            returncode = self.returncode
+            if condition():
+                return True
+            if returncode is not None:
+                raise SandboxError(f"{self.name} was to {what}, but ended with status {returncode}:\n{self.tail()}")
+            return False
+
+        wait_until(holds, lambda: f"{self.name} to {what}:\n{self.tail()}", timeout)
+
+    def wait_for_log(self, text: str, timeout: float = 60) -> None:
+        self.wait_until(lambda: text in self.log, f"log {text!r}", timeout)
 
     def signal(self, number: int) -> None:
         if self.returncode is None:

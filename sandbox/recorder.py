@@ -92,9 +92,9 @@ class Recorder:
         with contextlib.closing(self._api.connect()) as connection:
             self._socket = connection.sock
             connection.sock.settimeout(None)
-            # Without a version to resume at, 0 starts from the server's cache and spares the wait for a fresh one.
-            query = f"?watch=1&allowWatchBookmarks=1&resourceVersion={self._resume_at or 0}"
-            response = self._api.send(connection, "GET", self._collection + query)
+            # 0 starts from the server's cache. With bookmarks it would ask for a streamed list, which our etcd lacks.
+            start = f"{self._resume_at}&allowWatchBookmarks=1" if self._resume_at else "0"
+            response = self._api.send(connection, "GET", f"{self._collection}?watch=1&resourceVersion={start}")
             self._watching.set()
             if response.status == 200:
                 for line in response:

@@ -12,8 +12,15 @@ from nrt_operator.model.errors import NrtError
 from nrt_operator.model.text import nearest, printable
 
 COMMANDS = {
-    "agent": "publish this node's NodeResourceTopology object and keep it true",
+    "top": "show what is used and available in each node's zones",
+    "fit": "predict on which nodes the kubelet would admit a pod",
+    "pods": "show the zones of each container's CPUs, memory and devices",
+    "doctor": "check a node or a cluster, and name the mend for each finding",
+    "validate": "check objects against the controller's rules",
     "snapshot": "print this node's object, without a cluster",
+    "agent": "publish this node's NodeResourceTopology object and keep it true",
+    "controller": "flag invalid and stale objects, collect orphans and wake the scheduler",
+    "cleanup": "remove the objects and Leases that our agents left behind",
 }
 EXIT_ERROR = 2
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import queue
 import time
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ class Plugin:
 
     def __init__(self, wire: Wire, resource: str) -> None:
         self.socket = FOLDER / f"plugin-{next(_serial)}.sock"
+        self._resource = resource
         self._offered: list[Fields] | None = None
         self._updates: queue.SimpleQueue[list[Fields] | None] = queue.SimpleQueue()
         self._server = wire.serve(self.socket, self, "v1beta1.DevicePlugin")
@@ -54,6 +56,7 @@ class Plugin:
     def list_and_watch(self, *_: Any) -> Iterator[Fields]:
         while (devices := self._updates.get()) is not None:
             yield {"devices": [_advertise(device) for device in devices]}
+            os.write(1, f"offered {self._resource}\n".encode())  # in one piece, whatever other plugins print
 
     def allocate(self, request: Any, _: Any) -> Fields:
         # The kubelet takes an empty answer in its checkpoint for a missing one.

@@ -19,7 +19,7 @@ class Driver:
         return {"type": "DRAPlugin", "name": self._name, "versions": ["v1.DRAPlugin"]}
 
     def notify_registration_status(self, request: Any, _: Any) -> Fields:
-        print("registered" if request.registered else f"refused: {request.error}", flush=True)
+        print("accepted by the kubelet" if request.registered else f"refused: {request.error}", flush=True)
         return {}
 
     def node_prepare_resources(self, request: Any, _: Any) -> Fields:

@@ -23,7 +23,7 @@ def arrange_node(name: str, address: str, folder: str, needed: list[str]) -> Non
     _mount_proc()
     _protect_sysctls()
     _hide_host_state(needed)
-    socket.sethostname(name[:64])
+    socket.sethostname(name)
     linux.add_loopback_address(address)
     Path("/var/lib/kubelet").mkdir()
     linux.bind(f"{folder}/kubelet", "/var/lib/kubelet")

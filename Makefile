@@ -1,0 +1,50 @@
+# Each target does its own set-up. docs/development.md describes them.
+PYTHON ?= python3
+WORKERS ?= 3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: help demo test lint format proto install
+.NOTPARALLEL:
+
+help:
+	@echo "make demo     publish from two real kubelets on this machine; KEEP=1 leaves them running"
+	@echo "make test     run all checks and tests"
+	@echo "make lint     run the checks alone"
+	@echo "make format   format the code"
+	@echo "make proto    compile podresources.proto again"
+	@echo "make install  only set up .venv"
+
+demo: install
+	@$(BIN)/python -m sandbox.demo $(if $(filter-out 0,$(KEEP)),--keep)
+
+test: lint
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal --durations 10
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+proto: install
+	$(BIN)/python -m grpc_tools.protoc -I . --python_out . --pyi_out . nrt_operator/kubelet/podresources.proto
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  echo "$(PYTHON) is missing or older than 3.11. Install a newer one and name it: make PYTHON=python3.12 ..." >&2; \
+	  exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { \
+	  echo "$(PYTHON) cannot make a virtual environment. On Debian and Ubuntu: sudo apt install python3-venv" >&2; \
+	  exit 1; }
+	$(PYTHON) -m venv --clear .venv

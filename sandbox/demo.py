@@ -1,0 +1,124 @@
+"""Publishes from two real kubelets on made-up machines, and shows the objects before and after some pods start."""
+
+import argparse
+import signal
+import subprocess
+import sys
+from functools import partial
+
+from rich.console import Console
+from rich.table import Table
+
+from sandbox.agent import NRT_OPERATOR, start_agent
+from sandbox.api import TOPOLOGIES, TOPOLOGIES_V1ALPHA1
+from sandbox.cluster import Cluster
+from sandbox.errors import NamespacesForbidden, SandboxError
+from sandbox.hardware import GIB, NIC, Hardware
+from sandbox.node import Node
+from sandbox.pods import container, create_pod, pod, sidecar, wait_for_phase
+from sandbox.recorder import Recorder
+from sandbox.topology import amounts
+
+console = Console(markup=False, highlight=False)
+
+
+def heading(text: str) -> None:
+    console.print(f"\n== {text}", style="bold", soft_wrap=True)
+
+
+def show_kubectl(cluster: Cluster, *arguments: str) -> None:
+    console.print(f"\n$ kubectl {' '.join(arguments)}", style="cyan", soft_wrap=True)
+    console.out(cluster.kubectl(*arguments), end="")
+
+
+def show_zones(cluster: Cluster, collection: str = TOPOLOGIES) -> None:
+    units = {"cpu": 1, "memory": GIB, NIC: 1}
+    table = Table("NODE", "ZONE", "CPUS FREE", "GIB FREE", "NICS FREE", box=None, pad_edge=False)
+    for topology in cluster.api.items(collection):
+        for index, zone in enumerate(topology["zones"]):
+            cells = [
+                " of ".join(
+                    f"{(amounts(topology, resource, field)[index] or 0) / unit:g}"
+                    for field in ("available", "allocatable")
+                )
+                for resource, unit in units.items()
+            ]
+            table.add_row(topology["metadata"]["name"], zone["name"], *cells)
+    console.print()
+    console.print(table)
+
+
+def start_nodes(cluster: Cluster, recorder: Recorder) -> tuple[Node, Node]:
+    heading("Starting two kubelets, each with an agent")
+    console.out("n1 has two NUMA zones and the policy single-numa-node; n2 has four and the policy restricted.")
+    four_zones = Hardware(zones_per_socket=2, cores_per_zone=4, memory_per_zone=16 * GIB)
+    nodes = cluster.add_node("n1"), cluster.add_node("n2", four_zones, topology_policy="restricted")
+    for agent, node in [(start_agent(node), node) for node in nodes]:
+        agent.wait_until(partial(recorder.latest, node), f"publish the object of {node.name}")
+    return nodes
+
+
+def place_pods(recorder: Recorder, n1: Node, n2: Node) -> None:
+    heading("Placing pods")
+    console.out("database on n1: 2 CPUs, after an init container whose 10 CPUs the kubelet keeps held")
+    console.out("router   on n2: 4 CPUs and 2 NICs, beside a sidecar with 2 CPUs")
+    database = create_pod(n1, pod("database", container(2, "8Gi"), init=[container(10)]))
+    router = create_pod(n2, pod("router", container(4, "4Gi", {NIC: 2}), init=[sidecar(2)]))
+    wait_for_phase(n1, database, "Running")
+    wait_for_phase(n2, router, "Running")
+    recorder.wait_for(n1, "cpu", [4, 16])
+    recorder.wait_for(n2, "cpu", [0, 8, 8, 8])
+
+
+def tour(cluster: Cluster) -> None:
+    cluster.install_crds()
+    with Recorder(cluster) as recorder:
+        n1, n2 = start_nodes(cluster, recorder)
+        show_kubectl(cluster, "get", "noderesourcetopologies")
+        show_zones(cluster)
+        place_pods(recorder, n1, n2)
+    show_kubectl(cluster, "get", "pods")
+    show_kubectl(cluster, "get", "noderesourcetopologies")
+    show_zones(cluster)
+    heading("The same objects through v1alpha1")
+    columns = "NAME:.metadata.name,POLICIES:.topologyPolicies[*],ZONES:.zones[*].name"
+    show_kubectl(cluster, "get", "noderesourcetopologies.v1alpha1.topology.node.k8s.io", f"-ocustom-columns={columns}")
+    show_zones(cluster, TOPOLOGIES_V1ALPHA1)
+
+
+def keep_running(cluster: Cluster) -> None:
+    heading("The cluster stays up until Ctrl-C. In another terminal:")
+    console.out(f'export KUBECONFIG={cluster.kubeconfig} PATH="{NRT_OPERATOR.parent}:{cluster.programs}:$PATH"')
+    console.out("kubectl get nrt n1 -o yaml")
+    signal.pause()
+
+
+def show_this_machine(error: NamespacesForbidden) -> int:
+    print(error, file=sys.stderr)
+    heading("Meanwhile, this machine's own topology: nrt-operator snapshot -o table")
+    return subprocess.run([NRT_OPERATOR, "snapshot", "-o", "table"]).returncode
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m sandbox.demo", description=__doc__)
+    parser.add_argument("--keep", action="store_true", help="leave the cluster running until Ctrl-C")
+    keep = parser.parse_args().keep
+    try:
+        heading("Starting etcd and an API server in private namespaces")
+        with Cluster() as cluster:
+            tour(cluster)
+            if keep:
+                keep_running(cluster)
+    except NamespacesForbidden as error:
+        return show_this_machine(error)
+    except (SandboxError, TimeoutError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    heading("The cluster is gone again. `make demo KEEP=1` leaves it running.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,29 @@
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.usefixtures("own_cluster")
+def test_the_demo_shows_live_figures_and_can_be_kept_running():
+    with subprocess.Popen(
+        [sys.executable, "-m", "sandbox.demo", "--keep"],
+        cwd=Path(__file__).parents[2],
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as demo:
+        try:
+            shown = ""
+            for line in demo.stdout:
+                shown += line
+                if line.startswith("export "):
+                    break
+            assert re.findall(r"^n1 +node-0 +(\d+) of 14", shown, re.MULTILINE) == ["14", "4", "4"]
+            assert "SingleNUMANodeContainerLevel" in shown
+            as_told = subprocess.run(line + demo.stdout.readline(), shell=True, capture_output=True, text=True)
+            assert "kind: NodeResourceTopology" in as_told.stdout, as_told.stderr
+        finally:
+            demo.send_signal(signal.SIGTERM)
