@@ -17,6 +17,8 @@ COMMANDS = {
     "pods": "show the zones of each container's CPUs, memory and devices",
     "doctor": "check a node or a cluster, and name the mend for each finding",
     "validate": "check objects against the controller's rules",
+    "template": "print the object that a fresh node of the same kind would publish",
+    "hints": "show each container's topology hints, from its devices",
     "snapshot": "print this node's object, without a cluster",
     "agent": "publish this node's NodeResourceTopology object and keep it true",
     "controller": "flag invalid and stale objects, collect orphans and wake the scheduler",

@@ -1,5 +1,6 @@
 """Plain JSON calls through the kubernetes client. Its generated API classes would cost over 20 MiB."""
 
+import asyncio
 import json
 import ssl
 from collections.abc import AsyncIterator, Mapping
@@ -19,6 +20,7 @@ from nrt_operator.model.schema import Json
 
 USER_AGENT = f"nrt-operator/{__version__}"
 PAGE_SIZE = 500
+_TIME_TO_SEND = 0.002
 METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 """An Accept header; format it with `List` for a collection, else with nothing."""
 
@@ -130,18 +132,42 @@ class Cluster:
             return None
 
     async def pages(
-        self, path: str, *, fields: str | None = None, labels: str | None = None, metadata_only: bool = False
+        self,
+        path: str,
+        *,
+        fields: str | None = None,
+        labels: str | None = None,
+        metadata_only: bool = False,
+        ahead: bool = False,
     ) -> AsyncIterator[Json]:
-        """A collection, one page at a time so that a large one is never in memory whole."""
+        """A collection, one page at a time so that a large one is never in memory whole.
+
+        With `ahead` the server works on the next page while the caller works on this one.
+        """
         query: dict[str, str | int | None] = {"fieldSelector": fields, "labelSelector": labels, "limit": PAGE_SIZE}
         headers = {"Accept": METADATA_ONLY.format("List")} if metadata_only else {}
-        while True:
-            page = await self.request("GET", path, query, headers=headers)
-            page["items"] = page.get("items") or []
-            query["continue"] = page["metadata"].get("continue")
-            yield page
-            if not query["continue"]:
-                return
+        coming: asyncio.Task[Json] | None = None
+        try:
+            while True:
+                page = await (coming or self.request("GET", path, query, headers=headers))
+                page["items"] = page.get("items") or []
+                query["continue"] = page["metadata"].get("continue")
+                if ahead and query["continue"]:
+                    coming = asyncio.create_task(self.request("GET", path, query, headers=headers))
+                    await asyncio.sleep(_TIME_TO_SEND)
+                yield page
+                if not query["continue"]:
+                    return
+        finally:
+            if coming:
+                coming.cancel()
+
+    async def items(
+        self, path: str, *, fields: str | None = None, labels: str | None = None, metadata_only: bool = False
+    ) -> list[Json]:
+        """A whole collection."""
+        pages = self.pages(path, fields=fields, labels=labels, metadata_only=metadata_only)
+        return [item async for page in pages for item in page["items"]]
 
     async def create(self, path: str, body: Json) -> Json:
         return await self.request("POST", path, {"fieldManager": self._manager}, body)

@@ -32,8 +32,8 @@ for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
-def parse_documents(data: bytes, source: str, progress: Callable[[], None] = lambda: None) -> list[Any]:
-    """Every document that is not empty. `progress` is called after each."""
+def parse_documents(data: bytes, source: str, progress: Callable[[float], None] = lambda _: None) -> list[Any]:
+    """Every document that is not empty. `progress` is told what share of a long file has been read."""
     try:
         return [document for document in _documents(data, progress) if document is not None]
     except yaml.MarkedYAMLError as error:
@@ -44,14 +44,14 @@ def parse_documents(data: bytes, source: str, progress: Callable[[], None] = lam
         raise InputError(f"{source}: {error}") from None
 
 
-def _documents(data: bytes, progress: Callable[[], None]) -> Iterator[Any]:
+def _documents(data: bytes, progress: Callable[[float], None]) -> Iterator[Any]:
     try:
         # JSON is YAML, but its own parser reads a cluster's worth of objects fifty times as fast.
         document = json.loads(data, object_pairs_hook=_unique_keys)
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
         _check_yaml_limits(data)
         for document in yaml.load_all(data, _Loader):
-            progress()
+            progress(1)
             yield document
     else:
         _check_depth(document)

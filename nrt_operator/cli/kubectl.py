@@ -1,0 +1,81 @@
+"""kubectl's flags, and the connection that follows from them. The client is imported only on connecting: it is slow."""
+
+import argparse
+import os
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nrt_operator.model.errors import InputError
+
+if TYPE_CHECKING:
+    from nrt_operator.cluster.client import Cluster
+
+FIELD_MANAGER = "kubectl-nrt"
+
+
+def add_cluster_flags(parser: argparse.ArgumentParser, *, all_namespaces: bool = False) -> None:
+    """Like kubectl, every command takes -n, whether or not it reads anything from a namespace."""
+    group = parser.add_argument_group("cluster")
+    add_connection_flags(group)
+    group.add_argument("-n", "--namespace", default=_variable("NAMESPACE"), help="(default: the context's)")
+    if all_namespaces:
+        group.add_argument("-A", "--all-namespaces", action="store_true", help="look in every namespace")
+
+
+def add_connection_flags(group: "argparse._ActionsContainer") -> None:
+    group.add_argument(
+        "--kubeconfig",
+        metavar="PATH",
+        default=_variable("KUBECONFIG"),
+        help="(default: $KUBECONFIG, else a pod's service account, else ~/.kube/config)",
+    )
+    group.add_argument(
+        "--context", metavar="NAME", default=_variable("CONTEXT"), help="the kubeconfig's context to use"
+    )
+    group.add_argument(
+        "--request-timeout",
+        metavar="DURATION",
+        default=_variable("REQUEST_TIMEOUT") or "30s",
+        help="how long to wait for each answer; 0 is for ever (default: 30s)",
+    )
+
+
+def add_output_flag(
+    parser: argparse.ArgumentParser, styles: tuple[str, ...] = ("table", "wide", "json", "yaml")
+) -> None:
+    """The first style is the default."""
+    default = _variable("OUTPUT")
+    parser.add_argument(
+        "-o",
+        "--output",
+        choices=styles,
+        default=default if default in styles else styles[0],
+        help=f"(default: {styles[0]})",
+    )
+
+
+def connect(arguments: argparse.Namespace, manager: str = FIELD_MANAGER) -> AbstractAsyncContextManager["Cluster"]:
+    from nrt_operator.cluster.client import Cluster
+
+    kubeconfig = Path(arguments.kubeconfig).expanduser() if arguments.kubeconfig else None
+    return Cluster.connect(kubeconfig, context=arguments.context, manager=manager, timeout=_timeout(arguments))
+
+
+def namespace_of(arguments: argparse.Namespace, cluster: "Cluster") -> str | None:
+    """None for all namespaces."""
+    return None if getattr(arguments, "all_namespaces", False) else arguments.namespace or cluster.context_namespace
+
+
+def _timeout(arguments: argparse.Namespace) -> float:
+    from nrt_operator.settings.duration import parse_duration
+
+    text: str = arguments.request_timeout
+    try:
+        return parse_duration(f"{text}s" if text.isdecimal() else text) or 365 * 86400  # kubectl takes bare seconds
+    except InputError as error:
+        raise InputError(f"--request-timeout: {error}") from None
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(f"NRT_{name}") or None

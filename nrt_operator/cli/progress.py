@@ -1,0 +1,38 @@
+"""A line on stderr that shows long work going on. Short work, and a stderr that is no terminal, get none."""
+
+import sys
+import time
+from typing import Self
+
+from nrt_operator.model.text import printable
+
+_QUIET_SECONDS = 0.7
+_REDRAW_SECONDS = 0.1
+
+
+class Progress:
+    def __init__(self, task: str) -> None:
+        self._task = printable(task)
+        self._due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
+        self._width = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._width:
+            self._draw("")
+
+    def count(self, done: int, total: int | None = None) -> None:
+        if time.monotonic() >= self._due:
+            self._draw(f"{self._task}: {done:,}" + (f" of {total:,}" if total else ""))
+
+    def share(self, done: float) -> None:
+        if time.monotonic() >= self._due:
+            self._draw(f"{self._task}: {done:.0%}")
+
+    def _draw(self, text: str) -> None:
+        text = text[-79:]
+        print(f"\r{text.ljust(self._width)}\r", end="", file=sys.stderr, flush=True)
+        self._width = len(text)
+        self._due = time.monotonic() + _REDRAW_SECONDS
