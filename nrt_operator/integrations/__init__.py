@@ -1,0 +1,1 @@
+"""Optional additions, none known to the layers below. docs/architecture.md describes the seam."""

@@ -1,0 +1,45 @@
+"""An agent with its HTTP port, and what its tests ask of it."""
+
+import time
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from sandbox import start_agent, wait_until
+
+
+class RunningAgent:
+    def __init__(self, node, *flags, env=None):
+        self.node, self.port = node, node.cluster.free_port()
+        self.process = start_agent(node, "--http-port", self.port, *flags, env=env)
+
+    def get(self, path):
+        return self.node.http_get(self.port, path)
+
+    def wait_ready(self):
+        self.process.wait_until(lambda: self.get("/readyz").status == 200, "be ready")
+        return self
+
+    def wait_not_ready(self, words):
+        """The same cause must be in the log and in the probe's answer, with no traceback and no crash."""
+
+        def says_so():
+            page = self.get("/readyz")
+            return page.status == 503 and words in page.text
+
+        self.process.wait_until(says_so, f"be not ready with {words!r}")
+        self.process.wait_for_log(words)
+        assert "Traceback" not in self.process.log
+        assert self.get("/healthz").status == 200
+
+    def metric(self, name, **labels):
+        samples = (s for family in text_string_to_metric_families(self.get("/metrics").text) for s in family.samples)
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+    def lines(self, words):
+        return [line for line in self.process.log.splitlines() if words in line]
+
+
+def wait_until_quiet(recorder, node, seconds=1.5):
+    """Returns the moment from which the object has stood unchanged."""
+    wait_until(lambda: time.monotonic() - recorder.versions(node)[-1].arrived > seconds, "writes to end")
+    return time.monotonic()
