@@ -30,5 +30,6 @@ async def run_agent(settings: AgentSettings) -> None:
             for warning in settings.warnings:
                 log.warning("%s", warning)
             gc.freeze()  # a full collection over the imported modules would take longer than a whole publication
-            await lifetime.run(agent.run(), agent.watches.run(), agent.heartbeat.run(), agent.events.run())
+            loops = agent.run(), agent.watches.run(), agent.heartbeat.run(), agent.events.run()
+            await lifetime.run(*loops, *(extension.run() for extension in agent.extensions))
             await agent.heartbeat.release()

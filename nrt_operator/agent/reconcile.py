@@ -1,13 +1,15 @@
 """The agent's one loop: read the node as it is now, and make the object say so."""
 
 import time
+from functools import partial
 from typing import Any, NoReturn
 
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.inputs import Inputs
-from nrt_operator.accounting.ledger import build_ledger
+from nrt_operator.accounting.ledger import Ledger, build_ledger
 from nrt_operator.agent.comparison import Comparison
 from nrt_operator.agent.events import EventQueue
+from nrt_operator.agent.extensions import Extension, switched_on
 from nrt_operator.agent.heartbeat import Heartbeat
 from nrt_operator.agent.metrics import AgentMetrics
 from nrt_operator.agent.mirrors import NodeMirrors
@@ -19,7 +21,9 @@ from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.credentials import pod_namespace
 from nrt_operator.cluster.discovery import served_topologies
 from nrt_operator.cluster.errors import ApiError
+from nrt_operator.cluster.events import Event
 from nrt_operator.cluster.mirror import Mirror
+from nrt_operator.integrations.seam import Host
 from nrt_operator.kubelet.changes import KubeletChanges
 from nrt_operator.kubelet.podresources import KubeletError
 from nrt_operator.model import names
@@ -56,7 +60,9 @@ class Agent:
             if settings.no_publish
             else Publisher(cluster, mirrors, self.heartbeat, metrics)
         )
-        self._drafted: tuple[Inputs, Topology] | None = None
+        host = partial(Host, settings, cluster, metrics.registry, triggers.mark, self._post)
+        self.extensions = [Extension(*on, host, health, lifetime) for on in switched_on(settings).items()]
+        self._drafted: tuple[Inputs, Ledger, Topology] | None = None
         self._devices: DeviceZones = {}
         self._local_retries = Backoff(0.1, 2)
         self._api_retries = Backoff(0.2, 8)
@@ -117,9 +123,8 @@ class Agent:
             raise NotYetError("the reading took too long to be trusted")
         assert inputs.node
         delay = await self._output.publish(draft, inputs.node, wakeup)
-        if not self._settings.no_publish:
-            for event in self._rejections.events(inputs.pods, draft):
-                self.events.post(event)
+        for event in self._rejections.events(inputs.pods, draft):
+            self._post(event)
         if delay is None:
             self.heartbeat.object_is_true(None if self._settings.no_publish else inputs.node)
             self._health.clear(_TOPIC)
@@ -131,9 +136,16 @@ class Agent:
         if self._drafted is None or self._drafted[0] != inputs:
             ledger = build_ledger(inputs)
             self._devices = ledger.device_zones
-            self._drafted = inputs, draft_topology(inputs, ledger, self._settings)
-            self.metrics.draft = self._drafted[1]
-        return self._drafted[1]
+            self._drafted = inputs, ledger, draft_topology(inputs, ledger, self._settings)
+        inputs, ledger, draft = self._drafted
+        for extension in self.extensions:
+            draft = extension.extend(inputs, ledger, self._mirrors.live_object, draft)
+        self.metrics.draft = draft
+        return draft
+
+    def _post(self, event: Event) -> None:
+        if not self._settings.no_publish:
+            self.events.post(event)
 
     async def _prepare_watches(self) -> list[Mirror[Any]]:
         self._mirrors.objects.switch_to(await served_topologies(self._cluster, self._settings.api_version))
