@@ -83,6 +83,14 @@ class AgentSettings(ServiceSettings):
     no_publish: bool = Field(False, description="write nothing; report how the live object differs")
     fill_gaps: bool = Field(True, description="fill gaps in zone ids with empty zones, as the upstream scheduler needs")
     informer_mode: InformerMode = Field("Dedicated", description="the scheduler's cache.informerMode")
+    pod_resources: bool = Field(True, description="call the kubelet's pod-resources API; off, there are no hints")
+    dra: bool = Field(False, description="publish the devices of DRA drivers in their zones")
+    dra_numa_attribute: str | None = Field(
+        None, description="device attribute that holds the NUMA node, tried before the well-known ones"
+    )
+    hints: bool = Field(False, description="report containers whose CPUs or memory lie away from their devices")
+    socket_zones: bool = Field(False, description="also publish a zone for each socket")
+    cache_zones: bool = Field(False, description="also publish a zone for each last-level cache")
 
     # NFD's and RTE's keys, in their own formats.
     exclude_list: dict[str, tuple[str, ...]] = {}
