@@ -84,6 +84,7 @@ class AgentSettings(ServiceSettings):
     fill_gaps: bool = Field(True, description="fill gaps in zone ids with empty zones, as the upstream scheduler needs")
     informer_mode: InformerMode = Field("Dedicated", description="the scheduler's cache.informerMode")
     pod_resources: bool = Field(True, description="call the kubelet's pod-resources API; off, there are no hints")
+    koordinator: bool = Field(False, description="publish for Koordinator, in place of the report of koordlet")
     dra: bool = Field(False, description="publish the devices of DRA drivers in their zones")
     dra_numa_attribute: str | None = Field(
         None, description="device attribute that holds the NUMA node, tried before the well-known ones"
