@@ -12,10 +12,13 @@ VERSIONS = ("v1alpha2", "v1alpha1")
 
 AGENT_MANAGER = "nrt-operator"
 """The agent's field manager: an object is ours if this one last wrote its zones."""
+CONTROLLER_MANAGER = "nrt-operator-controller"
+CONTROLLER_LEASE = "nrt-operator-controller"
 LEASE_LABEL = "nrt-operator.io/lease"
-"""Set to `agent` on each agent's Lease. The Lease's owner reference names the node."""
+"""`controller` on the controller's Lease, and `agent` on each agent's, which has its node's name."""
 PROBLEM_LABEL = "nrt-operator.io/problem"
 REASONS_ANNOTATION = "nrt-operator.io/reasons"
+WAKE_ANNOTATION = "nrt-operator.io/woken-at"
 ATTRIBUTES_ANNOTATION = "nrt-operator.io/attributes"
 FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint"
 

@@ -1,0 +1,1 @@
+"""The controller: flags invalid and stale objects, collects orphans and wakes the scheduler."""
