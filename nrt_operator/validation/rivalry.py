@@ -1,0 +1,30 @@
+"""Two publishers fighting over one object. No one version shows it: the rule needs the succession of writers."""
+
+from dataclasses import dataclass
+
+from nrt_operator.model.text import quoted
+from nrt_operator.validation.faults import Fault, Rule
+
+TURNS_IN_A_FIGHT = 6
+"""A handover and its rollback are two turns, and so are a manual edit and its repair."""
+
+
+@dataclass(frozen=True)
+class Turns:
+    """A run of changes of the zones' writer, each soon after the one before."""
+
+    count: int
+    writers: tuple[str, str]
+    ends_at: float
+
+
+def after_turn(turns: Turns | None, old_writer: str, new_writer: str, now: float, patience: float) -> Turns:
+    count = turns.count + 1 if turns and now < turns.ends_at else 1
+    return Turns(count, (min(old_writer, new_writer), max(old_writer, new_writer)), now + patience)
+
+
+def rivalry_fault(turns: Turns | None, now: float) -> Fault | None:
+    if turns is None or turns.count < TURNS_IN_A_FIGHT or now >= turns.ends_at:
+        return None
+    one, other = map(quoted, turns.writers)
+    return Fault(Rule.RIVAL_PUBLISHERS, f"{one} and {other} keep overwriting each other's zones, so stop one of them")
