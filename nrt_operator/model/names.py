@@ -38,11 +38,17 @@ EXCLUDED_RESOURCES = "excludedResources"
 UNREAD_STATE_FILES = "unreadStateFiles"
 FINGERPRINT = "nodeTopologyPodsFingerprint"
 FINGERPRINT_METHOD = "nodeTopologyPodsFingerprintMethod"
+PLACEMENT_METADATA = "topology.node.k8s.io/numaplacement-metadata"
 
 # Attributes of a zone.
 PLACEHOLDER = "placeholder"
 MEMORY_GROUP = "memoryGroup"
 MEMORY_GROUP_FREE = "memoryGroupFree"
+CPUSET = "cpuset"
+
+DRA_PREFIX = "dra.nrt-operator.io/"
+"""With a driver's name, the zone resource that counts its devices. No Node has such a resource."""
+PLACEMENT_VECTOR = "topology.node.k8s.io/numaplacement-vector"
 
 
 def format_pairs(pairs: Mapping[str, object]) -> str:

@@ -24,9 +24,36 @@ class PodName(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
+class ClaimUse(Value):
+    """A container's use of one of its pod's claims, or of one request in it."""
+
+    name: str
+    request: str | None = None
+
+
+class PodClaim(Value):
+    """In the spec, a claim made from a template has no `resource_claim_name`; the status then gives it."""
+
+    name: str
+    resource_claim_name: str | None = None
+
+
+class RequestMapping(Value):
+    container_name: str
+    request_name: str
+
+
+class ExtendedClaim(Value):
+    """The claim that the scheduler makes for extended resources that a DRA driver serves."""
+
+    resource_claim_name: str
+    request_mappings: tuple[RequestMapping, ...] = ()
+
+
 class Requirements(Value):
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
+    claims: tuple[ClaimUse, ...] = ()
 
     @property
     def requested(self) -> dict[str, Amount]:
@@ -69,6 +96,11 @@ class Pod(Value):
     overhead: dict[str, Quantity] = Field({}, validation_alias=AliasPath("spec", "overhead"))
     resources: Requirements = Field(default_factory=Requirements, validation_alias=AliasPath("spec", "resources"))
     priority: int | None = Field(None, validation_alias=AliasPath("spec", "priority"))
+    claims: tuple[PodClaim, ...] = Field((), validation_alias=AliasPath("spec", "resourceClaims"))
+    claim_statuses: tuple[PodClaim, ...] = Field((), validation_alias=AliasPath("status", "resourceClaimStatuses"))
+    extended_claim: ExtendedClaim | None = Field(
+        None, validation_alias=AliasPath("status", "extendedResourceClaimStatus")
+    )
     phase: str = Field("Pending", validation_alias=AliasPath("status", "phase"))
     reason: str | None = Field(None, validation_alias=AliasPath("status", "reason"))
     message: str | None = Field(None, validation_alias=AliasPath("status", "message"))
