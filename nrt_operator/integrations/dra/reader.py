@@ -1,0 +1,67 @@
+"""Reads slices and claims from the API server."""
+
+import asyncio
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.discovery import is_served
+from nrt_operator.cluster.kinds import Kind, field_equals
+from nrt_operator.integrations.dra.counting import device_zones
+from nrt_operator.integrations.dra.locations import LocatedSlice, locate_slice
+from nrt_operator.integrations.dra.objects import Claim, ClaimName
+from nrt_operator.integrations.dra.pci import pci_zone
+from nrt_operator.integrations.dra.pods import HeldDevice, claims_of, container_devices
+from nrt_operator.model.errors import InputError, NrtError
+from nrt_operator.model.pod import Pod, PodName
+
+SLICES = Kind("resource.k8s.io", "v1", "resourceslices")
+CLAIMS = Kind("resource.k8s.io", "v1", "resourceclaims")
+_CALLS_AT_ONCE = 8
+
+
+async def require_dra(cluster: Cluster) -> None:
+    if not await is_served(cluster, SLICES):
+        raise NrtError(
+            f"the cluster does not serve {SLICES.api_version}, so DRA devices are left out; "
+            "use Kubernetes 1.34 or newer with that API on, or drop --dra"
+        )
+
+
+async def read_claims(cluster: Cluster, wanted: Collection[ClaimName]) -> tuple[dict[ClaimName, Claim], list[str]]:
+    """One GET for each, since claims cannot be selected by node. Also returns what was skipped as malformed."""
+    claims, skipped, queue = {}, [], sorted(wanted)
+    for start in range(0, len(queue), _CALLS_AT_ONCE):
+        batch = queue[start : start + _CALLS_AT_ONCE]
+        bodies = await asyncio.gather(*(cluster.get(CLAIMS.path(name.name, name.namespace)) for name in batch))
+        for name, body in zip(batch, bodies, strict=True):
+            try:
+                claims[name] = Claim.parse(body or {}, f"ResourceClaim {name}")
+            except InputError as error:
+                claims[name] = Claim()
+                skipped.append(f"skipping {error}")
+    return claims, skipped
+
+
+async def read_pod_devices(
+    cluster: Cluster, pods: Collection[Pod], *, sysfs_root: Path | None = None, numa_attribute: str | None = None
+) -> tuple[dict[PodName, dict[str, list[HeldDevice]]], list[str]]:
+    """For commands: devices by pod and container, and what was skipped. It makes no call unless a pod has a claim.
+
+    Away from the node there is no `sysfs_root`, and a device that has only a PCI address has no zone.
+    """
+    users = [pod for pod in pods if pod.node_name and claims_of(pod)]
+    claims, skipped = await read_claims(cluster, {name for pod in users for name in claims_of(pod)})
+    lookup = partial(pci_zone, sysfs_root) if sysfs_root else lambda _: None
+    zones = {}
+    for node in sorted({pod.node_name for pod in users if pod.node_name}):
+        slices: list[LocatedSlice] = []
+        for body in await cluster.items(SLICES.path(), fields=field_equals("spec.nodeName", node)):
+            try:
+                slices.append(locate_slice(body, numa_attribute, lookup))
+            except InputError as error:
+                skipped.append(f"skipping {error}")
+        skipped += [message for each in slices for message in each.skipped]
+        zones[node] = device_zones(slices)
+    return {pod.key: container_devices(pod, claims, zones[pod.node_name or ""]) for pod in users}, skipped
