@@ -9,7 +9,7 @@ from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.quantity import Amount
 
-_NO_SUCH_POD = PodName("", "a pod is not yet counted")
+NO_SUCH_POD = PodName("", "a pod is not yet counted")
 
 
 def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
@@ -34,7 +34,7 @@ def pod_attributes(inputs: Inputs, node: Node, ledger: Ledger, mode: InformerMod
     counted = [pod.key for pod in inputs.pods if counted_by_scheduler(pod, mode)]
     if any(_awaits_admission(pod, inputs.kubelet) for pod in inputs.pods):
         # A match would let the scheduler drop its reservation for a pod that the figures do not show yet.
-        counted.append(_NO_SUCH_POD)
+        counted.append(NO_SUCH_POD)
     return {
         names.NODE_FREE: names.format_amounts(_node_free(node, inputs.pods, ledger)),
         names.FINGERPRINT: fingerprint(counted),

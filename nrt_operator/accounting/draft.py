@@ -3,6 +3,7 @@
 from nrt_operator.accounting.attributes import kubelet_attributes, pod_attributes
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger, build_ledger
+from nrt_operator.accounting.placement import with_placement
 from nrt_operator.accounting.zones import numa_zones, with_gaps_filled
 from nrt_operator.model import names
 from nrt_operator.model.kubelet import KubeletView
@@ -20,12 +21,13 @@ def draft_topology(inputs: Inputs, ledger: Ledger, settings: AgentSettings) -> T
         attributes[names.EXCLUDED_RESOURCES] = ",".join(sorted(settings.excluded_resources))
     if inputs.node:
         attributes |= pod_attributes(inputs, inputs.node, ledger, settings.informer_mode)
-    return Topology(
+    topology = Topology(
         name=settings.node_name,
         topology_policies=(legacy_policy(config.topology_manager_policy, config.topology_manager_scope),),
         attributes=attributes,
         zones=tuple(with_gaps_filled(zones) if settings.fill_gaps else zones),
     )
+    return with_placement(topology, inputs, ledger)
 
 
 def hardware_topology(machine: Machine, settings: AgentSettings) -> Topology:

@@ -1,0 +1,132 @@
+"""Which containers the placement attributes cover: for the agent, which writes them, and for a reader outside."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from nrt_operator.accounting.attributes import NO_SUCH_POD
+from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.ledger import Ledger
+from nrt_operator.model import names
+from nrt_operator.model.errors import InputError
+from nrt_operator.model.fingerprint import counted_by_scheduler, fingerprint
+from nrt_operator.model.kubelet import WHOLE_POD, Resources
+from nrt_operator.model.machine import Machine
+from nrt_operator.model.placement import ContainerName, Placement
+from nrt_operator.model.pod import Container, Pod
+from nrt_operator.model.topology import Topology
+
+PLACING_POLICY = "single-numa-node"
+"""Under any other a container can lie in several zones, which the format cannot say."""
+
+
+def with_placement(topology: Topology, inputs: Inputs, ledger: Ledger) -> Topology:
+    if topology.policy != PLACING_POLICY:
+        return topology
+    # The scheduler drops a placement that holds a container it does not count, and it counts no Pending pod.
+    started = {pod.key for pod in inputs.pods if pod.phase != "Pending"}
+    devices = listed_devices(topology)
+    placed: dict[ContainerName, int] = {}
+    for holder in ledger.holders:
+        if holder.listed and holder.container != WHOLE_POD and (holder.pod in started or not inputs.node):
+            if not (spans := _spans(holder.resources, inputs.machine, devices)):
+                continue
+            if not (common := frozenset.intersection(*spans)):
+                return topology  # admitted under an earlier policy
+            placed[ContainerName(holder.pod, holder.container)] = min(common)
+    placement = Placement.encode(placed, inputs.machine.nodes[-1].id + 1)
+    zones = tuple(
+        zone.model_copy(update={"attributes": zone.attributes | {names.PLACEMENT_VECTOR: vector}})
+        if zone.numa_id is not None and (vector := placement.vectors.get(zone.numa_id))
+        else zone
+        for zone in topology.zones
+    )
+    attributes = topology.attributes | {names.PLACEMENT_METADATA: placement.metadata}
+    return topology.model_copy(update={"attributes": attributes, "zones": zones})
+
+
+def _spans(held: Resources, machine: Machine, devices: Collection[str]) -> list[frozenset[int]]:
+    """For each thing that is held, the zones that it is local to."""
+    return [
+        *(frozenset({node.id}) for node in machine.nodes if not node.cpus.isdisjoint(held.cpus)),
+        *(frozenset({zone}) for block in held.memory for zone in block.zones),
+        *(zones for name, ids in held.devices.items() if name in devices for zones in ids.values() if zones),
+    ]
+
+
+def is_extended(resource: str) -> bool:
+    """A name that a device plugin can have."""
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
+def listed_devices(topology: Topology) -> frozenset[str]:
+    return frozenset(name for zone in topology.zones for name in zone.resources if is_extended(name))
+
+
+def lasting_containers(pod: Pod) -> list[Container]:
+    return [*(container for container in pod.init_containers if container.is_sidecar), *pod.containers]
+
+
+def pinned_containers(pod: Pod, devices: Collection[str], *, cpus: bool = True, memory: bool = True) -> Iterator[str]:
+    """By its requests alone. With both managers on, this is the scheduler's reckoning."""
+    for container in lasting_containers(pod):
+        requested = container.resources.requested
+        whole_cpus = (cpu := requested.get("cpu", 0)) > 0 and cpu.denominator == 1
+        by_managers = pod.qos_class == "Guaranteed" and ((cpus and whole_cpus) or (memory and "memory" in requested))
+        if by_managers or any(name in devices and amount for name, amount in requested.items()):
+            yield container.name
+
+
+def published_fingerprint(topology: Topology) -> str | None:
+    return topology.attributes.get(names.FINGERPRINT) or topology.annotations.get(names.FINGERPRINT_ANNOTATION)
+
+
+def placed_containers(topology: Topology, pods: Sequence[Pod]) -> dict[ContainerName, int]:
+    """Given every pod of the node. Raises `InputError` rather than name a zone that may be wrong."""
+    placement = Placement.read(topology)
+    if placement is None:
+        policy = topology.policy or "unknown"
+        cause = "its publisher gives none" if policy == PLACING_POLICY else f"its policy is {policy}"
+        raise InputError(f"the object has no placement attributes, since {cause}")
+    devices = listed_devices(topology)
+    if not _describes(topology, pods, devices):
+        raise InputError("the object does not count the pods that the node has now")
+    running = [pod for pod in pods if not pod.finished and pod.phase != "Pending"]
+    # RTE counts a pod from its admission, and does not say which managers are on.
+    admitted = [pod for pod in pods if not pod.finished and (pod.phase != "Pending" or pod.started_at)]
+    for cpus in _possibly_on(topology, names.EXCLUSIVE_CPUS):
+        for memory in _possibly_on(topology, names.EXCLUSIVE_MEMORY):
+            for counted in (running, admitted):
+                containers = _names(counted, devices, cpus, memory)
+                if len(containers) == placement.containers:
+                    return placement.decode(containers)
+    raise InputError(f"the object places {placement.containers} containers, which is not what the node's pods pin")
+
+
+def _possibly_on(topology: Topology, attribute: str) -> tuple[bool, ...]:
+    return (topology.attributes[attribute] == "true",) if attribute in topology.attributes else (True, False)
+
+
+def _names(pods: Iterable[Pod], devices: Collection[str], cpus: bool, memory: bool) -> list[ContainerName]:
+    return [
+        ContainerName(pod.key, name)
+        for pod in pods
+        for managed in [not pod.has_pod_level_resources]
+        for name in pinned_containers(pod, devices, cpus=cpus and managed, memory=memory and managed)
+    ]
+
+
+def _describes(topology: Topology, pods: Sequence[Pod], devices: Collection[str]) -> bool:
+    """Whether the fingerprint, taken in any publisher's way, is that of these pods. A count alone can match by luck."""
+    published = published_fingerprint(topology)
+    live = [pod for pod in pods if not pod.finished]
+    ways = (
+        [pod for pod in pods if counted_by_scheduler(pod, "Dedicated")],
+        [pod for pod in pods if counted_by_scheduler(pod, "Shared")],
+        live,
+        pods,
+        *([pod for pod in live if any(pinned_containers(pod, devices, memory=on))] for on in (True, False)),
+    )
+    return published is None or any(
+        fingerprint([*(pod.key for pod in counted), *extra]) == published
+        for counted in ways
+        for extra in ((), (NO_SUCH_POD,))
+    )
