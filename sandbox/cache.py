@@ -23,7 +23,12 @@ def cache_folder() -> Path:
 def programs(kubernetes: str | None = None) -> Path:
     """The folder that holds etcd, helm and the Kubernetes programs of one minor version."""
     minor = kubernetes or os.environ.get("SANDBOX_KUBERNETES") or DEFAULT_KUBERNETES
-    return _cached(f"kubernetes-{minor}", lambda prefix: asyncio.run(_install(minor, prefix))) / "bin"
+    packages = [*(f"kubernetes-{part} {minor}.*" for part in ("server", "node", "client")), "kubernetes-helm", "etcd"]
+    return _from_conda_forge(f"kubernetes-{minor}", f"Kubernetes {minor}, etcd and Helm", packages)
+
+
+def promtool() -> Path:
+    return _from_conda_forge("prometheus", "promtool", ["prometheus"]) / "promtool"
 
 
 def descriptors() -> Path:
@@ -52,13 +57,16 @@ def _cached(name: str, fill: Callable[[Path], object]) -> Path:
     return folder
 
 
-async def _install(minor: str, prefix: Path) -> None:
+def _from_conda_forge(name: str, what: str, packages: list[str]) -> Path:
+    return _cached(name, lambda prefix: asyncio.run(_install(what, packages, prefix))) / "bin"
+
+
+async def _install(what: str, packages: list[str], prefix: Path) -> None:
     import rattler  # slow to load, and needed once
 
-    print(f"Fetching Kubernetes {minor}, etcd and Helm from conda-forge into {prefix}", file=sys.stderr)
-    packages = [*(f"kubernetes-{part} {minor}.*" for part in ("server", "node", "client")), "kubernetes-helm", "etcd"]
+    print(f"Fetching {what} from conda-forge into {prefix}", file=sys.stderr)
     try:
         records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
         await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
     except Exception as error:  # rattler's errors share no base class
-        raise SandboxError(f"Cannot install Kubernetes {minor} from conda-forge: {error}") from error
+        raise SandboxError(f"Cannot install {what} from conda-forge: {error}") from error

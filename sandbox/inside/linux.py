@@ -13,6 +13,7 @@ MS_RDONLY, MS_BIND, MS_REC, MS_PRIVATE = 0x1, 0x1000, 0x4000, 0x40000
 MS_NOSUID_NODEV_NOEXEC = 0x2 | 0x4 | 0x8
 SYS_MOUNT_SETATTR, MOUNT_ATTR_RDONLY, AT_FDCWD, AT_RECURSIVE = 442, 0x1, -100, 0x8000
 SIOCSIFFLAGS, SIOCSIFADDR, IFF_UP = 0x8914, 0x8916, 0x1
+PR_SET_SECUREBITS, SECBIT_NOROOT = 28, 0x1
 
 
 class Clone(enum.IntFlag):
@@ -52,6 +53,11 @@ def set_read_only(target: str, read_only: bool = True) -> None:
         SYS_MOUNT_SETATTR, AT_FDCWD, os.fsencode(target), AT_RECURSIVE, attributes, ctypes.c_size_t(len(attributes))
     )
     _check(result, f"mount_setattr {target}")
+
+
+def drop_capabilities_at_exec() -> None:
+    """The next program keeps uid 0, but none of root's powers."""
+    _check(_libc.prctl(PR_SET_SECUREBITS, *map(ctypes.c_ulong, (SECBIT_NOROOT, 0, 0, 0))), "prctl")
 
 
 def raise_loopback() -> None:

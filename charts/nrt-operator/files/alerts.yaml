@@ -1,0 +1,72 @@
+# A plain Prometheus rule file. It expects the jobs nrt-operator-agent and nrt-operator-controller, and a `node` label.
+# docs/metrics.md says what to do for each alert.
+groups:
+  - name: nrt-operator-agent
+    rules:
+      - alert: NrtAgentNotReady
+        expr: min by (node) ({__name__=~"up|nrt_ready", job="nrt-operator-agent"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent of {{ $labels.node }} is not ready or cannot be scraped. Its log names the cause.
+      - alert: NrtKubeletCallsFailing
+        expr: sum by (node) (rate(nrt_agent_kubelet_errors_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls on the pod-resources socket of {{ $labels.node }} keep failing.
+      - alert: NrtPublishingSlow
+        expr: histogram_quantile(0.9, sum by (node, le) (rate(nrt_agent_publish_delay_seconds_bucket[10m]))) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Changes on {{ $labels.node }} take over a second to reach its object.
+      - alert: NrtObjectOverwritten
+        expr: sum by (node) (increase(nrt_agent_overwrites_total[15m])) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Another publisher keeps overwriting the object of {{ $labels.node }}.
+      - alert: NrtPodsRejected
+        expr: sum by (node, reason) (increase(nrt_agent_topology_rejections_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The kubelet of {{ $labels.node }} has rejected pods with {{ $labels.reason }}.
+  - name: nrt-operator-controller
+    rules:
+      - alert: NrtControllerNoLeader
+        expr: absent(nrt_controller_leader == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No controller leads, so objects go unchecked and waiting pods are not retried.
+      - alert: NrtControllerFailing
+        expr: sum(rate(nrt_controller_errors_total[10m])) > 0 or min(nrt_ready{job="nrt-operator-controller"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller is not ready, or its calls to the API server keep failing.
+      - alert: NrtAgentOutage
+        expr: max(nrt_controller_agent_outage) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Most agents are silent, so schedulers place pods by old figures.
+      - alert: NrtObjectsStale
+        expr: max(nrt_controller_objects{state="stale"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Objects whose agent is silent: {{ $value }}."
+      - alert: NrtObjectsInvalid
+        expr: max(nrt_controller_objects{state="invalid"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Objects that break a rule: {{ $value }}."
+      - alert: NrtNodesWithoutObject
+        expr: max(nrt_controller_nodes_without_object) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "Nodes with no object, which schedulers pass unchecked: {{ $value }}."

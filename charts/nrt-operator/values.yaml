@@ -1,0 +1,140 @@
+# values.schema.json refuses keys that are not here. docs/install.md has examples.
+
+image:
+  # No image is published. Build one from the Dockerfile, push it, and name it here.
+  repository: nrt-operator
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:... Used instead of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# Start of every object's name. Default: the release's name, plus -nrt-operator unless it contains that.
+fullnameOverride: ""
+
+crds:
+  # Create the NodeResourceTopology CRD if the cluster lacks it. Helm never changes or deletes it afterwards.
+  enabled: true
+
+# One pod on each node. A pool can override any key in here.
+agent:
+  # false leaves only the pools that set it to true.
+  enabled: true
+
+  kubelet:
+    # The kubelet's --root-dir. Mounted read-only, at the same path.
+    dir: /var/lib/kubelet
+    # The kubelet keeps this here whatever --root-dir says.
+    devicePluginsDir: /var/lib/kubelet/device-plugins
+    # Ask the kubelet for its settings, which works from 1.33. Grants `get` on nodes/configz.
+    configz: true
+    # The kubelet's --config and --config-dir, read when /configz fails. Default: config.yaml in `dir`.
+    configFile: ""
+    configDir: ""
+    # Directories in `dir` that are hidden from the agent.
+    maskDirs: [pods, pki, plugins, plugins_registry, checkpoints]
+    # Files in `dir` that are hidden, such as a kubeconfig. Each must exist, or the container cannot start.
+    maskFiles: []
+    # Mount pod-resources/ alone. What init containers hold then shows as free: see docs/security.md.
+    podResourcesOnly: false
+
+  # Publish the devices of DRA drivers. Grants reading ResourceSlices and ResourceClaims.
+  dra: false
+  # Publish what Koordinator's scheduler reads, in place of koordlet's report.
+  koordinator: false
+  # Report containers whose CPUs or memory lie away from their devices.
+  hints: false
+  # Also publish a zone for each socket, or each last-level cache. Some schedulers expect NUMA zones alone.
+  socketZones: false
+  cacheZones: false
+  # Any other flag of `nrt-operator agent`, in camelCase, and NFD's or RTE's exclude list. For example:
+  #   logFormat: json
+  #   excludeList: {"*": [hugepages-2Mi]}
+  settings: {}
+
+  # About 85 MiB, and 3 millicores when idle. The limit leaves room for a command run with `kubectl exec`.
+  # A CPU limit would only delay publishing.
+  resources:
+    requests: {cpu: 10m, memory: 112Mi}
+    limits: {memory: 256Mi}
+  # Where SELinux enforces, the kubelet's socket and files need {type: spc_t}.
+  seLinuxOptions: {}
+  priorityClassName: system-node-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations:
+    - operator: Exists
+  updateStrategy:
+    type: RollingUpdate
+    # With maxSurge the new agent starts first, and the old one stands by. One of the two must be 0.
+    rollingUpdate: {maxUnavailable: 10%, maxSurge: 0}
+  minReadySeconds: 10
+  podLabels: {}
+  podAnnotations: {}
+
+# Nodes that need other `agent` values. Each pool is a DaemonSet on the nodes whose `label` has one of `values`.
+# A node that matches several belongs to the first, so it never gets two agents. For example:
+#   - name: gpu
+#     label: example.com/pool
+#     values: [a100, h100]
+#     agent: {dra: true}
+pools: []
+
+controller:
+  enabled: true
+  # One leads; the others stand by.
+  replicas: 2
+  # Key of a taint to lift from a node once its object is true. Grants `patch` on Nodes.
+  startupTaint: ""
+  # Have the scheduler retry pods that its topology plugin refused. Grants reading pods.
+  wakeScheduler: true
+  # Any other flag of `nrt-operator controller`, in camelCase. For example:
+  #   staleAfter: 5m
+  #   dryRun: true
+  settings: {}
+
+  # Up to 150 MiB at 5,000 nodes.
+  resources:
+    requests: {cpu: 25m, memory: 192Mi}
+    limits: {memory: 384Mi}
+  priorityClassName: system-cluster-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  podDisruptionBudget:
+    enabled: true
+  podLabels: {}
+  podAnnotations: {}
+
+admissionPolicy:
+  # Confine each agent's writes to its own node, which RBAC cannot do.
+  enabled: true
+
+rbac:
+  # For API servers with the admission plugin OwnerReferencesPermissionEnforcement, as on OpenShift. There, changing
+  # an object's owner takes `delete`. The admission policy still refuses the agent's deletes.
+  ownerReferencesEnforced: false
+
+networkPolicy:
+  # Closes every port but that of the metrics and probes.
+  enabled: true
+  # NetworkPolicy peers that may reach that port. Empty: all.
+  metricsFrom: []
+  # NetworkPolicy egress rules. Empty: no limit. They must allow the API server, and for /configz the kubelets.
+  egress: []
+
+# The first three need the Prometheus operator's CRDs. `labels` are those that your Prometheus or Grafana selects by.
+monitoring:
+  serviceMonitor: {enabled: false, interval: 30s, labels: {}}
+  # Use this instead above 1,000 nodes, where a Service's Endpoints object is cut off.
+  podMonitor: {enabled: false, interval: 30s, labels: {}}
+  # `without` names alerts to leave out. docs/metrics.md describes each.
+  alerts: {enabled: false, labels: {}, without: []}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}

@@ -1,0 +1,100 @@
+"""Installs the chart with Helm, and runs its pods' programs, which the stand-in runtime does not.
+
+    release = Release(cluster)
+    release.install({"agent": {"hints": True}})
+    agent = release.start(release.create_pod("daemonsets/nrt-operator-agent", "n1"))
+
+A program gets its pod's arguments, environment, mounts and token, a read-only root and no capabilities.
+"""
+
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sandbox.agent import NRT_OPERATOR
+from sandbox.api import Json
+from sandbox.cluster import Cluster
+from sandbox.inside.layout import HIDDEN
+from sandbox.namespace import PACKAGE, Word
+from sandbox.pods import create_pod, wait_for_phase
+from sandbox.process import Process
+
+CHART = PACKAGE.parent / "charts/nrt-operator"
+_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+class Running(NamedTuple):
+    process: Process
+    port: int
+    """Stands in for the pod's port 8080, since all pods share one network."""
+
+
+class Release:
+    def __init__(self, cluster: Cluster, name: str = "nrt-operator", namespace: str = "nrt-operator") -> None:
+        self.cluster, self.name, self.namespace = cluster, name, namespace
+
+    def install(self, values: Json | None = None) -> str:
+        """Installs or upgrades, and returns what Helm prints."""
+        file = self.cluster.folder / f"values-{self.name}.json"
+        file.write_text(json.dumps(values or {}))
+        where = "--namespace", self.namespace, "--create-namespace"
+        return self.cluster.helm("upgrade", "--install", self.name, CHART, *where, "--reset-values", "--values", file)
+
+    def uninstall(self) -> None:
+        self.cluster.helm("uninstall", self.name, "--namespace", self.namespace)
+
+    def create_pod(self, workload: str, node_name: str) -> Json:
+        """Does the work of the controller manager and the scheduler for one pod of `daemonsets/NAME` or the like."""
+        found = self.cluster.api.get(f"/apis/apps/v1/namespaces/{self.namespace}/{workload}")
+        template = found["spec"]["template"]
+        metadata = template["metadata"] | {"namespace": self.namespace, "generateName": f"{found['metadata']['name']}-"}
+        return create_pod(self.cluster.nodes[node_name], {"metadata": metadata, "spec": template["spec"]})
+
+    def start(self, pod: Json) -> Running:
+        port = self.cluster.free_port()
+        return Running(
+            self.execute(pod, [NRT_OPERATOR, *pod["spec"]["containers"][0]["args"], "--http-port", port]), port
+        )
+
+    def execute(self, pod: Json, command: Sequence[Word]) -> Process:
+        """Waits until the kubelet has accepted the pod and set up its volumes."""
+        node, container = self.cluster.nodes[pod["spec"]["nodeName"]], pod["spec"]["containers"][0]
+        wait_for_phase(node, pod, "Running", timeout=120)
+        volumes = {volume["name"]: _source(pod, volume) for volume in pod["spec"].get("volumes", ())}
+        mounts = {mount["mountPath"]: volumes[mount["name"]] for mount in container.get("volumeMounts", ())}
+        mounts |= {_ACCOUNT: str(self._account(pod)), **{path: path for path in _hidden_program_files()}}
+        env = {variable["name"]: _value(pod, variable) for variable in container["env"]}
+        env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self.cluster.port)}
+        enter = "env", f"--chdir={PACKAGE}", "--unset=KUBECONFIG", sys.executable, "-m", "inside.container"
+        return node.spawn(*enter, json.dumps(mounts), *command, env=env, name=container["name"])
+
+    def token(self, pod: Json) -> str:
+        return self.cluster.token(pod["spec"]["serviceAccountName"], self.namespace, pod=pod["metadata"]["name"])
+
+    def _account(self, pod: Json) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="account-", dir=self.cluster.folder))
+        files = {"token": self.token(pod), "namespace": self.namespace, "ca.crt": self.cluster.ca_file.read_text()}
+        for name, text in files.items():
+            (folder / name).write_text(text)
+        return folder
+
+
+def _source(pod: Json, volume: Json) -> str:
+    if "hostPath" in volume:
+        return str(volume["hostPath"]["path"])
+    plugin = "empty-dir" if "emptyDir" in volume else "configmap"
+    return f"/var/lib/kubelet/pods/{pod['metadata']['uid']}/volumes/kubernetes.io~{plugin}/{volume['name']}"
+
+
+def _value(pod: Json, variable: Json) -> str:
+    section, field = variable["valueFrom"]["fieldRef"]["fieldPath"].split(".")
+    return str(pod[section][field])
+
+
+def _hidden_program_files() -> list[str]:
+    """A checkout or a Python may itself lie in a folder that containers do not see."""
+    paths = PACKAGE.parent, Path(sys.prefix), Path(sys.base_prefix)
+    return [str(path) for path in paths if any(map(path.is_relative_to, HIDDEN))]
