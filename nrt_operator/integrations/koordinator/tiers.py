@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from nrt_operator.model import names
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.quantity import Amount
+from nrt_operator.model.topology import Zone, ZoneResource
 
 QOS_LABEL = "koordinator.sh/qosClass"
 PRIORITY_LABEL = "koordinator.sh/priority-class"
+BATCH_FREE = "batchFree"
+"""A zone's attribute. koord-manager resets a Batch entry whose `available` is lowered, so the remainder stands here."""
 CFS_PERIOD = 100_000
 """In microseconds, like the quota."""
 
@@ -56,6 +60,16 @@ def in_plain_units(amount: Amount, resource: str) -> Amount:
     return Fraction(amount, 1000) if resource in (MID.cpu, BATCH.cpu) else amount
 
 
+def tier_figures(zone: Zone) -> dict[str, ZoneResource]:
+    """The zone's Mid and Batch resources, with what pods have left of each as `available`."""
+    free = names.parse_amounts(zone.attributes.get(BATCH_FREE, ""))
+    listed = {name: zone.resources[name] for name in TIER_RESOURCES if name in zone.resources}
+    return {
+        name: figures.model_copy(update={"available": min(figures.available, free.get(name, figures.available))})
+        for name, figures in listed.items()
+    }
+
+
 def uses_koordinator(pod: Pod) -> bool:
     """Every pod has a tier and a QoS class by default; they mean something only where some pod asks for them."""
     return QOS_LABEL in pod.labels or PRIORITY_LABEL in pod.labels or bool(_requested_tiers(pod))
@@ -96,8 +110,8 @@ def cgroup_values(pod: Pod) -> CgroupValues | None:
 
 
 def _requested_tiers(pod: Pod) -> list[Tier]:
-    names = {name for container in pod.containers for name in container.resources.requested}
-    return [tier for tier in (BATCH, MID) if names.intersection(tier.resources)]
+    requested = {name for container in pod.containers for name in container.resources.requested}
+    return [tier for tier in (BATCH, MID) if requested.intersection(tier.resources)]
 
 
 def _total_limit(limits: Sequence[Amount]) -> int | None:
