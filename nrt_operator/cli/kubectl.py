@@ -28,7 +28,7 @@ def add_connection_flags(group: "argparse._ActionsContainer") -> None:
         "--kubeconfig",
         metavar="PATH",
         default=_variable("KUBECONFIG"),
-        help="(default: $KUBECONFIG, else a pod's service account, else ~/.kube/config)",
+        help="(default: $KUBECONFIG, else ~/.kube/config, else a pod's service account)",
     )
     group.add_argument(
         "--context", metavar="NAME", default=_variable("CONTEXT"), help="the kubeconfig's context to use"
@@ -39,6 +39,21 @@ def add_connection_flags(group: "argparse._ActionsContainer") -> None:
         default=_variable("REQUEST_TIMEOUT") or "30s",
         help="how long to wait for each answer; 0 is for ever (default: 30s)",
     )
+
+
+def add_object_flags(parser: argparse.ArgumentParser, *, as_filename: bool = True, selector: bool = True) -> None:
+    """`as_filename=False` leaves -f to a command that takes a manifest with it."""
+    parser.add_argument(
+        *(("-f", "--filename") if as_filename else ()),
+        "--objects",
+        dest="objects",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="read a saved `kubectl get noderesourcetopologies -o yaml` (or json), not the cluster; - is stdin",
+    )
+    if selector:
+        parser.add_argument("-l", "--selector", help="only the nodes with these labels, such as pool=gpu")
 
 
 def add_output_flag(

@@ -2,14 +2,16 @@
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from nrt_operator import __version__
 from nrt_operator.model.errors import NrtError
-from nrt_operator.model.text import nearest, printable
+from nrt_operator.model.text import nearest, printable, quoted
 
 COMMANDS = {
     "top": "show what is used and available in each node's zones",
@@ -23,13 +25,33 @@ COMMANDS = {
     "agent": "publish this node's NodeResourceTopology object and keep it true",
     "controller": "flag invalid and stale objects, collect orphans and wake the scheduler",
     "cleanup": "remove the objects and Leases that our agents left behind",
+    "completion": "print the completion script for bash, zsh or fish",
 }
+_LEADING_FLAGS = (
+    "--context",
+    "--kubeconfig",
+    "--request-timeout",
+    "-n",
+    "--namespace",
+    "-o",
+    "--output",
+    "-l",
+    "--selector",
+)
+"""Those that take a value, which may look like a command."""
 EXIT_ERROR = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise NrtError(f"{message}; see `{self.prog} --help`")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    program = "kubectl nrt" if sys.argv[0].endswith("kubectl-nrt") else "nrt-operator"
+    program = "kubectl nrt" if sys.argv[0].removesuffix(".exe").endswith("kubectl-nrt") else "nrt-operator"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         arguments = _parse(program, words)
         status: int = arguments.run(arguments)
@@ -45,23 +67,47 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def split_command(words: Sequence[str]) -> tuple[str | None, list[str]]:
+    """The command, and the other words. As with kubectl, flags may come before it."""
+    for index, word in enumerate(words):
+        is_value = index > 0 and words[index - 1] in _LEADING_FLAGS
+        if not word.startswith("-") and not is_value:
+            return word, [*words[:index], *words[index + 1 :]]
+    return None, list(words)
+
+
+def command_parser(name: str, program: str = "nrt-operator") -> argparse.ArgumentParser:
+    if name not in COMMANDS:
+        raise NrtError(f"unknown command {quoted(name)}; did you mean {nearest(name, COMMANDS)}?")
+    summary = COMMANDS[name]
+    parser = _Parser(prog=f"{program} {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
+    module = importlib.import_module(f"nrt_operator.cli.{name}")
+    module.configure(parser)
+    parser.set_defaults(run=module.run)
+    return parser
+
+
 def _parse(program: str, words: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog=program, description="NUMA zones as the kubelet will admit pods to them.", allow_abbrev=False
-    )
-    parser.add_argument("--version", action="version", version=f"nrt-operator {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    flags = ["--help"]
-    for name, summary in COMMANDS.items():
-        description = f"{summary[0].upper()}{summary[1:]}."
-        command = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
-        if words[:1] == [name]:
-            module = importlib.import_module(f"nrt_operator.cli.{name}")
-            module.configure(command)
-            command.set_defaults(run=module.run)
-            flags = [word for word in command.format_usage().replace("[", " ").split() if word.startswith("--")]
-    arguments, unknown = parser.parse_known_args(words)
+    if words[:1] in (["help"], ["version"]):
+        words = [*words[1:], f"--{words[0]}"]
+    name, words = split_command(words)
+    if name is None:
+        _overview(program, words)
+    parser = command_parser(name, program)
+    arguments, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
-        hint = f"did you mean {nearest(unknown[0], flags).strip(']')}?" if unknown[0].startswith("--") else "see --help"
+        flags = [word.strip("[]") for word in parser.format_help().split() if word.lstrip("[").startswith("--")]
+        hint = f"did you mean {nearest(unknown[0], flags)}?" if unknown[0].startswith("--") else "see --help"
         raise NrtError(f"unknown argument {unknown[0]}; {hint}")
     return arguments
+
+
+def _overview(program: str, words: list[str]) -> NoReturn:
+    parser = _Parser(prog=program, description="NUMA zones as the kubelet will admit pods to them.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"nrt-operator {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    parser.parse_known_args([word for word in words if word in ("-h", "--help", "--version")])
+    parser.print_help(sys.stderr)
+    sys.exit(EXIT_ERROR)

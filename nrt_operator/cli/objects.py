@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nrt_operator.cli.kubectl import add_object_flags as add_object_flags
 from nrt_operator.cli.kubectl import connect
 from nrt_operator.cli.output import note
 from nrt_operator.cli.progress import Progress
@@ -67,21 +68,6 @@ class Objects:
             note(f"warning: skipping {error}")
         if len(errors) > _MOST_WARNINGS:
             note(f"warning: skipping {len(errors) - _MOST_WARNINGS:,} more; `validate` lists them all")
-
-
-def add_object_flags(parser: argparse.ArgumentParser, *, as_filename: bool = True, selector: bool = True) -> None:
-    """`as_filename=False` leaves -f to a command that takes a manifest with it."""
-    parser.add_argument(
-        *(("-f", "--filename") if as_filename else ()),
-        "--objects",
-        dest="objects",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="read a saved `kubectl get noderesourcetopologies -o yaml` (or json), not the cluster; - is stdin",
-    )
-    if selector:
-        parser.add_argument("-l", "--selector", help="only the nodes with these labels, such as pool=gpu")
 
 
 def read_objects(arguments: argparse.Namespace, nodes: Collection[str] = ()) -> Objects:

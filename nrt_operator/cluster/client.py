@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -21,6 +22,8 @@ from nrt_operator.model.schema import Json
 USER_AGENT = f"nrt-operator/{__version__}"
 PAGE_SIZE = 500
 _TIME_TO_SEND = 0.002
+_WATCH_SECONDS = (240, 300)
+_LARGEST_OBJECT = 3 * 2**20
 METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 """An Accept header; format it with `List` for a collection, else with nothing."""
 
@@ -168,6 +171,27 @@ class Cluster:
         """A whole collection."""
         pages = self.pages(path, fields=fields, labels=labels, metadata_only=metadata_only)
         return [item async for page in pages for item in page["items"]]
+
+    async def watch(self, path: str, version: str, *, fields: str | None = None) -> AsyncIterator[Json]:
+        """The events after `version`, until the server ends the stream. Status 410 means that it is too old."""
+        seconds = random.randint(*_WATCH_SECONDS)
+        query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": 1, "timeoutSeconds": seconds}
+        url = f"{self.server}{path}?{urlencode(query | ({'fieldSelector': fields} if fields else {}))}"
+        timeout = aiohttp.ClientTimeout(total=seconds + self._timeout, connect=self._timeout)
+        try:
+            async with (
+                self.open_session(lambda request, send: send(request)) as session,
+                session.get(url, timeout=timeout, read_bufsize=_LARGEST_OBJECT) as response,
+            ):
+                if response.status >= 300:
+                    raise refusal(response.status, await response.read(), response.headers)
+                async for line in response.content:
+                    event = json.loads(line)
+                    if event["type"] == "ERROR":
+                        raise refusal(event["object"].get("code", 500), json.dumps(event["object"]).encode(), {})
+                    yield event
+        except (aiohttp.ClientError, TimeoutError, OSError, ValueError) as error:
+            raise no_answer(self.server, error) from None
 
     async def create(self, path: str, body: Json) -> Json:
         return await self.request("POST", path, {"fieldManager": self._manager}, body)
