@@ -3,12 +3,15 @@
 import asyncio
 import importlib
 import logging
-from collections.abc import Callable, Collection
-from typing import NoReturn
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import Any, NoReturn, TypeVar
 
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
-from nrt_operator.integrations.seam import Host, Integration
+from nrt_operator.cluster.errors import ApiError
+from nrt_operator.cluster.mirror import Mirror
+from nrt_operator.integrations.seam import Host, Integration, NotReadyError
 from nrt_operator.model.errors import NrtError
 from nrt_operator.model.schema import Json
 from nrt_operator.model.topology import Topology
@@ -20,8 +23,15 @@ from nrt_operator.settings.agent import AgentSettings
 
 log = logging.getLogger(__name__)
 
-INTEGRATIONS: dict[str, str] = {}
+INTEGRATIONS: dict[str, str] = {
+    "dra": "dra.integration:Dra",
+    "hints": "hints.integration:Hints",
+    "extra_zones": "extra_zones.integration:ExtraZones",
+}
 """The setting that switches one on, to its `module:class` under `integrations`. They extend the draft in this order."""
+
+LONGEST_HOLD = 30.0
+T = TypeVar("T")
 
 
 def switched_on(settings: AgentSettings) -> dict[str, type[Integration]]:
@@ -33,17 +43,17 @@ def switched_on(settings: AgentSettings) -> dict[str, type[Integration]]:
     }
 
 
-class _Warnings(Health):
-    """An integration's troubles, which leave the agent ready."""
+class _WatchHealth(Health):
+    """Passes on the troubles of an integration's watches, which leave the agent ready."""
 
-    def __init__(self, health: Health) -> None:
-        self._health = health
+    def __init__(self, health: Health, failed: Callable[[str, object], None]) -> None:
+        self._health, self._failed = health, failed
 
     def wait(self, topic: str, reason: str) -> None:
         pass
 
     def fail(self, topic: str, reason: object) -> None:
-        self._health.warn(topic, reason)
+        self._failed(topic, reason)
 
     def clear(self, topic: str) -> None:
         self._health.clear(topic)
@@ -53,67 +63,102 @@ class Extension:
     def __init__(
         self, name: str, kind: type[Integration], host: Callable[..., Host], health: Health, lifetime: Lifetime
     ) -> None:
-        self._name, self._health = name, health
+        self._name, self._health, self._lifetime = name, health, lifetime
+        self._watch_topic, self._call_topic = f"{name} watches", f"{name} calls"
         self._host = host(report=self._report)
-        self._integration = kind(self._host)
         self._reported: Collection[str] = ()
-        self._changed = asyncio.Event()
-        self._listed = kind.watches is Integration.watches
-        prepare, topic = self._integration.watches, f"{name} watches"
-        self._watches = Watches(self._host.cluster, _Warnings(health), lifetime, prepare, self._changed.set, topic)
+        try:
+            self._integration = kind(self._host)
+        except Exception as error:
+            self._integration = Integration(self._host)
+            self._warn(f"{name} start", error)
+        self._listed = type(self._integration).watches is Integration.watches
+        self._hold_left = LONGEST_HOLD
+        self._waiting_at: float | None = None
+        """When the integration was last found not ready, unless it has been ready since."""
 
     def extend(self, inputs: Inputs, ledger: Ledger, live: Json | None, draft: Topology) -> Topology:
-        if not self._listed:
-            return draft
         try:
-            draft = self._integration.extend(inputs, ledger, live, draft)
+            extended = self._extend(inputs, ledger, live, draft)
         except Exception as error:
-            self._failed(self._name, error)
-        else:
-            self._health.clear(self._name)
-        return draft
+            self._warn(self._name, error)
+            return draft
+        self._health.clear(self._name)
+        return extended
 
-    async def run(self) -> NoReturn:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_running())
+    def _extend(self, inputs: Inputs, ledger: Ledger, live: Json | None, draft: Topology) -> Topology:
+        try:
             if not self._listed:
-                tasks.create_task(self._watches.run())
-            await self._keep_listed()
+                raise NotReadyError
+            extended = self._integration.extend(inputs, ledger, live, draft)
+        except NotReadyError:
+            return self._integration.hold(live, draft) if self._may_hold() and live else draft
+        if self._waiting_at is not None:
+            self._health.clear(self._call_topic)
+        self._hold_left, self._waiting_at = LONGEST_HOLD, None
+        return extended
 
-    async def _keep_running(self) -> None:
-        retries = Backoff(1, 60)
+    def _may_hold(self) -> bool:
+        now = time.monotonic()
+        # A longer gap between readings is an outage of the agent's own, after which the integration needs its time.
+        self._hold_left -= min(now - (self._waiting_at or now), self._host.settings.resync)
+        self._waiting_at = now
+        return self._hold_left > 0
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._retry(self._call_topic, self._integration.run))
+            if not self._listed:
+                changed, health = asyncio.Event(), _WatchHealth(self._health, self._failed)
+                watches = Watches(
+                    self._host.cluster, health, self._lifetime, self._mirrors, changed.set, self._watch_topic
+                )
+                tasks.create_task(self._retry(self._watch_topic, watches.run))
+                tasks.create_task(self._retry(self._watch_topic, lambda: self._keep_listed(watches, changed)))
+            await asyncio.Future()  # the agent stops when one of its loops ends
+
+    async def _mirrors(self) -> Sequence[Mirror[Any]]:
+        return await self._retry(self._watch_topic, self._integration.watches)
+
+    async def _keep_listed(self, watches: Watches, changed: asyncio.Event) -> NoReturn:
         while True:
+            changed.clear()
+            self._listed = False
+            if watches.live:
+                await watches.refresh()
+                self._listed = True
+                self._health.clear(self._watch_topic)
+                self._host.wake(self._watch_topic)
+            await changed.wait()
+
+    async def _retry(self, topic: str, attempt: Callable[[], Awaitable[T]]) -> T:
+        retries = Backoff(0.5, 60)
+        while True:
+            started = time.monotonic()
             try:
-                return await self._integration.run()
+                return await attempt()
             except Exception as error:
-                self._failed(f"{self._name} calls", error)
+                self._failed(topic, error)
+            if time.monotonic() - started > 60:
+                retries.reset()
             await asyncio.sleep(retries.delay())
 
-    async def _keep_listed(self) -> NoReturn:
-        retries = Backoff(0.2, 8)
-        while True:
-            await self._changed.wait()
-            self._changed.clear()
-            if not self._watches.live:
-                continue
-            try:
-                await self._watches.refresh()
-            except NrtError as error:
-                self._failed(f"{self._name} watches", error)
-                await asyncio.sleep(retries.delay())
-                self._changed.set()
-            else:
-                retries.reset()
-                self._listed = True
-                self._health.clear(f"{self._name} watches")
-                self._host.wake(f"{self._name} watches")
+    def _failed(self, topic: str, error: object) -> None:
+        self._warn(topic, error)
+        passing = isinstance(error, ApiError) and (error.status in (0, 401, 429) or error.status >= 500)
+        if not passing and self._hold_left > 0:  # waiting will not mend it
+            self._hold_left = 0
+            self._host.wake(topic)
 
-    def _failed(self, topic: str, error: Exception) -> None:
-        cause = error if isinstance(error, NrtError) else repr(error)
-        self._health.warn(topic, f"the {self._name} integration fails, so the object may lack its part: {cause}")
+    def _warn(self, topic: str, error: object) -> None:
+        if isinstance(error, ApiError) and not error.status:  # in the agent's own words, so an outage is one message
+            self._health.warn(topic, error)
+        else:
+            cause = error if isinstance(error, NrtError) else repr(error)
+            self._health.warn(topic, f"publishing without the {self._name} integration: {cause}")
 
     def _report(self, messages: Collection[str]) -> None:
-        for message in messages:
+        for message in dict.fromkeys(messages):
             if message not in self._reported:
                 log.warning("%s", message)
         self._reported = frozenset(messages)

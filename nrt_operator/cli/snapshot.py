@@ -8,10 +8,12 @@ from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.cli.flags import add_settings, load_settings
 from nrt_operator.cli.output import note, print_data, print_table, readable
+from nrt_operator.integrations.extra_zones.layout import layout, with_layout
 from nrt_operator.kubelet.podresources import KubeletError
 from nrt_operator.kubelet.reader import read_kubelet_once
 from nrt_operator.machine.reader import MachineReader
 from nrt_operator.model import names
+from nrt_operator.model.machine import Machine
 from nrt_operator.model.topology import Topology, resource_order
 from nrt_operator.settings.agent import NODE_OPTIONS, AgentSettings
 
@@ -19,14 +21,17 @@ from nrt_operator.settings.agent import NODE_OPTIONS, AgentSettings
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", choices=("yaml", "json", "table"), default="yaml", help="(default: yaml)")
     parser.add_argument("--api-version", choices=sorted(names.VERSIONS), help="(default: v1alpha1)")
-    add_settings(parser, AgentSettings, (*NODE_OPTIONS, "fill_gaps"))
+    add_settings(parser, AgentSettings, (*NODE_OPTIONS, "fill_gaps", "socket_zones", "cache_zones"))
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(AgentSettings, arguments)
     for warning in settings.warnings:
         note(f"warning: {warning}")
-    topology = _topology(settings)
+    machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
+    topology = _topology(machine, settings)
+    if settings.extra_zones:
+        topology = with_layout(topology, layout(machine, sockets=settings.socket_zones, caches=settings.cache_zones))
     if arguments.output == "table":
         _print_zones(topology)
     else:
@@ -34,8 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _topology(settings: AgentSettings) -> Topology:
-    machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
+def _topology(machine: Machine, settings: AgentSettings) -> Topology:
     try:
         view, unread = asyncio.run(read_kubelet_once(settings))
     except KubeletError as error:

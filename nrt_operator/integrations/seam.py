@@ -30,6 +30,10 @@ class Host:
     """All that the integration has to skip at present. Each message is logged once, when it first appears."""
 
 
+class NotReadyError(Exception):
+    """From `extend`, while `run` is fetching something that it needs. `hold` then stands in for it."""
+
+
 class Integration:
     """Whatever one of these methods raises is logged once, and the object is published without the integration."""
 
@@ -45,4 +49,8 @@ class Integration:
 
     def extend(self, inputs: Inputs, ledger: Ledger, live: Json | None, draft: Topology) -> Topology:
         """Called for every reading. It does no I/O."""
+        return draft
+
+    def hold(self, live: Json, draft: Topology) -> Topology:
+        """Carries its part of the live object over, for a bounded time, while `extend` waits for what it needs."""
         return draft

@@ -105,6 +105,10 @@ class AgentSettings(ServiceSettings):
         return frozenset(name for by_node in lists for key in ("*", self.node_name) for name in by_node.get(key, ()))
 
     @property
+    def extra_zones(self) -> bool:
+        return self.socket_zones or self.cache_zones
+
+    @property
     def warnings(self) -> list[str]:
         ignored = "podExclude is ignored: leaving pods out would show the CPUs and devices that they hold as free"
         return [ignored] if self.pod_exclude else []

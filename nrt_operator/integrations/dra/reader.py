@@ -24,7 +24,7 @@ _CALLS_AT_ONCE = 8
 async def require_dra(cluster: Cluster) -> None:
     if not await is_served(cluster, SLICES):
         raise NrtError(
-            f"the cluster does not serve {SLICES.api_version}, so DRA devices are left out; "
+            f"the cluster does not serve {SLICES.api_version}; "
             "use Kubernetes 1.34 or newer with that API on, or drop --dra"
         )
 
@@ -34,8 +34,10 @@ async def read_claims(cluster: Cluster, wanted: Collection[ClaimName]) -> tuple[
     claims, skipped, queue = {}, [], sorted(wanted)
     for start in range(0, len(queue), _CALLS_AT_ONCE):
         batch = queue[start : start + _CALLS_AT_ONCE]
-        bodies = await asyncio.gather(*(cluster.get(CLAIMS.path(name.name, name.namespace)) for name in batch))
-        for name, body in zip(batch, bodies, strict=True):
+        calls = (cluster.get(CLAIMS.path(name.name, name.namespace)) for name in batch)
+        for name, body in zip(batch, await asyncio.gather(*calls, return_exceptions=True), strict=True):
+            if isinstance(body, BaseException):  # the first by name, so that each retry gives the same message
+                raise body
             try:
                 claims[name] = Claim.parse(body or {}, f"ResourceClaim {name}")
             except InputError as error:
