@@ -42,6 +42,11 @@ class Machine:
     """The online CPUs by id."""
 
     @property
+    def cpu_zones(self) -> dict[int, int]:
+        """By rising CPU id. A CPU that no online NUMA node lists is left out."""
+        return dict(sorted((cpu, node.id) for node in self.nodes for cpu in node.cpus))
+
+    @property
     def threads_per_core(self) -> int:
         """As the kubelet reckons it, so 1 where only some cores have two threads."""
         return len(self.cpus) // len({cpu.core for cpu in self.cpus.values()})
