@@ -8,7 +8,7 @@ from nrt_operator.agent.heartbeat import Heartbeat
 from nrt_operator.agent.metrics import AgentMetrics
 from nrt_operator.agent.mirrors import NodeMirrors
 from nrt_operator.agent.observer import NotYetError
-from nrt_operator.agent.rivals import Rivalry
+from nrt_operator.agent.rivals import Rivalry, is_overwritten
 from nrt_operator.agent.triggers import Wakeup
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
@@ -48,7 +48,7 @@ class Publisher:
         if not patch:
             self._agreed, self._waiting = wanted, None
             return None
-        if live and self._agreed and changes(live, self._agreed):
+        if live and self._agreed and changes(live, self._agreed) and is_overwritten(live, self._agreed, wanted):
             self._note_overwrite(live)
         await self._give_way()
         self._waiting = self._waiting or wakeup

@@ -1,13 +1,46 @@
-"""Decides how soon to write back after someone else has changed the object."""
+"""Decides whether someone else's change to the object is an overwrite, and how soon to write back after one."""
 
 import time
 from collections import deque
 
+from nrt_operator.model.errors import InputError
+from nrt_operator.model.schema import Json
+from nrt_operator.model.topology import Topology
 from nrt_operator.service.pacing import Backoff
 
 PROMPT_REPAIRS = 5
 _WINDOW = 60.0
 _LONGEST_PAUSE = 60.0
+
+
+def is_overwritten(live: Json, agreed: Json, wanted: Json) -> bool:
+    """Whether something has changed since the object was last right, and must be changed back.
+
+    What the draft has taken over from the live object is no overwrite. Nor is what any typed client does in passing:
+    another order, another spelling of a quantity, and the loss of all top-level attributes through v1alpha1.
+    """
+    try:
+        now, before, due = (_statements(body) for body in (live, agreed, wanted))
+    except InputError:
+        return True
+    keys = before.keys() | {key for key in now if key[0] != "annotation"}
+    if not live.get("attributes"):
+        keys = {key for key in keys if key[0] != "attribute"}
+    return any(now.get(key) not in (before.get(key), due.get(key)) for key in keys)
+
+
+def _statements(body: Json) -> dict[tuple[str, ...], object]:
+    topology = Topology.parse(body, "")
+    statements: dict[tuple[str, ...], object] = {
+        ("owners",): body["metadata"].get("ownerReferences"),
+        ("policies",): topology.topology_policies,
+        **{("annotation", name): value for name, value in topology.annotations.items()},
+        **{("attribute", name): value for name, value in topology.attributes.items()},
+    }
+    for zone in topology.zones:
+        statements["zone", zone.name] = zone.type, zone.parent, zone.costs, zone.attributes
+        statements.update({("resource", zone.name, name): figures for name, figures in zone.resources.items()})
+    return statements
 
 
 class Rivalry:

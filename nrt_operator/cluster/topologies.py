@@ -19,11 +19,18 @@ def changes(live: Json, wanted: Json) -> Json:
     metadata: Json = {}
     if live["metadata"].get("ownerReferences") != wanted["metadata"]["ownerReferences"]:
         metadata["ownerReferences"] = wanted["metadata"]["ownerReferences"]
-    annotations = dict.fromkeys(_MANAGED_ANNOTATIONS) | wanted["metadata"].get("annotations", {})
+    annotations = dict.fromkeys(_our_annotations(live)) | wanted["metadata"].get("annotations", {})
     present = live["metadata"].get("annotations", {})
     if differing := {key: value for key, value in annotations.items() if present.get(key) != value}:
         metadata["annotations"] = differing
     return patch | {"metadata": metadata} if metadata else patch
+
+
+def _our_annotations(live: Json) -> list[str]:
+    """They include those of an integration that has since been switched off."""
+    ours = (entry for entry in live["metadata"].get("managedFields", ()) if entry.get("manager") == names.AGENT_MANAGER)
+    fields = (entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:annotations", ()) for entry in ours)
+    return [*_MANAGED_ANNOTATIONS, *(key.removeprefix("f:") for keys in fields for key in keys if key != ".")]
 
 
 async def write_topology(cluster: Cluster, kind: Kind, live: Json | None, wanted: Json) -> Json:
