@@ -8,7 +8,6 @@ A program gets its pod's arguments, environment, mounts and token, a read-only r
 """
 
 import json
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import NamedTuple
 from sandbox.agent import NRT_OPERATOR
 from sandbox.api import Json
 from sandbox.cluster import Cluster
-from sandbox.inside.layout import HIDDEN
+from sandbox.confined import in_container
 from sandbox.namespace import PACKAGE, Word
 from sandbox.pods import create_pod, wait_for_phase
 from sandbox.process import Process
@@ -65,11 +64,10 @@ class Release:
         wait_for_phase(node, pod, "Running", timeout=120)
         volumes = {volume["name"]: _source(pod, volume) for volume in pod["spec"].get("volumes", ())}
         mounts = {mount["mountPath"]: volumes[mount["name"]] for mount in container.get("volumeMounts", ())}
-        mounts |= {_ACCOUNT: str(self._account(pod)), **{path: path for path in _hidden_program_files()}}
+        mounts[_ACCOUNT] = str(self._account(pod))
         env = {variable["name"]: _value(pod, variable) for variable in container["env"]}
         env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self.cluster.port)}
-        enter = "env", f"--chdir={PACKAGE}", "--unset=KUBECONFIG", sys.executable, "-m", "inside.container"
-        return node.spawn(*enter, json.dumps(mounts), *command, env=env, name=container["name"])
+        return node.spawn("env", "--unset=KUBECONFIG", *in_container(mounts), *command, env=env, name=container["name"])
 
     def token(self, pod: Json) -> str:
         return self.cluster.token(pod["spec"]["serviceAccountName"], self.namespace, pod=pod["metadata"]["name"])
@@ -92,9 +90,3 @@ def _source(pod: Json, volume: Json) -> str:
 def _value(pod: Json, variable: Json) -> str:
     section, field = variable["valueFrom"]["fieldRef"]["fieldPath"].split(".")
     return str(pod[section][field])
-
-
-def _hidden_program_files() -> list[str]:
-    """A checkout or a Python may itself lie in a folder that containers do not see."""
-    paths = PACKAGE.parent, Path(sys.prefix), Path(sys.base_prefix)
-    return [str(path) for path in paths if any(map(path.is_relative_to, HIDDEN))]
