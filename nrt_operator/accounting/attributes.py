@@ -1,10 +1,17 @@
 """The object's top-level attributes."""
 
+from collections.abc import Collection, Iterator
+
+from nrt_operator.accounting.cpus import CpuPool
+from nrt_operator.accounting.devices import DevicePool
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.model import names
+from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.fingerprint import InformerMode, counted_by_scheduler, fingerprint
 from nrt_operator.model.kubelet import KubeletView
+from nrt_operator.model.layout import DeviceGroup, format_cores, format_cpu_lists, format_device_groups
+from nrt_operator.model.machine import Machine
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.quantity import Amount
@@ -28,6 +35,37 @@ def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
         names.UNREAD_STATE_FILES: ",".join(sorted(view.unread_files)),
     }
     return {name: value for name, value in attributes.items() if value}
+
+
+def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str]) -> dict[str, str]:
+    """What `fit` needs, beyond the zones' counts, to pick the CPUs and devices that the kubelet would."""
+    groups = (group for name, pool in ledger.devices.items() if name not in excluded for group in _groups(name, pool))
+    attributes = {names.DEVICE_GROUPS: format_device_groups(groups)}
+    if inputs.kubelet.config.exclusive_cpus and "cpu" not in excluded:
+        attributes |= _cpu_attributes(inputs.machine, ledger.cpus)
+    return {name: value for name, value in attributes.items() if value}
+
+
+def _cpu_attributes(machine: Machine, pool: CpuPool) -> dict[str, str]:
+    zoned = frozenset().union(*(node.cpus for node in machine.nodes))
+    cores: dict[int, list[int]] = {}
+    sockets: dict[int, list[int]] = {}
+    for cpu in map(machine.cpus.__getitem__, zoned):
+        cores.setdefault(cpu.core, []).append(cpu.id)
+        sockets.setdefault(cpu.socket, []).append(cpu.id)
+    return {
+        names.CPU_CORES: format_cores(cores.values()),
+        names.CPU_SOCKETS: format_cpu_lists(sockets[socket] for socket in sorted(sockets)),
+        names.RESERVED_CPUS: format_cpu_list(zoned - pool.allocatable),
+        names.FREE_CPUS: format_cpu_list(zoned & pool.free),
+    }
+
+
+def _groups(resource: str, pool: DevicePool) -> Iterator[DeviceGroup]:
+    for zones in set(pool.zones.values()):
+        if len(zones) != 1:
+            ids = {device for device, place in pool.zones.items() if place == zones}
+            yield DeviceGroup(resource, tuple(sorted(zones)), len(ids), len(ids & pool.healthy), len(ids & pool.free))
 
 
 def pod_attributes(inputs: Inputs, node: Node, ledger: Ledger, mode: InformerMode) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The object that a node should have."""
 
-from nrt_operator.accounting.attributes import kubelet_attributes, pod_attributes
+from nrt_operator.accounting.attributes import kubelet_attributes, layout_attributes, pod_attributes
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger, build_ledger
 from nrt_operator.accounting.placement import with_placement
@@ -17,6 +17,7 @@ def draft_topology(inputs: Inputs, ledger: Ledger, settings: AgentSettings) -> T
     config = inputs.kubelet.config
     zones = numa_zones(inputs, ledger, settings.excluded_resources)
     attributes = kubelet_attributes(inputs.kubelet, ledger)
+    attributes |= layout_attributes(inputs, ledger, settings.excluded_resources)
     if settings.excluded_resources:
         attributes[names.EXCLUDED_RESOURCES] = ",".join(sorted(settings.excluded_resources))
     if inputs.node:

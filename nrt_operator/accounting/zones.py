@@ -24,7 +24,7 @@ def numa_zones(inputs: Inputs, ledger: Ledger, excluded: Collection[str]) -> lis
         Zone(
             name=zone_name(node.id),
             costs={zone_name(other): distance for other, distance in node.distances.items()},
-            attributes=_zone_attributes(node, ledger),
+            attributes=_zone_attributes(node, inputs, ledger),
             resources={name: zones.get(node.id, _NONE) for name, zones in figures.items() if name not in excluded},
         )
         for node in inputs.machine.nodes
@@ -81,8 +81,9 @@ def _device_figures(inputs: Inputs, ledger: Ledger) -> _Figures:
     return figures
 
 
-def _zone_attributes(node: NumaNode, ledger: Ledger) -> dict[str, str]:
-    return _group_attributes(ledger.memory[node.id])
+def _zone_attributes(node: NumaNode, inputs: Inputs, ledger: Ledger) -> dict[str, str]:
+    cpus = {names.CPUSET: format_cpu_list(node.cpus)} if node.cpus and inputs.kubelet.config.exclusive_cpus else {}
+    return cpus | _group_attributes(ledger.memory[node.id])
 
 
 def _group_attributes(memory: ZoneMemory) -> dict[str, str]:

@@ -7,14 +7,13 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeAlias
 
-from nrt_operator.model.quantity import Amount, counts_bytes, format_quantity
+from nrt_operator.model.quantity import readable as readable
 from nrt_operator.model.text import printable
 
 Colour: TypeAlias = Literal["bold", "dim", "red", "green", "yellow"]
 Paint: TypeAlias = Callable[[str, Colour], str]
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
-_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 _NARROWEST = 60
 
 
@@ -69,13 +68,3 @@ def wrapped(label: str, text: str, width: int) -> list[str]:
     return textwrap.wrap(
         text, width, initial_indent=label, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
     )
-
-
-def readable(amount: Amount, resource: str) -> str:
-    """For people: bytes in the largest unit, rounded down so that what is shown as free is free."""
-    if counts_bytes(resource):
-        for suffix, unit in _UNITS:
-            if amount >= unit:
-                whole, tenths = divmod(amount * 10 // unit, 10)
-                return f"{whole}.{tenths}{suffix}" if tenths else f"{whole}{suffix}"
-    return format_quantity(amount, resource)

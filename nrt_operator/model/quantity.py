@@ -67,5 +67,15 @@ def format_quantity(amount: Amount, resource: str) -> str:
     return str(amount)
 
 
+def readable(amount: Amount, resource: str) -> str:
+    """For people: bytes in the largest unit, rounded down so that what is shown as free is free."""
+    if counts_bytes(resource):
+        for suffix, unit in _BINARY.items():
+            if amount >= unit:
+                whole, tenths = divmod(amount * 10 // unit, 10)
+                return f"{whole}.{tenths}{suffix}" if tenths else f"{whole}{suffix}"
+    return format_quantity(amount, resource)
+
+
 def hugepage_resource(page_bytes: int) -> str:
     return f"hugepages-{format_quantity(page_bytes, 'memory')}"

@@ -1,0 +1,78 @@
+"""What a pod asks of each of the kubelet's managers."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nrt_operator.model.pod import Container, Pod
+from nrt_operator.model.quantity import Amount
+
+
+def is_memory(resource: str) -> bool:
+    return resource == "memory" or resource.startswith("hugepages-")
+
+
+def is_extended(resource: str) -> bool:
+    """A device plugin can register no other name. That leaves out Koordinator's tiers, under kubernetes.io."""
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
+class Request(NamedTuple):
+    """Of one container, or under the pod scope of all together. A node grants it only if that manager is on."""
+
+    name: str
+    lasts: bool
+    """False for an init container that ends, whose resources the later containers may reuse."""
+    cpus: int
+    memory: Mapping[str, int]
+    devices: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Demand:
+    containers: tuple[Request, ...]
+    """In the order of admission."""
+    whole: Request
+    totals: Mapping[str, Amount]
+    split_byte: str | None
+    """A container whose pinned memory is no whole number of bytes, as 1.1Gi is not."""
+
+    @classmethod
+    def of(cls, pod: Pod) -> "Demand":
+        pinned = pod.qos_class == "Guaranteed" and not pod.has_pod_level_resources
+        inits = [_request(container, container.is_sidecar, pinned) for container in pod.init_containers]
+        apps = [_request(container, True, pinned) for container in pod.containers]
+        containers = (*inits, *apps)
+        # The memory manager overlooks a type of memory that only init containers ask for.
+        in_apps = {name for app in apps for name in app.memory}
+        memory = {name: size for name, size in _peak(containers, lambda each: each.memory).items() if name in in_apps}
+        cpus = _peak(containers, lambda each: {"cpu": each.cpus}).get("cpu", 0)
+        whole = Request("", True, cpus, memory, _peak(containers, lambda each: each.devices))
+        split = (
+            container.name
+            for container in (*pod.init_containers, *pod.containers)
+            if pinned and container.resources.requested["memory"].denominator != 1
+        )
+        totals = {name: amount for name, amount in pod.total_requests.items() if amount}
+        return cls(containers, whole, totals, next(split, None))
+
+
+def _request(container: Container, lasts: bool, pinned: bool) -> Request:
+    requested = container.resources.requested if pinned else {}
+    cpus, fraction = divmod(math.ceil(requested.get("cpu", 0) * 1000), 1000)
+    memory = {name: math.ceil(size) for name, size in requested.items() if is_memory(name)}
+    devices = {name: math.ceil(count) for name, count in container.resources.limits.items() if is_extended(name)}
+    return Request(container.name, lasts, 0 if fraction else cpus, memory, devices)
+
+
+def _peak(containers: Sequence[Request], part: Callable[[Request], Mapping[str, int]]) -> dict[str, int]:
+    running: Counter[str] = Counter()
+    peak: dict[str, int] = {}
+    for container in containers:
+        for name, amount in part(container).items():
+            peak[name] = max(peak.get(name, 0), running[name] + amount)
+        if container.lasts:
+            running.update(part(container))
+    return peak

@@ -1,0 +1,124 @@
+"""The kubelet's admission of one pod, in its order: hints, policy, devices, CPUs, memory, then the plain totals."""
+
+from collections.abc import Iterator
+from itertools import islice, product
+from typing import NamedTuple
+
+from nrt_operator.admission.cpus import CpuHints
+from nrt_operator.admission.demand import Demand, Request
+from nrt_operator.admission.devices import DeviceHints
+from nrt_operator.admission.hints import Affinity, Hints, merge
+from nrt_operator.admission.masks import Mask
+from nrt_operator.admission.memory import MemoryHints
+from nrt_operator.admission.node import NodeState
+from nrt_operator.admission.reasons import TOPOLOGY, UNEXPECTED, Refusal, amount_of, misalignment
+from nrt_operator.model.quantity import readable
+
+MAX_COURSES = 256
+
+
+class Course(NamedTuple):
+    """One way in which an admission can go, so far."""
+
+    node: NodeState
+    placed: tuple[Mask, ...] = ()
+    """For each container, the zones of its CPUs, memory and devices."""
+    lasting_memory: Mask = 0
+    by_chance: bool = False
+    """The kubelet could have picked devices in other zones."""
+
+
+def courses(node: NodeState, demand: Demand) -> list[Course | Refusal]:
+    """Several where the choice of devices for one container bears on the next. Cut off just past MAX_COURSES."""
+    try:
+        if node.memory and demand.split_byte:
+            cause = "asks for memory that is no whole number of bytes, which the memory manager cannot take"
+            raise Refusal(UNEXPECTED, f"container {demand.split_byte} {cause}; write it in Mi")
+        shared = _affinity(node, demand.whole) if node.scope == "pod" or node.policy == "none" else None
+    except Refusal as refusal:
+        return [refusal]
+    going, refused = [Course(node)], []
+    for index, request in enumerate(demand.containers):
+        forks = shared is None and _devices_matter(node, demand, index)
+        following: list[Course] = []
+        for course in going:
+            try:
+                ways = _allocations(course, request, shared or _affinity(course.node, request))
+                following += islice(ways, max(MAX_COURSES + 1 - len(following), 0) if forks else 1)
+            except Refusal as refusal:
+                who = f"container {request.name} " if len(demand.containers) > 1 else ""
+                refused.append(Refusal(refusal.code, who + refusal.reason))
+        going = following
+    if going and (short := _check_totals(node, demand)):
+        return [short]
+    return [*going, *refused]
+
+
+def _devices_matter(node: NodeState, demand: Demand, index: int) -> bool:
+    """Under best-effort a different mask can fail only in the memory manager."""
+    if node.policy == "best-effort" and not (node.memory and demand.whole.memory):
+        return False
+    devices = demand.containers[index].devices.keys()
+    return bool(devices) and any(devices & later.devices.keys() for later in demand.containers[index + 1 :])
+
+
+def _affinity(node: NodeState, request: Request) -> Affinity:
+    if node.policy in ("none", None):
+        return Affinity(0, False)
+    zones = len(node.zones)
+    lists: list[Hints] = [CpuHints(node.cpus, request.cpus)] if node.cpus and request.cpus else []
+    for name, count in request.devices.items():
+        if name in node.devices and node.devices[name].has_zones:
+            lists.append(DeviceHints(node.devices[name], count, zones))
+    if node.memory and request.memory:
+        hints = MemoryHints(node.memory, request.memory)
+        if hints.singles or hints.family:  # with no mask at all the manager keeps quiet here, and fails later
+            lists.append(hints)
+    if affinity := merge(lists, str(node.policy), zones, node.distances):
+        return affinity
+    raise Refusal(TOPOLOGY, misalignment(lists, str(node.policy), node.zones))
+
+
+def _allocations(course: Course, request: Request, affinity: Affinity) -> Iterator[Course]:
+    node = course.node
+    options = [
+        list(islice(node.devices[name].allocations(count, affinity.mask, request.lasts), MAX_COURSES + 1))
+        for name, count in request.devices.items()
+        if name in node.devices
+    ]
+    cpus, memory, used, lasting = node.cpus, node.memory, 0, course.lasting_memory
+    if cpus and request.cpus:
+        cpus, used = cpus.allocate(request.cpus, affinity.mask, request.lasts, node.zones)
+    if memory and request.memory:
+        memory, mask = memory.allocate(request.memory, affinity, request.lasts, node.zones)
+        used |= mask
+        lasting |= mask if request.lasts else 0
+    for ways in options:
+        used |= ways[0][1] if len(ways) == 1 else affinity.mask
+    by_chance = course.by_chance or any(len(ways) > 1 for ways in options)
+    for picked in product(*options):
+        devices = {**node.devices, **{pool.resource: pool for pool, _ in picked}}
+        after = node._replace(cpus=cpus, memory=memory, devices=devices)
+        yield Course(after, (*course.placed, used), lasting, by_chance)
+
+
+def _check_totals(node: NodeState, demand: Demand) -> Refusal | None:
+    for name, amount in demand.totals.items():
+        free = node.totals.get(name, amount if node.gaps.totals else 0)
+        if amount > free:
+            if name == "pods":
+                return Refusal("OutOfpods", "the node has as many pods as its kubelet allows")
+            has = f"{'at most ' * node.gaps.totals}{readable(free, name)} not yet requested"
+            return Refusal(f"OutOf{name}", f"requests {amount_of(amount, name)} in all; the node has {has}")
+    return None
+
+
+def finished(course: Course, demand: Demand) -> NodeState:
+    """The node with the pod admitted. What its init containers took stays taken."""
+    node = course.node
+    return node._replace(
+        cpus=node.cpus._replace(reusable=0) if node.cpus else None,
+        memory=node.memory._replace(credit={}) if node.memory else None,
+        devices={name: pool._replace(reusable=(0,) * len(pool.places)) for name, pool in node.devices.items()},
+        totals={name: free - demand.totals.get(name, 0) for name, free in node.totals.items()},
+    )

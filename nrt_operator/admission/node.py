@@ -1,0 +1,43 @@
+"""A node as the kubelet's managers see it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from nrt_operator.admission.cpus import Cpus
+from nrt_operator.admission.devices import Devices
+from nrt_operator.admission.masks import Distances
+from nrt_operator.admission.memory import Memory
+from nrt_operator.model.quantity import Amount
+
+
+class Gaps(NamedTuple):
+    """What the object does not say. A verdict mentions only those that bear on its pod."""
+
+    totals: bool = False
+    managers: bool = False
+    """Whether the CPU and memory managers are on, and with which options."""
+    cores: bool = False
+    memory_groups: bool = False
+    distances: bool = False
+    excluded: frozenset[str] = frozenset()
+    cpu_options: tuple[str, ...] = ()
+    """Those that are set and not modelled."""
+    warnings: tuple[str, ...] = ()
+    """These bear on every pod."""
+
+
+class NodeState(NamedTuple):
+    """Never changed in place, so a snapshot forks without copying it."""
+
+    zones: tuple[str, ...]
+    policy: str | None
+    scope: str | None
+    distances: Distances | None
+    """Given under prefer-closest-numa-nodes only."""
+    cpus: Cpus | None
+    """None where the manager is off."""
+    memory: Memory | None
+    devices: Mapping[str, Devices]
+    totals: Mapping[str, Amount]
+    """What is free by the node's plain arithmetic; with `gaps.totals`, upper bounds from the zones."""
+    gaps: Gaps

@@ -1,0 +1,115 @@
+"""The answer for one pod on one node, with what the object leaves open."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+from nrt_operator.admission.demand import Demand, is_extended, is_memory
+from nrt_operator.admission.kubelet import MAX_COURSES, Course, courses
+from nrt_operator.admission.masks import Mask, TooWide, members
+from nrt_operator.admission.node import NodeState
+from nrt_operator.admission.reading import POLICIES, SCOPES
+from nrt_operator.admission.reasons import Refusal, amount_of, listed
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    admitted: bool
+    """True only if every way in which it could go admits the pod."""
+    reason: str = ""
+    code: str = ""
+    """The kubelet's `status.reason` for a refusal."""
+    certain: bool = True
+    zones: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
+    course: Course | None = None
+
+    @classmethod
+    def unknown(cls, reason: str) -> "Verdict":
+        return cls(False, f"cannot tell: {reason}", certain=False)
+
+
+def zones_in(mask: Mask, node: NodeState) -> tuple[str, ...]:
+    return tuple(node.zones[zone] for zone in members(mask))
+
+
+def judge(node: NodeState, demand: Demand) -> Verdict:
+    if missing := _missing_resource(node, demand):
+        return missing
+    try:
+        if node.policy and (node.scope or node.policy == "none"):
+            return _judge(node, demand)
+        return _judge_under_each_setting(node, demand)
+    except TooWide as error:
+        return Verdict.unknown(str(error))
+
+
+def _missing_resource(node: NodeState, demand: Demand) -> Verdict | None:
+    pinned = {"cpu"} if demand.whole.cpus else set()
+    if hidden := sorted(node.gaps.excluded & pinned.union(demand.whole.memory, demand.whole.devices)):
+        return Verdict.unknown(f"the agent is set to leave {listed(hidden)} out of the zones")
+    for name, amount in demand.totals.items():
+        if name in node.totals or not (is_extended(name) or name.startswith("hugepages-")):
+            continue
+        if not node.gaps.totals:
+            # A kubelet overlooks an extended resource that it has never heard of, but no scheduler sends the pod there.
+            return Verdict(False, f"needs {amount_of(amount, name)}; the node has none", f"OutOf{name}")
+        if not (is_memory(name) and node.memory):
+            return Verdict.unknown(f"the object lists no {name}; the node has none, or none that is tied to a zone")
+    return None
+
+
+def _judge(node: NodeState, demand: Demand) -> Verdict:
+    outcomes = courses(node, demand)
+    admitted = [outcome for outcome in outcomes if isinstance(outcome, Course)]
+    refusal = next((outcome for outcome in outcomes if isinstance(outcome, Refusal)), None)
+    if refusal and admitted:
+        reason = f"it depends on which devices the kubelet picks; with some, {refusal.reason}"
+        return Verdict(False, f"cannot tell: {reason}", refusal.code, certain=False)
+    if refusal:
+        return Verdict(False, refusal.reason, refusal.code, caveats=tuple(_caveats(node, demand, None)))
+    if len(admitted) > MAX_COURSES:
+        return Verdict.unknown(f"the kubelet could pick its devices in more than {MAX_COURSES} ways")
+    course = admitted[0]._replace(by_chance=admitted[0].by_chance or len(admitted) > 1)
+    zones = zones_in(reduce(or_, course.placed), node)
+    return Verdict(True, zones=zones, caveats=tuple(_caveats(node, demand, course)), course=course)
+
+
+def _judge_under_each_setting(node: NodeState, demand: Demand) -> Verdict:
+    """A fact that is missing does not matter if every value of it gives the same answer."""
+    missing = "scope" if node.policy else "policy"
+    verdicts = {
+        (policy, scope): _judge(node._replace(policy=policy, scope=scope), demand)
+        for policy in ([node.policy] if node.policy else POLICIES)
+        for scope in ([node.scope] if node.scope else SCOPES)
+    }
+    gap = f"the object does not give the topology manager's {missing}"
+    (policy, scope), first = min(verdicts.items(), key=lambda item: item[1].admitted)
+    if not first.admitted and any(verdict.admitted for verdict in verdicts.values()):
+        return Verdict.unknown(f"{gap}; under {policy} with scope {scope} it is refused: {first.reason}")
+    course = first.course
+    if course:
+        course = course._replace(node=course.node._replace(policy=node.policy, scope=node.scope))
+    zones = first.zones if len({verdict.zones for verdict in verdicts.values()}) == 1 else ()
+    caveats = (f"{gap}, but each gives this answer", *first.caveats)
+    return Verdict(first.admitted, first.reason, first.code, first.certain, zones, caveats, course)
+
+
+def _caveats(node: NodeState, demand: Demand, course: Course | None) -> Iterator[str]:
+    gaps = node.gaps
+    yield from gaps.warnings
+    pinning = sum(bool(request.cpus) for request in demand.containers) if node.cpus else 0
+    wide = course is None or any(mask.bit_count() > 1 for mask in course.placed)
+    unsaid = {
+        "the node's free totals": gaps.totals and course,
+        "the CPU and memory managers' settings": gaps.managers and (demand.whole.cpus or demand.whole.memory),
+        "which CPUs share a core": gaps.cores and pinning > 1 and not all(each.lasts for each in demand.containers),
+        "memory groups": gaps.memory_groups and node.memory and demand.whole.memory and node.policy != POLICIES[0],
+        "the distances between zones": gaps.distances and wide,
+    }
+    if facts := [fact for fact, matters in unsaid.items() if matters]:
+        yield f"the object does not give {listed(facts)}"
+    # All but align-by-socket change only which CPUs are picked, and so only what is left for the next container.
+    if pinning and gaps.cpu_options and (pinning > 1 or wide or "align-by-socket" in gaps.cpu_options):
+        yield f"{listed(gaps.cpu_options)} is not modelled"
