@@ -5,6 +5,7 @@ import time
 
 from nrt_operator.accounting.doubts import disputed_pods, still_starting
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.without_socket import without_socket
 from nrt_operator.agent.kubelet_settings import KubeletSettings
 from nrt_operator.agent.mirrors import NodeMirrors
 from nrt_operator.cluster.client import Cluster
@@ -29,6 +30,7 @@ class NotYetError(NrtError):
 class Observer:
     def __init__(self, settings: AgentSettings, cluster: Cluster, mirrors: NodeMirrors, health: Health) -> None:
         self._mirrors, self._health = mirrors, health
+        self._pod_resources = settings.pod_resources
         self._machine_reader = MachineReader(settings.sysfs_root, settings.proc_root)
         self._kubelet = KubeletReader(settings)
         self._kubelet_settings = KubeletSettings(settings, cluster, health)
@@ -56,6 +58,8 @@ class Observer:
         machine = self._read_machine(urgent)
         self.read_at = time.monotonic()
         inputs = Inputs(machine, await self._kubelet.read(config), node, pods, earlier_devices)
+        if not self._pod_resources:
+            inputs = without_socket(inputs)
         self._report_state_files()
         self._settle_disputes(inputs)
         if starting and (reason := self._reason_to_hold(inputs)):

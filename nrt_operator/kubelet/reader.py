@@ -3,7 +3,7 @@
 import time
 
 from nrt_operator.kubelet.config_file import read_config_files
-from nrt_operator.kubelet.podresources import PodResourcesClient
+from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
 from nrt_operator.kubelet.state_files import StateFiles, Unread
 from nrt_operator.model.errors import InputError, NrtError
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, KubeletView, Resources
@@ -26,10 +26,17 @@ def config_from_files(settings: AgentSettings) -> KubeletConfig:
         ) from None
 
 
+class _NoClient(PodResourcesClient):
+    """For `--pod-resources=false`. The socket's file still tells of a restart."""
+
+    async def _call(self, name: str) -> bytes:
+        return b""
+
+
 class KubeletReader:
     def __init__(self, settings: AgentSettings) -> None:
         self._settings = settings
-        self._client = PodResourcesClient(settings.pod_resources_socket)
+        self._client = (PodResourcesClient if settings.pod_resources else _NoClient)(settings.pod_resources_socket)
         self._state = StateFiles(settings)
         self._identity: tuple[int, int] | None = None
         self._allocatable = Resources()
@@ -87,6 +94,10 @@ class KubeletReader:
 
 async def read_kubelet_once(settings: AgentSettings) -> tuple[KubeletView, list[str]]:
     """For commands on a node, which have no cluster to ask. Also returns what could not be read."""
+    if not settings.pod_resources:
+        raise KubeletError(
+            "the kubelet is not asked, since the setting podResources is false", "connect", "UNAVAILABLE"
+        )
     reader = KubeletReader(settings)
     try:
         await reader.reconnect()

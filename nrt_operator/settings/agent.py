@@ -83,7 +83,9 @@ class AgentSettings(ServiceSettings):
     no_publish: bool = Field(False, description="write nothing; report how the live object differs")
     fill_gaps: bool = Field(True, description="fill gaps in zone ids with empty zones, as the upstream scheduler needs")
     informer_mode: InformerMode = Field("Dedicated", description="the scheduler's cache.informerMode")
-    pod_resources: bool = Field(True, description="call the kubelet's pod-resources API; off, there are no hints")
+    pod_resources: bool = Field(
+        True, description="call the kubelet's pod-resources API; off, no hints and no plugin devices"
+    )
     koordinator: bool = Field(False, description="publish for Koordinator, in place of the report of koordlet")
     dra: bool = Field(False, description="publish the devices of DRA drivers in their zones")
     dra_numa_attribute: str | None = Field(
