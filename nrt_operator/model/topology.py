@@ -165,7 +165,14 @@ def _attribute_list(attributes: Mapping[str, str]) -> list[Json]:
 
 
 def zones_writer(body: Json) -> str | None:
-    """The field manager that last wrote the object's zones, if `managedFields` says."""
+    """The field manager that last wrote the object's zones, if `managedFields` says.
+
+    Zones that are meant to be added to carry the agent's name, and stay the agent's until someone replaces them.
+    """
+    signature = {"name": names.PUBLISHER, "value": names.AGENT_MANAGER}
+    match body.get("zones"):
+        case [{"attributes": [*attributes]}, *_] if signature in attributes:
+            return names.AGENT_MANAGER
     entries = [entry for entry in body["metadata"].get("managedFields", ()) if "f:zones" in entry.get("fieldsV1", ())]
     return max(entries, key=lambda entry: entry.get("time", "")).get("manager") if entries else None
 
