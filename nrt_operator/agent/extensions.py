@@ -27,6 +27,7 @@ INTEGRATIONS: dict[str, str] = {
     "dra": "dra.integration:Dra",
     "hints": "hints.integration:Hints",
     "extra_zones": "extra_zones.integration:ExtraZones",
+    "koordinator": "koordinator.integration:Koordinator",
 }
 """The setting that switches one on, to its `module:class` under `integrations`. They extend the draft in this order."""
 
