@@ -86,7 +86,7 @@ def load_objects(files: Sequence[str], selector: str | None = None, nodes: Colle
     wanted = parse_selector(selector)
     entries: list[Entry] = []
     others: dict[str, list[Json]] = {}
-    with _bulk_reading():
+    with bulk_reading():
         for file in files:
             before = len(entries)
             for body in read_documents(file):
@@ -100,7 +100,7 @@ def load_objects(files: Sequence[str], selector: str | None = None, nodes: Colle
             f"save them with `kubectl get {names.PLURAL} -o json`"
         )
     chosen = _chosen(entries, nodes, wanted, others.get("Node", ()))
-    if not chosen and _needs_nodes(wanted) and "Node" not in others:
+    if not chosen and needs_nodes(wanted) and "Node" not in others:
         raise InputError(f"-l needs the Nodes' labels; save them too, with `kubectl get {names.PLURAL},nodes -o json`")
     return Objects(chosen, others)
 
@@ -112,7 +112,7 @@ async def fetch_objects(cluster: "Cluster", selector: str | None = None, nodes: 
     wanted = parse_selector(selector)
     kind = await served_topologies(cluster)
     entries: list[Entry] = []
-    with _bulk_reading(), Progress("reading objects") as progress:
+    with bulk_reading(), Progress("reading objects") as progress:
         if nodes:
             bodies = await asyncio.gather(*(cluster.get(kind.path(name)) for name in set(nodes)))
             entries += map(parse_entry, filter(None, bodies))
@@ -120,7 +120,7 @@ async def fetch_objects(cluster: "Cluster", selector: str | None = None, nodes: 
             async for page in cluster.pages(kind.path(), ahead=True):
                 entries += map(parse_entry, page["items"])
                 progress.count(len(entries), len(entries) + page["metadata"].get("remainingItemCount", 0))
-        node_bodies = await cluster.items(NODES.path(), metadata_only=True) if _needs_nodes(wanted) else []
+        node_bodies = await cluster.items(NODES.path(), metadata_only=True) if needs_nodes(wanted) else []
     return Objects(_chosen(entries, nodes, wanted, node_bodies))
 
 
@@ -184,7 +184,7 @@ def _is_topology(body: Json) -> bool:
     return body.get("kind") == names.KIND and str(body.get("apiVersion") or names.GROUP).startswith(names.GROUP)
 
 
-def _needs_nodes(selector: Selector) -> bool:
+def needs_nodes(selector: Selector) -> bool:
     return any(requirement.key != names.PROBLEM_LABEL for requirement in selector.requirements)
 
 
@@ -205,7 +205,7 @@ def _chosen(
 
 
 @contextmanager
-def _bulk_reading() -> Iterator[None]:
+def bulk_reading() -> Iterator[None]:
     """Objects hold no cycles, and the collector would otherwise take more time over them than the parsers do."""
     gc.disable()
     try:

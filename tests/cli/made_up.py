@@ -1,0 +1,69 @@
+"""Objects to give the commands, and a way to run one in this process."""
+
+import json
+from typing import NamedTuple
+
+from nrt_operator.cli.main import main
+
+HOSTILE = "[red]x\x1b]0;title\x07\x1b[2J\x9b31m\r\n\u202e\x7f"
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def run_command(capsys, *words):
+    try:
+        status = main(list(map(str, words)))
+    except SystemExit as end:
+        status = end.code
+    return Result(status, *capsys.readouterr())
+
+
+def is_inert(text):
+    return text.replace("\n", "").isprintable()
+
+
+def pairs(mapping):
+    return [{"name": name, "value": value} for name, value in mapping.items()]
+
+
+def zone(name, resources, kind="Node", attributes=None, **fields):
+    """`resources` gives (available, allocatable) by name; the capacity is the allocatable."""
+    listed = [
+        {"name": resource, "capacity": str(whole), "allocatable": str(whole), "available": str(free)}
+        for resource, (free, whole) in resources.items()
+    ]
+    return {"name": name, "type": kind, "resources": listed, "attributes": pairs(attributes or {}), **fields}
+
+
+def cpu_zones(*free, size=16):
+    return [zone(f"node-{id}", {"cpu": (cpus, size), "memory": ("24Gi", "32Gi")}) for id, cpus in enumerate(free)]
+
+
+def topology(name, zones, policy="single-numa-node", attributes=None, **metadata):
+    stated = {"topologyManagerPolicy": policy, "topologyManagerScope": "container"} if policy else {}
+    return {
+        "apiVersion": "topology.node.k8s.io/v1alpha2",
+        "kind": "NodeResourceTopology",
+        "metadata": {"name": name, **metadata},
+        "attributes": pairs(stated | (attributes or {})),
+        "zones": zones,
+    }
+
+
+def node(name, capacity=None, **labels):
+    status = {"capacity": capacity or {"cpu": "32", "memory": "64Gi"}}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}
+
+
+def saved(folder, *items):
+    path = folder / "saved.json"
+    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    return path
