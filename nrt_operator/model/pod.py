@@ -77,6 +77,11 @@ class ContainerStatus(Value):
     allocated_resources: dict[str, Quantity] = {}
 
 
+class Condition(Value):
+    type: str
+    message: str | None = None
+
+
 class Owner(Value):
     kind: str
     name: str = ""
@@ -104,6 +109,7 @@ class Pod(Value):
     phase: str = Field("Pending", validation_alias=AliasPath("status", "phase"))
     reason: str | None = Field(None, validation_alias=AliasPath("status", "reason"))
     message: str | None = Field(None, validation_alias=AliasPath("status", "message"))
+    conditions: tuple[Condition, ...] = Field((), validation_alias=AliasPath("status", "conditions"))
     started_at: str | None = Field(None, validation_alias=AliasPath("status", "startTime"))
     statuses: tuple[ContainerStatus, ...] = Field((), validation_alias=AliasPath("status", "containerStatuses"))
     init_statuses: tuple[ContainerStatus, ...] = Field(
