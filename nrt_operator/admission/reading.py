@@ -26,8 +26,8 @@ SCOPES = ("container", "pod")
 _MODELLED_CPU_OPTIONS = ("full-pcpus-only", "strict-cpu-reservation")
 
 
-def read_state(topology: Topology) -> NodeState:
-    """Raises InputError for an object that cannot be judged."""
+def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
+    """With `empty`, as if it ran no pod and all its devices were healthy. Raises InputError if it cannot be judged."""
     by_id, attributes = topology.numa_zones, topology.attributes
     zones, ids = list(by_id.values()), tuple(by_id)
     if not 0 < len(zones) <= MAX_ZONES:
@@ -38,18 +38,18 @@ def read_state(topology: Topology) -> NodeState:
     distances = _distances(zones) if closest else None
     cpus, has_ids = None, False
     if _is_pinned("cpu", zones, attributes.get(names.EXCLUSIVE_CPUS)):
-        cpus, has_ids = _cpus(zones, attributes, "full-pcpus-only" in cpu_options)
+        cpus, has_ids = _cpus(zones, attributes, "full-pcpus-only" in cpu_options, empty)
     says_groups = names.EXCLUSIVE_MEMORY in attributes
     pins_memory = _is_pinned("memory", zones, attributes.get(names.EXCLUSIVE_MEMORY))
     gaps = Gaps(
-        totals=names.NODE_FREE not in attributes,
+        totals=empty or names.NODE_FREE not in attributes,
         managers=names.EXCLUSIVE_CPUS not in attributes,
         cores=not has_ids,
         memory_groups=not says_groups,
         distances=closest and distances is None,
         excluded=frozenset(filter(None, attributes.get(names.EXCLUDED_RESOURCES, "").split(","))),
         cpu_options=tuple(option for option in cpu_options if option not in _MODELLED_CPU_OPTIONS),
-        warnings=_warnings(topology),
+        warnings=() if empty else _warnings(topology),
     )
     return NodeState(
         tuple(zone.name for zone in zones),
@@ -57,9 +57,9 @@ def read_state(topology: Topology) -> NodeState:
         _one_of(topology.scope, SCOPES, "scope"),
         distances,
         cpus,
-        _memory(zones, ids, filter(is_memory, resources), says_groups) if pins_memory else None,
-        _devices(zones, ids, resources, _device_groups(attributes.get(names.DEVICE_GROUPS, ""))),
-        _zone_totals(zones, resources) if gaps.totals else names.parse_amounts(attributes[names.NODE_FREE]),
+        _memory(zones, ids, filter(is_memory, resources), says_groups, empty) if pins_memory else None,
+        _devices(zones, ids, resources, _device_groups(attributes.get(names.DEVICE_GROUPS, "")), empty),
+        _zone_totals(zones, resources, empty) if gaps.totals else names.parse_amounts(attributes[names.NODE_FREE]),
         gaps,
     )
 
@@ -101,9 +101,10 @@ def _distances(zones: Sequence[Zone]) -> Distances | None:
         return None
 
 
-def _zone_totals(zones: Sequence[Zone], resources: Iterable[str]) -> dict[str, Amount]:
+def _zone_totals(zones: Sequence[Zone], resources: Iterable[str], empty: bool) -> dict[str, Amount]:
+    field = "allocatable" if empty else "available"
     return {
-        name: sum(zone.resources[name].available for zone in zones if name in zone.resources)
+        name: sum(getattr(zone.resources[name], field) for zone in zones if name in zone.resources)
         for name in resources
         if is_extended(name) or any(_figures(zones, name, "allocatable"))
     }
@@ -113,9 +114,9 @@ def _bits(ids: Iterable[int]) -> int:
     return sum(1 << each for each in ids)
 
 
-def _cpus(zones: Sequence[Zone], attributes: Mapping[str, str], whole_cores: bool) -> tuple[Cpus, bool]:
+def _cpus(zones: Sequence[Zone], attributes: Mapping[str, str], whole_cores: bool, empty: bool) -> tuple[Cpus, bool]:
     """And whether the ids are the real ones. Where the attributes contradict the figures, the figures count."""
-    available, threads = _figures(zones, "cpu", "available"), 1
+    available, threads = _figures(zones, "cpu", "allocatable" if empty else "available"), 1
     if names.CPU_CORES in attributes:
         layout = _layout(
             tuple(zone.attributes.get(names.CPUSET, "") for zone in zones),
@@ -123,8 +124,9 @@ def _cpus(zones: Sequence[Zone], attributes: Mapping[str, str], whole_cores: boo
             attributes[names.CPU_CORES],
             attributes.get(names.RESERVED_CPUS, ""),
         )
-        cpus = Cpus(layout, whole_cores, _bits(parse_cpu_list(attributes.get(names.FREE_CPUS, ""))) & sum(layout.zones))
-        if cpus.available == available:
+        free = ~layout.reserved if empty else _bits(parse_cpu_list(attributes.get(names.FREE_CPUS, "")))
+        cpus = Cpus(layout, whole_cores, free & sum(layout.zones))
+        if empty or cpus.available == available:
             return cpus, True
         threads = layout.threads_per_core
     layout = _plain_layout(tuple(map(max, _figures(zones, "cpu", "capacity"), available)), threads)
@@ -170,8 +172,12 @@ def _group_mask(text: str, ids: tuple[int, ...]) -> Mask:
     return _mask(parse_cpu_list(text), ids)
 
 
-def _memory(zones: Sequence[Zone], ids: tuple[int, ...], types: Iterable[str], says_groups: bool) -> Memory:
+def _memory(
+    zones: Sequence[Zone], ids: tuple[int, ...], types: Iterable[str], says_groups: bool, empty: bool
+) -> Memory:
     allocatable = {name: _figures(zones, name, "allocatable") for name in types}
+    if empty:
+        return Memory(allocatable, allocatable, (0,) * len(zones))
     free = {name: _figures(zones, name, "available") for name in allocatable}
     groups = []
     for index, zone in enumerate(zones):
@@ -190,14 +196,16 @@ _device_groups = lru_cache(maxsize=256)(parse_device_groups)
 
 
 def _devices(
-    zones: Sequence[Zone], ids: tuple[int, ...], resources: set[str], groups: Sequence[DeviceGroup]
+    zones: Sequence[Zone], ids: tuple[int, ...], resources: set[str], groups: Sequence[DeviceGroup], empty: bool
 ) -> dict[str, Devices]:
+    if empty:
+        groups = [group._replace(available=group.capacity) for group in groups]
     return {
         name: _pool(
             name,
             ids,
             _figures(zones, name, "capacity"),
-            _figures(zones, name, "available"),
+            _figures(zones, name, "capacity" if empty else "available"),
             tuple(group for group in groups if group.resource == name),
         )
         for name in resources.union(group.resource for group in groups)
