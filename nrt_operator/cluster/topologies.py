@@ -33,9 +33,37 @@ def _our_annotations(live: Json) -> list[str]:
     return [*_MANAGED_ANNOTATIONS, *(key.removeprefix("f:") for keys in fields for key in keys if key != ".")]
 
 
+def field_managers(live: Json, wanted: Json) -> list[Json]:
+    """The `managedFields` under which a write leaves the zones recorded as the agent's.
+
+    The API server compares the object in the version of each entry. v1alpha1 cannot hold `attributes`, and on that
+    failure the server drops all entries for good, so an entry of that version moves to ours. Nor does the server pass
+    on a field that a write leaves as it is.
+    """
+    version = wanted["apiVersion"]
+    ours = {"manager": names.AGENT_MANAGER, "operation": "Update", "apiVersion": version, "fieldsType": "FieldsV1"}
+    entries = []
+    for entry in live["metadata"].get("managedFields", ()):
+        moved = entry | {"apiVersion": version} if "attributes" in wanted else entry
+        fields = {key: value for key, value in entry.get("fieldsV1", {}).items() if key != "f:zones"}
+        entries.append(moved | {"fieldsV1": fields})
+    if not any(ours.items() <= entry.items() for entry in entries):
+        entries.append(ours | {"fieldsV1": {}})
+    for entry in entries:
+        if ours.items() <= entry.items():
+            entry["fieldsV1"]["f:zones"] = {}
+    return [entry for entry in entries if entry["fieldsV1"]]
+
+
 async def write_topology(cluster: Cluster, kind: Kind, live: Json | None, wanted: Json) -> Json:
     if live is None:
         return await cluster.create(kind.path(), wanted)
     patch = changes(live, wanted)
     metadata = patch.get("metadata", {}) | {"resourceVersion": live["metadata"]["resourceVersion"]}
+    if (managers := field_managers(live, wanted)) != live["metadata"].get("managedFields"):
+        metadata["managedFields"] = managers
+    if not live["metadata"].get("managedFields"):
+        # A write through v1alpha1 makes the API server drop these, and it tracks no writer again until there is one.
+        claim = {"manager": names.AGENT_MANAGER, "operation": "Update", "apiVersion": kind.api_version}
+        metadata["managedFields"] = [claim | {"fieldsType": "FieldsV1", "fieldsV1": {"f:zones": {}}}]
     return await cluster.patch(kind.path(live["metadata"]["name"]), patch | {"metadata": metadata})
