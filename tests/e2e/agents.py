@@ -8,9 +8,9 @@ from sandbox import start_agent, wait_until
 
 
 class RunningAgent:
-    def __init__(self, node, *flags, env=None):
+    def __init__(self, node, *flags, **options):
         self.node, self.port = node, node.cluster.free_port()
-        self.process = start_agent(node, "--http-port", self.port, *flags, env=env)
+        self.process = start_agent(node, "--http-port", self.port, *flags, **options)
 
     def get(self, path):
         return self.node.http_get(self.port, path)
@@ -43,3 +43,11 @@ def wait_until_quiet(recorder, node, seconds=1.5):
     """Returns the moment from which the object has stood unchanged."""
     wait_until(lambda: time.monotonic() - recorder.versions(node)[-1].arrived > seconds, "writes to end")
     return time.monotonic()
+
+
+def settles_on(recorder, node, expected):
+    """Waits for the writes to end, so that a figure that is right only in passing does not count."""
+    for resource, figures in expected.items():
+        recorder.wait_for(node, resource, figures)
+    wait_until_quiet(recorder, node, 0.5)
+    assert {resource: recorder.amounts(node, resource) for resource in expected} == expected

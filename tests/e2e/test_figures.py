@@ -21,7 +21,7 @@ from sandbox import (
     start_agent,
     wait_until,
 )
-from tests.e2e.agents import RunningAgent, wait_until_quiet
+from tests.e2e.agents import RunningAgent, settles_on
 
 IDLE = {"cpu": [14, 16], "memory": [28 * GIB, 29 * GIB], NIC: [4, 4], WIDE: [2, 2], "hugepages-1Gi": [2 * GIB] * 2}
 LONE_PODS = [
@@ -47,14 +47,6 @@ def published(add_node, recorder):
         return node
 
     return publish
-
-
-def settles_on(recorder, node, expected):
-    """Waits for the writes to end, so that a figure that is right only in passing does not count."""
-    for resource, figures in expected.items():
-        recorder.wait_for(node, resource, figures)
-    wait_until_quiet(recorder, node, 0.5)
-    assert {resource: recorder.amounts(node, resource) for resource in expected} == expected
 
 
 def test_each_kind_of_pod_takes_its_share_and_gives_it_back(published, recorder):

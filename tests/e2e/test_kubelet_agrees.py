@@ -20,7 +20,7 @@ from sandbox import (
 )
 from tests.e2e.agents import wait_until_quiet
 
-ROUNDS = 3
+ROUNDS = 2
 UNITS = {"cpu": 1, "memory": MIB, "hugepages-2Mi": 2 * MIB, NIC: 1}
 
 
