@@ -3,7 +3,7 @@ import copy
 import pytest
 
 from nrt_operator.agent.rivals import is_overwritten
-from nrt_operator.cluster.topologies import changes
+from nrt_operator.cluster.topologies import changes, field_managers
 from nrt_operator.model.topology import is_ours
 
 
@@ -88,3 +88,13 @@ def test_signed_zones_stay_ours_until_they_are_replaced():
     assert is_ours(live)
     del live["zones"][0]["attributes"]
     assert not is_ours(live)
+
+
+def test_a_write_claims_the_zones_and_leaves_others_the_rest():
+    new, old = ({"apiVersion": f"topology.node.k8s.io/{version}"} for version in ("v1alpha2", "v1alpha1"))
+    labels = {"f:metadata": {"f:labels": {"f:team": {}}}}
+    others = [written_by("guest", {"f:zones": {}}) | old, written_by("kubectl", labels) | old]
+    kubectl, agent = field_managers({"metadata": {"managedFields": others}}, AGREED | new)
+    assert kubectl == written_by("kubectl", labels) | new
+    assert written_by("nrt-operator", {"f:zones": {}}).items() <= agent.items()
+    assert field_managers({"metadata": {"managedFields": [kubectl, agent]}}, AGREED | new) == [kubectl, agent]

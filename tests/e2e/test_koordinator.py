@@ -81,10 +81,19 @@ def test_no_cpu_is_lost_twice(cluster, add_node, recorder):
     recorder.wait_for(node, "cpu", [14, 15])
     assert len(agent.lines(f"skipping the annotation {STATUS} of pod default/odd")) == 1
 
+    manage(node, ["6k", "6k"])
+    wait_until(lambda: "attributes" in cluster.api.get(f"{TOPOLOGIES}/{node.name}"), "the attributes")
     agent.process.stop()
     RunningAgent(node)
     recorder.wait_for(node, "cpu", [14, 16], "allocatable")
-    assert reported(recorder.latest(node)) == {}
+    assert (reported(recorder.latest(node)), recorder.amounts(node, BATCH_CPU)) == ({}, [None, None])
+
+    # Without the flag the zones carry no signature, so the object is ours by `managedFields` alone.
+    path = f"{TOPOLOGIES}/{node.name}"
+    for metadata in ({"labels": {"team": "a"}}, {"managedFields": [{}]}):
+        cluster.api.patch(f"{TOPOLOGIES_V1ALPHA1}/{node.name}", {"metadata": metadata})
+        wait_until(lambda: "attributes" in cluster.api.get(path), "the attributes")
+        assert is_ours(cluster.api.get(path))
 
 
 @pytest.mark.parametrize("version", ["v1alpha2", "v1alpha1"])
@@ -107,6 +116,7 @@ def test_the_manager_and_the_agent_share_the_object(cluster, add_node, recorder,
         assert is_ours(manage(node, [millicores, "6k"]))
         live = wait_until(lambda millicores=millicores: restored(millicores), "the agent's part")
         assert (amounts(live, BATCH_CPU), amounts(live, MID_CPU)) == ([millicores, 6000], [3500, 3500])
+        assert is_ours({"metadata": live["metadata"]})
 
     since = wait_until_quiet(recorder, node, 1)
     assert manage(node, [millicores, "6k"])["zones"] == live["zones"]
