@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,11 +25,21 @@ def programs(kubernetes: str | None = None) -> Path:
     """The folder that holds etcd, helm and the Kubernetes programs of one minor version."""
     minor = kubernetes or os.environ.get("SANDBOX_KUBERNETES") or DEFAULT_KUBERNETES
     packages = [*(f"kubernetes-{part} {minor}.*" for part in ("server", "node", "client")), "kubernetes-helm", "etcd"]
-    return _from_conda_forge(f"kubernetes-{minor}", f"Kubernetes {minor}, etcd and Helm", packages)
+    return _from_conda_forge(f"kubernetes-{minor}", f"Kubernetes {minor}, etcd and Helm", packages) / "bin"
 
 
 def promtool() -> Path:
-    return _from_conda_forge("prometheus", "promtool", ["prometheus"]) / "promtool"
+    """The one on PATH, else Debian's or Ubuntu's, unpacked without root. conda-forge's prometheus lacks it."""
+    if installed := shutil.which("promtool"):
+        return Path(installed)
+    if not shutil.which("apt-get"):
+        raise SandboxError("The alert rules are tested with promtool: install Prometheus, and put promtool on PATH")
+    return _cached("promtool", _unpack_promtool) / "usr/bin/promtool"
+
+
+def faketime() -> Path:
+    """The library that, preloaded, moves one process's clock."""
+    return _from_conda_forge("faketime", "libfaketime", ["libfaketime"]) / "lib/faketime/libfaketimeMT.so.1"
 
 
 def descriptors() -> Path:
@@ -57,8 +68,22 @@ def _cached(name: str, fill: Callable[[Path], object]) -> Path:
     return folder
 
 
+def _unpack_promtool(folder: Path) -> None:
+    print(f"Fetching promtool with apt-get into {folder}", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "lists/partial").mkdir(parents=True)
+        apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}"]
+        subprocess.run([*apt, "update"], check=False)  # one broken source need not be the one with the package
+        for package in ("promtool", "prometheus"):  # it has had a package of its own since Debian 13
+            download = subprocess.run([*apt, "download", package], cwd=scratch, capture_output=True, text=True)
+            if not download.returncode:
+                subprocess.run(["dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), folder], check=True)
+                return
+    raise SandboxError(f"Cannot fetch promtool; install it and put it on PATH. apt-get said: {download.stderr}")
+
+
 def _from_conda_forge(name: str, what: str, packages: list[str]) -> Path:
-    return _cached(name, lambda prefix: asyncio.run(_install(what, packages, prefix))) / "bin"
+    return _cached(name, lambda prefix: asyncio.run(_install(what, packages, prefix)))
 
 
 async def _install(what: str, packages: list[str], prefix: Path) -> None:

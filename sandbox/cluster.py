@@ -154,6 +154,11 @@ class Cluster(Place):
         """Kills it, since on SIGTERM it waits a minute for open watches."""
         self.api_server.kill()
 
+    def limit_inotify(self, watches: int) -> None:
+        """Binds new watches in this cluster alone."""
+        if (process := self._namespace.spawn_inside("limit_inotify", watches)).wait():
+            raise SandboxError(f"Cannot limit inotify:\n{process.tail()}")
+
     def etcdctl(self, *arguments: Word) -> str:
         return self._output("etcdctl", f"--endpoints={control_plane.ETCD_URL}", *arguments)
 

@@ -1,0 +1,135 @@
+"""A node under churn with its agent and a controller, both behind a proxy, and what must hold of its object."""
+
+import itertools
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from benchmarks.churn import DEVICES, HARDWARE, Churn
+from benchmarks.witness import Held, Witness
+from sandbox import NIC, NODES, NRT_OPERATOR, PODS, TOPOLOGIES, Cluster, Json, Recorder, amounts, attributes, cache
+from sandbox.agent import start_agent
+from sandbox.proxy import Proxy
+
+RESOURCES = ("cpu", "memory", NIC)
+_SECRETS = "/api/v1/namespaces/default/secrets"
+_TOLERATED = 1.0
+
+
+class Stage:
+    def __init__(self, cluster: Cluster, seed: int, stack: ExitStack) -> None:
+        self.cluster = cluster
+        cluster.install_crds()
+        cluster.kubectl("create", "serviceaccount", "product")
+        cluster.kubectl(
+            "create", "clusterrolebinding", "a", "--clusterrole=cluster-admin", "--serviceaccount=default:product"
+        )
+        self.node = cluster.add_node("n1", HARDWARE, devices=DEVICES)
+        self.policy = "single-numa-node"
+        self.proxy = stack.enter_context(Proxy(cluster))
+        self.recorder = stack.enter_context(Recorder(cluster))
+        self.witness = stack.enter_context(Witness(self.node))
+        self.clock_file, self._kubeconfig = cluster.folder / "clock", cluster.folder / "product.kubeconfig"
+        self.clock_file.write_text("+0")
+        self._secrets = (f"token-{number}" for number in itertools.count())
+        self.deleted_on_purpose: set[str] = set()
+        self.api_outages: list[tuple[float, float]] = []
+        self.rotate_token()
+        self.start_agent()
+        self.start_controller()
+        first = self.recorder.wait_for_object(self.node)
+        self._allocatable = _figures(first, "allocatable")
+        self.churn = stack.enter_context(Churn(self.node, seed))
+
+    def start_agent(self) -> None:
+        self.agent = start_agent(self.node, "--heartbeat=2s", env=self._environment())
+
+    def start_controller(self) -> None:
+        # Short delays, so that a wrong deletion has its chance within a run.
+        flags = "--http-port=0", "--stale-after=10s", "--delete-after=100s", "--orphan-after=10s"
+        self.controller = self.cluster.spawn(
+            NRT_OPERATOR, "controller", *flags, env=self._environment(), name="controller"
+        )
+
+    def rotate_token(self) -> None:
+        """Each token is bound to a Secret, whose deletion revokes it."""
+        api, secret = self.cluster.api, next(self._secrets)
+        api.create(_SECRETS, {"metadata": {"name": secret}})
+        spec = {"boundObjectRef": {"apiVersion": "v1", "kind": "Secret", "name": secret}, "expirationSeconds": 86400}
+        token = api.create("/api/v1/namespaces/default/serviceaccounts/product/token", {"spec": spec})["status"][
+            "token"
+        ]
+        path = self.cluster.kubeconfig_for_token(token)
+        config = json.loads(path.read_text())
+        config["clusters"][0]["cluster"] = {"server": self.proxy.url}
+        path.write_text(json.dumps(config))
+        path.replace(self._kubeconfig)
+        api.delete(f"{_SECRETS}?fieldSelector=metadata.name!={secret}")
+
+    def why_untrue(self, newest_pod: str) -> str | None:
+        """The object must show a pod made after the fault, so that it cannot be right by luck."""
+        api = self.cluster.api
+        live, node = api.find(f"{TOPOLOGIES}/{self.node.name}"), api.find(f"{NODES}/{self.node.name}")
+        if not live or not node:
+            return "there is no object or no Node"
+        if newest_pod not in self.witness.admitted:
+            return "the kubelet has not admitted the newest pod"
+        if [owner["uid"] for owner in live["metadata"]["ownerReferences"]] != [node["metadata"]["uid"]]:
+            return "the owner is not the Node"
+        if attributes(live).get("topologyManagerPolicy") != self.policy:
+            return "the policy is not the kubelet's"
+        uids = {pod["metadata"]["uid"] for pod in api.items(PODS) if pod["status"]["phase"] in ("Pending", "Running")}
+        now = time.monotonic()
+        shown, free = _figures(live, "available"), self._allocatable - self.witness.held(uids, now, now)
+        return None if shown == free else f"it shows {dict(shown)}, and free is {dict(free)}"
+
+    def breaches(self, since: float) -> Iterator[str]:
+        """Of the versions written since then."""
+        for arrived, event, topology in self.recorder.versions(self.node, since):
+            metadata = topology["metadata"]
+            if event == "DELETED":
+                if metadata["uid"] not in self.deleted_on_purpose:
+                    yield "the live node's object was deleted"
+            elif self._figures_are_new(topology):
+                alive = {uid for uid, deleted in self.churn.deleted_at.copy().items() if deleted > arrived}
+                held = self.witness.held(alive, self._earliest_write(arrived) - _TOLERATED, arrived)
+                if excess := _figures(topology, "available") - (self._allocatable - held):
+                    yield f"version {metadata['resourceVersion']} showed as free {dict(excess)}"
+
+    def _figures_are_new(self, topology: Json) -> bool:
+        """The controller's label makes a version too, but only carries the agent's last figures along."""
+        versions = [version.topology for version in self.recorder.versions(self.node)]
+        before = versions[next(index for index, version in enumerate(versions) if version is topology) - 1]
+        return bool(before is topology or before["metadata"].get("labels") == topology["metadata"].get("labels"))
+
+    def _earliest_write(self, arrived: float) -> float:
+        """A version written just before an outage of the API server reaches us only after it."""
+        return next((start for start, end in self.api_outages if start <= arrived <= end + _TOLERATED), arrived)
+
+    def _environment(self) -> dict[str, str]:
+        return {
+            "KUBECONFIG": str(self._kubeconfig),
+            "LD_PRELOAD": str(cache.faketime()),
+            "FAKETIME_TIMESTAMP_FILE": str(self.clock_file),
+            "FAKETIME_CACHE_DURATION": "1",
+            "DONT_FAKE_MONOTONIC": "1",
+        }
+
+
+def _figures(topology: Json, field: str) -> Held:
+    pairs = ((name, enumerate(amounts(topology, name, field))) for name in RESOURCES)
+    return Held({(name, zone): int(amount) for name, zones in pairs for zone, amount in zones if amount})
+
+
+@contextmanager
+def staged(seed: int) -> Iterator[Stage]:
+    with Cluster() as cluster, ExitStack() as stack:
+        yield Stage(cluster, seed, stack)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    draft = path.with_name(".replacement")
+    draft.write_bytes(content)
+    draft.replace(path)

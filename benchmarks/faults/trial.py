@@ -1,0 +1,38 @@
+"""One fault, from its cause to the object being true again."""
+
+import random
+import time
+from typing import NamedTuple
+
+from benchmarks.faults.catalogue import API, FAULTS
+from benchmarks.faults.stage import Stage
+
+
+class Outcome(NamedTuple):
+    fault: str
+    recovery: float
+    """Seconds from the end of the cause until the object was true."""
+    breaches: list[str]
+    """All but lateness, which is for the caller to judge."""
+
+
+def inject(stage: Stage, fault: str, rng: random.Random) -> Outcome:
+    start = time.monotonic()
+    for _ in FAULTS[fault].cause(stage, rng):
+        time.sleep(rng.uniform(1.5, 4))
+    ended, stage.churn.paused = time.monotonic(), True
+    newest = stage.churn.add()
+    while (untrue := stage.why_untrue(newest)) and time.monotonic() < ended + 2 * API:
+        time.sleep(0.05)
+    recovery, stage.churn.paused = time.monotonic() - ended, False
+    time.sleep(0.5)  # for the recorder to have the version that was just read
+    breaches = [*stage.breaches(start), *([f"never true again: {untrue}"] if untrue else [])]
+    for process in (stage.agent, stage.controller):
+        if "Traceback" in process.log:
+            breaches.append(f"the {process.name} logged a traceback")
+    if stage.agent.returncode is not None:
+        breaches.append("the agent ended")
+        stage.start_agent()
+    if stage.controller.returncode is not None:  # as it must when it loses its Lease
+        stage.start_controller()
+    return Outcome(fault, recovery, breaches)
