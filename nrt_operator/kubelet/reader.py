@@ -92,7 +92,9 @@ class KubeletReader:
         return {field: policy for field, policy in seen.items() if policy}
 
 
-async def read_kubelet_once(settings: AgentSettings) -> tuple[KubeletView, list[str]]:
+async def read_kubelet_once(
+    settings: AgentSettings, config: KubeletConfig | None = None
+) -> tuple[KubeletView, list[str]]:
     """For commands on a node, which have no cluster to ask. Also returns what could not be read."""
     if not settings.pod_resources:
         raise KubeletError(
@@ -102,7 +104,7 @@ async def read_kubelet_once(settings: AgentSettings) -> tuple[KubeletView, list[
     try:
         await reader.reconnect()
         await reader.ping()
-        view = await reader.read(config_from_files(settings))
+        view = await reader.read(config or config_from_files(settings))
         return view, [unread.message for unread in reader.unread.values()]
     finally:
         await reader.close()
