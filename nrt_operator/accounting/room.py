@@ -53,16 +53,16 @@ def is_pinned(topology: Topology, resource: str) -> bool:
     """False where the object says that the resource's manager is off, so that zones do not show its use."""
     if resource == "cpu":
         return topology.attributes.get(names.EXCLUSIVE_CPUS) != "false"
-    return not _is_memory(resource) or topology.attributes.get(names.EXCLUSIVE_MEMORY) != "false"
+    return not is_memory(resource) or topology.attributes.get(names.EXCLUSIVE_MEMORY) != "false"
 
 
-def _is_memory(resource: str) -> bool:
+def is_memory(resource: str) -> bool:
     return resource == "memory" or resource.startswith("hugepages-")
 
 
 def _is_requestable(resource: str) -> bool:
     is_device = is_extended(resource) and not resource.startswith(names.DRA_PREFIX)
-    return resource == "cpu" or _is_memory(resource) or is_device
+    return resource == "cpu" or is_memory(resource) or is_device
 
 
 def _amounts(text: str) -> Amounts:
@@ -104,7 +104,7 @@ class _Node:
     def candidates(self) -> Iterator[tuple[tuple[int, ...], Amounts]]:
         if self.policy not in _STRICT:
             for group in self._memory_groups():
-                pod = {name: self._most(name, group if _is_memory(name) else self.zones) for name in self.resources}
+                pod = {name: self._most(name, group if is_memory(name) else self.zones) for name in self.resources}
                 yield tuple(self.zones), pod
             return
         for zone in self.zones:

@@ -35,7 +35,7 @@ async def load_credentials(kubeconfig: Path | None, context: str | None) -> tupl
         raise NrtError(f"cannot use {source}: {' '.join(str(error).split())}; {_MEND}") from None
 
 
-def has_credentials(kubeconfig: Path | None) -> bool:
+def has_credentials(kubeconfig: Path | str | None) -> bool:
     return bool(_named(kubeconfig)) or _any_exists(_DEFAULT_KUBECONFIG) or "KUBERNETES_SERVICE_HOST" in os.environ
 
 
@@ -47,7 +47,7 @@ def pod_namespace() -> str:
     return _POD_NAMESPACE.read_text().strip() if os.access(_POD_NAMESPACE, os.R_OK) else "default"
 
 
-def _named(kubeconfig: Path | None) -> str:
+def _named(kubeconfig: Path | str | None) -> str:
     return str(kubeconfig or os.environ.get("KUBECONFIG", ""))
 
 
