@@ -32,6 +32,8 @@ INTEGRATIONS: dict[str, str] = {
 """The setting that switches one on, to its `module:class` under `integrations`. They extend the draft in this order."""
 
 LONGEST_HOLD = 30.0
+# An API server that is starting refuses everyone for a moment, and a watch tries again within 8 s.
+_HOLD_WHEN_REFUSED = 10.0
 T = TypeVar("T")
 
 
@@ -74,7 +76,7 @@ class Extension:
             self._integration = Integration(self._host)
             self._warn(f"{name} start", error)
         self._listed = type(self._integration).watches is Integration.watches
-        self._hold_left = LONGEST_HOLD
+        self._hold_left, self._refused = LONGEST_HOLD, False
         self._waiting_at: float | None = None
         """When the integration was last found not ready, unless it has been ready since."""
 
@@ -96,7 +98,7 @@ class Extension:
             return self._integration.hold(live, draft) if self._may_hold() and live else draft
         if self._waiting_at is not None:
             self._health.clear(self._call_topic)
-        self._hold_left, self._waiting_at = LONGEST_HOLD, None
+        self._hold_left, self._refused, self._waiting_at = LONGEST_HOLD, False, None
         return extended
 
     def _may_hold(self) -> bool:
@@ -104,6 +106,8 @@ class Extension:
         # A longer gap between readings is an outage of the agent's own, after which the integration needs its time.
         self._hold_left -= min(now - (self._waiting_at or now), self._host.settings.resync)
         self._waiting_at = now
+        if self._hold_left <= 0 and not self._refused:
+            raise NrtError(f"the API server has not given it what it needs within {LONGEST_HOLD:g}s")
         return self._hold_left > 0
 
     async def run(self) -> None:
@@ -145,18 +149,18 @@ class Extension:
             await asyncio.sleep(retries.delay())
 
     def _failed(self, topic: str, error: object) -> None:
+        if isinstance(error, ApiError) and (error.status in (0, 401, 429) or error.status >= 500):
+            self._health.warn(topic, error)  # in the agent's own words, so that one outage is one message
+            return
         self._warn(topic, error)
-        passing = isinstance(error, ApiError) and (error.status in (0, 401, 429) or error.status >= 500)
-        if not passing and self._hold_left > 0:  # waiting will not mend it
-            self._hold_left = 0
+        if not self._refused:
+            self._refused = True
+            self._hold_left = min(self._hold_left, _HOLD_WHEN_REFUSED if topic == self._watch_topic else 0)
             self._host.wake(topic)
 
     def _warn(self, topic: str, error: object) -> None:
-        if isinstance(error, ApiError) and not error.status:  # in the agent's own words, so an outage is one message
-            self._health.warn(topic, error)
-        else:
-            cause = error if isinstance(error, NrtError) else repr(error)
-            self._health.warn(topic, f"publishing without the {self._name} integration: {cause}")
+        cause = error if isinstance(error, NrtError) else repr(error)
+        self._health.warn(topic, f"publishing without the {self._name} integration: {cause}")
 
     def _report(self, messages: Collection[str]) -> None:
         for message in dict.fromkeys(messages):

@@ -61,11 +61,13 @@ class Slow(Integration):
         return "held"
 
 
-def test_the_hold_is_bounded_and_an_outage_does_not_use_it_up(monkeypatch):
+def test_the_hold_is_bounded_and_an_outage_does_not_use_it_up(monkeypatch, caplog):
     running, _ = extension(Slow)
     for now, expected in [(1, "held"), (3600, "held"), *((3600 + n, "held") for n in range(25)), (3626, "core")]:
         monkeypatch.setattr(extensions.time, "monotonic", lambda now=now: now)
         assert extend(running) == expected
+    assert extend(running) == "core"
+    assert len(caplog.messages) == 1 and "within 30s" in caplog.text
 
 
 @pytest.mark.parametrize(("status", "expected"), [(403, "core"), (429, "held"), (503, "held"), (0, "held")])
@@ -102,3 +104,16 @@ switched_on(AgentSettings(node_name="n1", hints=True))
 print(*sorted({name.split(".")[2] for name in sys.modules if name.startswith("nrt_operator.integrations.")}))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "hints seam\n"
+
+
+def test_a_refused_watch_leaves_time_for_one_more_try(monkeypatch, caplog):
+    class Unwatched(Slow):
+        async def watches(self):
+            raise ApiError("no", 403)
+
+    running, _ = extension(Unwatched)
+    asyncio.run(run_until(running, lambda: caplog.messages))
+    for now, expected in [(1, "held"), (5, "held"), (9, "held"), (13, "core")]:
+        monkeypatch.setattr(extensions.time, "monotonic", lambda now=now: now)
+        assert extend(running) == expected
+    assert len(caplog.messages) == 1
