@@ -21,6 +21,9 @@ from nrt_operator.settings.agent import NODE_OPTIONS, AgentSettings
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", choices=("yaml", "json", "table"), default="yaml", help="(default: yaml)")
     parser.add_argument("--api-version", choices=sorted(names.VERSIONS), help="(default: v1alpha1)")
+    parser.add_argument(
+        "--bundle", metavar="FILE", help="replay what `doctor --bundle` saved, not this node; - is stdin"
+    )
     add_settings(parser, AgentSettings, (*NODE_OPTIONS, "fill_gaps", "socket_zones", "cache_zones"))
 
 
@@ -28,8 +31,19 @@ def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(AgentSettings, arguments)
     for warning in settings.warnings:
         note(f"warning: {warning}")
-    machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
-    topology = _topology(machine, settings)
+    if arguments.bundle:
+        from nrt_operator.cli.bundle import load_bundle
+
+        bundle = load_bundle(arguments.bundle)
+        settings, machine = bundle.over(settings), bundle.machine()
+        if (inputs := bundle.inputs(machine)) is None:
+            note("showing the hardware alone: the kubelet did not answer when the bundle was made")
+    else:
+        machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
+        inputs = _read_kubelet(machine, settings)
+    topology = (
+        draft_topology(inputs, build_ledger(inputs), settings) if inputs else hardware_topology(machine, settings)
+    )
     if settings.extra_zones:
         topology = with_layout(topology, layout(machine, sockets=settings.socket_zones, caches=settings.cache_zones))
     if arguments.output == "table":
@@ -39,18 +53,17 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _topology(machine: Machine, settings: AgentSettings) -> Topology:
+def _read_kubelet(machine: Machine, settings: AgentSettings) -> Inputs | None:
     try:
         view, unread = asyncio.run(read_kubelet_once(settings))
     except KubeletError as error:
         if error.code not in ("NOT_FOUND", "UNAVAILABLE", "PERMISSION_DENIED"):
             raise
         note(f"showing the hardware alone: {error}")
-        return hardware_topology(machine, settings)
+        return None
     for message in unread:
         note(f"warning: what init containers keep may show as free: {message}")
-    inputs = Inputs(machine, view)
-    return draft_topology(inputs, build_ledger(inputs), settings)
+    return Inputs(machine, view)
 
 
 def _print_zones(topology: Topology) -> None:

@@ -1,0 +1,147 @@
+"""Checks of a cluster's objects against their Nodes, Leases and pods."""
+
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime, timedelta
+
+from nrt_operator.accounting.placement import is_extended
+from nrt_operator.accounting.room import is_memory
+from nrt_operator.diagnosis.findings import Finding, counted
+from nrt_operator.diagnosis.pods import Rejection, parse_time
+from nrt_operator.model import names
+from nrt_operator.model.node import Node
+from nrt_operator.model.pod import PodName
+from nrt_operator.model.quantity import format_quantity
+from nrt_operator.model.schema import Json
+from nrt_operator.model.topology import Topology, resource_order, zones_writer
+from nrt_operator.validation.faults import Rule, format_reasons, recorded_fault
+from nrt_operator.validation.rules import find_faults
+
+RECENT = timedelta(hours=1)
+_MISSED_HEARTBEATS = 5
+"""With the defaults, as long as the controller waits."""
+_CLOCK_ALLOWANCE = 5
+_AGENT_LOG = "its log and `doctor` on that node name the cause"
+
+
+def check_coverage(objects: Collection[str], nodes: Collection[str]) -> list[Finding]:
+    found = []
+    if bare := dict.fromkeys((name for name in nodes if name not in objects), ""):
+        message = f"no object for {counted(len(bare), 'node')}, which schedulers therefore pass unchecked"
+        mend = f"run the agent there (see its DaemonSet's nodeSelector and tolerations); if it runs, {_AGENT_LOG}"
+        found.append(Finding("coverage", "warning", message, mend, bare))
+    if orphans := dict.fromkeys((name for name in objects if name not in nodes), ""):
+        message = f"{counted(len(orphans), 'object')} without a Node"
+        mend = f"run the controller, which collects them, or `kubectl delete {names.PLURAL} NAME`"
+        found.append(Finding("coverage", "warning", message, mend, orphans))
+    return found or [Finding("coverage", "ok", f"{counted(len(nodes), 'node')}, each with an object")]
+
+
+def check_validity(bodies: Mapping[str, Json]) -> list[Finding]:
+    invalid = {name: format_reasons(faults) for name, body in bodies.items() if (faults := find_faults(body))}
+    if not invalid:
+        return [Finding("invalid", "ok", "every object keeps the controller's rules")]
+    message = f"{counted(len(invalid), 'invalid object')}, which can mislead or crash a scheduler"
+    return [
+        Finding(
+            "invalid", "error", message, "correct or replace their publisher; `validate` lists every fault", invalid
+        )
+    ]
+
+
+def check_staleness(
+    topologies: Mapping[str, Topology], ours: Collection[str], leases: Mapping[str, Json], now: datetime
+) -> list[Finding]:
+    stale = {}
+    for name, topology in topologies.items():
+        if topology.labels.get(names.PROBLEM_LABEL) == "stale":
+            stale[name] = "flagged by the controller"
+        elif name in ours and name in leases and (silence := _silence(leases[name], now)):
+            stale[name] = silence
+    if not stale:
+        return [Finding("stale", "ok", "no object is flagged as stale or has a silent agent")]
+    message = f"{counted(len(stale), 'stale object')}, whose figures no longer follow the node"
+    mend = f"start the agent; if it runs, {_AGENT_LOG}. If it was removed for good, run `cleanup`"
+    return [Finding("stale", "error", message, mend, stale)]
+
+
+def _silence(lease: Json, now: datetime) -> str | None:
+    match lease.get("spec"):
+        case {"holderIdentity": str(), "renewTime": renewed, "leaseDurationSeconds": int(period)}:
+            seconds = (now - (parse_time(renewed) or now)).total_seconds()
+            if seconds <= _MISSED_HEARTBEATS * period + _CLOCK_ALLOWANCE:
+                return None
+            return f"its agent last renewed the Lease {_ago(seconds)}, by this machine's clock"
+    return "its agent has stopped"
+
+
+def _ago(seconds: float) -> str:
+    return f"{max(seconds, 0):.0f}s ago" if seconds < 120 else f"{seconds // 60:,.0f}m ago"
+
+
+def check_capacity(topologies: Mapping[str, Topology], nodes: Mapping[str, Node]) -> list[Finding]:
+    excess = {
+        name: "; ".join(claims)
+        for name, topology in topologies.items()
+        if name in nodes and nodes[name].capacity and (claims := list(_overclaims(topology, nodes[name])))
+    }
+    if not excess:
+        return [Finding("capacity", "ok", "no object's zones offer more than its Node has")]
+    message = f"the zones of {counted(len(excess), 'object')} offer more than the Node has"
+    mend = "restart the publisher, and after a change of hardware or hugepages the kubelet too"
+    return [Finding("capacity", "error", message, mend, excess)]
+
+
+def _overclaims(topology: Topology, node: Node) -> Iterator[str]:
+    zones = topology.numa_zones.values()
+    for name in sorted({name for zone in zones for name in zone.resources}, key=resource_order):
+        amounts = [zone.resources[name].allocatable for zone in zones if name in zone.resources]
+        if name == "cpu" or is_memory(name):
+            offered = sum(amounts)
+        elif is_extended(name) and not name.startswith(names.DRA_PREFIX):
+            offered = max(amounts) if _may_span(topology, name) else sum(amounts)
+        else:
+            continue
+        if offered > (capacity := node.capacity.get(name, 0)):
+            yield f"{name} {format_quantity(offered, name)} in zones, {format_quantity(capacity, name)} on the Node"
+
+
+def _may_span(topology: Topology, resource: str) -> bool:
+    """A device on several zones counts in each. Only our objects say which resources have such devices."""
+    groups = topology.attributes.get(names.DEVICE_GROUPS, "")
+    return names.EXCLUSIVE_DEVICES not in topology.attributes or f"{resource}@" in groups
+
+
+def check_publishers(
+    bodies: Mapping[str, Json],
+    topologies: Mapping[str, Topology],
+    leases: Mapping[str, Json],
+    others: Mapping[str, PodName],
+    now: datetime,
+) -> list[Finding]:
+    shared = {}
+    for name, topology in topologies.items():
+        has_agent = name in leases and not _silence(leases[name], now)
+        writer = zones_writer(bodies[name])
+        if fight := recorded_fault(topology.annotations.get(names.REASONS_ANNOTATION, ""), Rule.RIVAL_PUBLISHERS):
+            shared[name] = fight.message
+        elif has_agent and writer not in (None, names.AGENT_MANAGER):
+            shared[name] = f"our agent runs, but {writer} wrote the zones last"
+        elif has_agent and name in others:
+            shared[name] = f"the pod {others[name]} runs beside our agent"
+    if not shared:
+        return [Finding("publishers", "ok", "no sign of a second publisher")]
+    message = f"a second publisher on {counted(len(shared), 'node')}; the two overwrite each other"
+    return [Finding("publishers", "error", message, "stop one of the two there, or run ours with --no-publish", shared)]
+
+
+def check_rejections(rejections: Mapping[PodName, Rejection], now: datetime) -> list[Finding]:
+    recent = {
+        str(pod): f"{reason} on {node}" + (f", {_ago((now - at).total_seconds())}" if at else "")
+        for pod, (node, reason, at) in rejections.items()
+        if at is None or now - at <= RECENT
+    }
+    if not recent:
+        return [Finding("rejections", "ok", "no kubelet rejected a pod for topology in the last hour")]
+    message = f"kubelets rejected {counted(len(recent), 'pod')} for topology in the last hour"
+    mend = "`fit pod/NAME` gives the reason; have a topology-aware scheduler place such pods, through schedulerName"
+    return [Finding("rejections", "warning", message, mend, recent)]
