@@ -4,12 +4,13 @@ WORKERS ?= 3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo test lint format proto install
+.PHONY: help demo test bench lint format proto install
 .NOTPARALLEL:
 
 help:
 	@echo "make demo     publish from two real kubelets on this machine; KEEP=1 leaves them running"
 	@echo "make test     run all checks and tests"
+	@echo "make bench    measure the agent beside peers; RTE=PATH SCHEDULER=PATH ARGS=--help"
 	@echo "make lint     run the checks alone"
 	@echo "make format   format the code"
 	@echo "make proto    compile podresources.proto again"
@@ -20,6 +21,9 @@ demo: install
 
 test: lint
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal --durations 10
+
+bench: install
+	$(BIN)/python -m benchmarks.compare $(if $(RTE),--rte '$(RTE)') $(if $(SCHEDULER),--scheduler '$(SCHEDULER)') $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

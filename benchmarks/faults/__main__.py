@@ -28,7 +28,7 @@ def main() -> int:
                 f"{number} {fault}: true after {outcome.recovery:.1f} s", *outcome.breaches, sep="; ", file=sys.stderr
             )
             if outcome.breaches:
-                print(stage.agent.tail(), file=sys.stderr)
+                print(stage.agent.tail(), stage.controller.tail(), sep="\n", file=sys.stderr)
         seen = dict(stage.proxy.seen)
     print("| Fault | Runs | Median s | Slowest s | Bound s | Breaches |\n|---|---|---|---|---|---|")
     for fault in options.only:

@@ -87,22 +87,19 @@ class Stage:
 
     def breaches(self, since: float) -> Iterator[str]:
         """Of the versions written since then."""
-        for arrived, event, topology in self.recorder.versions(self.node, since):
+        for before, (arrived, event, topology) in itertools.pairwise(self.recorder.versions(self.node)):
             metadata = topology["metadata"]
+            if arrived < since:
+                continue
             if event == "DELETED":
                 if metadata["uid"] not in self.deleted_on_purpose:
                     yield "the live node's object was deleted"
-            elif self._figures_are_new(topology):
+            # The controller's label makes a version too, but only carries the agent's last figures along.
+            elif event == "ADDED" or before.topology["metadata"].get("labels") == metadata.get("labels"):
                 alive = {uid for uid, deleted in self.churn.deleted_at.copy().items() if deleted > arrived}
                 held = self.witness.held(alive, self._earliest_write(arrived) - _TOLERATED, arrived)
                 if excess := _figures(topology, "available") - (self._allocatable - held):
                     yield f"version {metadata['resourceVersion']} showed as free {dict(excess)}"
-
-    def _figures_are_new(self, topology: Json) -> bool:
-        """The controller's label makes a version too, but only carries the agent's last figures along."""
-        versions = [version.topology for version in self.recorder.versions(self.node)]
-        before = versions[next(index for index, version in enumerate(versions) if version is topology) - 1]
-        return bool(before is topology or before["metadata"].get("labels") == topology["metadata"].get("labels"))
 
     def _earliest_write(self, arrived: float) -> float:
         """A version written just before an outage of the API server reaches us only after it."""

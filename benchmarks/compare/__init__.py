@@ -1,0 +1,1 @@
+"""Measures publishers side by side, each on a node of its own in one cluster."""

@@ -1,0 +1,40 @@
+"""`python -m benchmarks.soak`: memory, threads and descriptors of the agent and the controller under long pod churn."""
+
+import argparse
+import statistics
+import time
+
+import psutil
+
+from benchmarks.faults.stage import staged
+from sandbox import MIB
+
+_PARTS = 6
+
+
+def _reading(process: psutil.Process) -> tuple[float, int, int]:
+    return process.memory_info().rss / MIB, process.num_threads(), process.num_fds()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30)
+    minutes = parser.parse_args().minutes
+    print("| Minute | Pods so far | Agent: RSS MiB, threads, descriptors | Controller |\n|---|---|---|---|")
+    with staged(seed=1) as stage:
+        processes = [psutil.Process(each.pid) for each in (stage.agent, stage.controller)]
+        for part in range(1, _PARTS + 1):
+            readings = []
+            for _ in range(30):
+                time.sleep(minutes * 60 / _PARTS / 30)
+                readings.append([_reading(process) for process in processes])
+            medians = [map(statistics.median, zip(*own, strict=True)) for own in zip(*readings, strict=True)]
+            cells = " | ".join("{:.1f}, {:g}, {:g}".format(*own) for own in medians)
+            print(f"| {minutes * part / _PARTS:g} | {len(stage.churn.deleted_at)} | {cells} |", flush=True)
+        breaches = list(stage.breaches(0))
+        print(f"\n{len(stage.recorder.versions(stage.node))} versions, {len(breaches)} breaches", *breaches, sep="\n")
+    return int(bool(breaches))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
