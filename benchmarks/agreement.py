@@ -178,7 +178,7 @@ def _trials(node: Node, recorder: Recorder, setup: Setup, pods: int) -> Iterator
     running: list[str] = []
     present: set[str] = set()
     for number in range(pods):
-        topology = _current_object(node, recorder, present)
+        topology = current_object(node, recorder, present)
         manifest = random_pod(rng, name := f"{node.name}-{number}", setup)
         verdict = NodeInfo.of(Topology.from_wire(topology, node.name)).judge(
             PodInfo(Pod.parse(without_nulls(manifest), name))
@@ -199,7 +199,7 @@ def _trials(node: Node, recorder: Recorder, setup: Setup, pods: int) -> Iterator
             delete_pods(node, leaving, timeout=PATIENCE)
 
 
-def _current_object(node: Node, recorder: Recorder, pods: Iterable[str]) -> Json:
+def current_object(node: Node, recorder: Recorder, pods: Iterable[str]) -> Json:
     """The object once its fingerprint says that it counts these pods, as a scheduler would wait."""
     expected = fingerprint([PodName("default", name) for name in pods])
 

@@ -1,0 +1,191 @@
+"""`fit` and `template` on saved objects: manifests as people write them, and what is printed."""
+
+import io
+import json
+import textwrap
+
+import pytest
+import yaml
+
+from benchmarks.fit_nodes import made_up_node
+from nrt_operator.cli.main import main
+from sandbox import Hardware, container, pod
+
+SPEC = """\
+containers:
+- name: db  # the server
+  resources:
+    requests: &size {cpu: 12, memory: 1Gi}
+    limits: *size
+"""
+POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: db}\nspec:\n" + textwrap.indent(SPEC, "  ")
+BODY = yaml.safe_load(POD)
+BUSY = made_up_node(pod("a", container(8)), pod("b", container(7)), name="busy")
+ANSWER = [
+    {
+        "node": "busy",
+        "admitted": False,
+        "zones": [],
+        "reason": "needs 12 exclusive CPUs in one zone; node-0 has 6, node-1 has 9",
+    },
+    {"node": "idle", "admitted": True, "zones": ["node-0"], "reason": ""},
+]
+
+
+def workload(kind, version="apps/v1"):
+    spec = {"template": {"metadata": {"creationTimestamp": None}, "spec": BODY["spec"]}}
+    spec = {"jobTemplate": {"spec": spec}} if kind == "CronJob" else spec
+    return yaml.safe_dump({"apiVersion": version, "kind": kind, "metadata": {"name": "db"}, "spec": spec})
+
+
+@pytest.fixture
+def fit(tmp_path, capsys):
+    def run(manifest, *flags, nodes=None, others=(), target=None):
+        items = [node.to_wire("v1alpha2") for node in nodes or (BUSY, made_up_node(name="idle"))]
+        (tmp_path / "nodes.json").write_text(json.dumps({"kind": "List", "items": [*items, *others]}))
+        (tmp_path / "db.yaml").write_bytes(manifest.encode() if isinstance(manifest, str) else manifest)
+        words = target or [str(tmp_path / "db.yaml")]
+        status = main(["fit", *words, "--objects", str(tmp_path / "nodes.json"), *flags])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+SAME = {
+    "plain": POD,
+    "JSON": json.dumps(BODY, indent="\t"),
+    "BOM and CRLF": "\ufeff" + POD.replace("\n", "\r\n"),
+    "UTF-16": POD.encode("utf-16"),
+    "documents": f"---\nkind: Service\n---\n# nothing\n---\n{POD}---\nkind: Job\napiVersion: batch.volcano.sh/v1\n",
+    "List": json.dumps({"kind": "List", "items": [{"kind": "ConfigMap"}, BODY]}),
+    "limits alone": POD.replace("requests: &size", "limits:").replace("limits: *size", "requests:"),
+    **{f"cpu {text}": POD.replace("12", text) for text in ('"12"', "12000m", "12.0", "1.2e1", "'+12'")},
+    **{f"memory {text}": POD.replace("1Gi", text) for text in ("1e9", "1.0e+9", "1G", "1073741824", "1.5Gi")},
+    **{kind: workload(kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")},
+    **{kind: workload(kind, "batch/v1") for kind in ("Job", "CronJob")},
+}
+
+
+@pytest.mark.parametrize("manifest", SAME.values(), ids=SAME)
+def test_every_spelling_gets_the_same_answer(fit, manifest):
+    status, out, err = fit(manifest, "-o", "json")
+    assert (status, json.loads(out)) == (0, ANSWER)
+    assert "affinity, taints" in err
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+BAD = {
+    "2GB": (POD.replace("1Gi", "2GB"), "Pod db: spec.containers[0].resources.requests.memory: '2GB' is not a quantity"),
+    "in a template": (
+        workload("CronJob", "batch/v1").replace("1Gi", "2GB"),
+        "spec.jobTemplate.spec.template.spec.containers[0].resources.requests.memory",
+    ),
+    "tab": (POD.replace("    limits", "\tlimits"), "does not allow a tab"),
+    "no workload": ("kind: Service\n", "no workload in it (found: 'Service'); the field kind must be one of Pod"),
+    "empty": ("", "no workload in it"),
+    "no template": ("kind: Deployment\nspec: {}\n", "spec.template: is missing"),
+    "no container": ("kind: Pod\nspec: {containers: []}\n", "spec.containers: needs at least one"),
+    "not a container": ("kind: Pod\nspec: {containers: [3]}\n", "spec.containers[0]: must be a mapping"),
+    "limit": (POD.replace("limits", "limit"), "resources.limit: is not a field of resources"),
+    "resource": (POD.replace("resources", "resource"), "containers[0].resource: is not a field of a container"),
+    "cpus": (POD.replace("cpu:", "cpus:"), "cpus: is not a resource; write cpu"),
+    "negative": (POD.replace("12", "-1"), "must not be negative"),
+    "above": (POD.replace("*size", "{cpu: 2}"), "requests.cpu: 12 is above the limit of 2"),
+    "half a device": (POD.replace("cpu: 12", "a.io/gpu: 0.5"), "must be a whole number"),
+    "device without limit": (POD.replace("cpu", "a.io/gpu").replace("*size", "{}"), "needs an equal limit"),
+    "aliases": (BOMB, "which is the limit"),
+    "nesting": ("a: " + "[" * 200 + "]" * 200, "which is the limit"),
+    "size": (b"#" * (16 * 2**20 + 1), "larger than 16 MiB"),
+    "containers": (json.dumps(pod("p", *[container()] * 257)), "more than 256"),
+}
+
+
+@pytest.mark.parametrize(("manifest", "words"), BAD.values(), ids=BAD)
+def test_a_bad_manifest_is_named_with_its_field(fit, manifest, words):
+    status, out, err = fit(manifest)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert "db.yaml" in err
+    assert words in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [(["--scale-up"], "needs --replicas"), (["--replicas", "0"], "from 1 to"), (["-f", "x"], "give one manifest")],
+)
+def test_bad_flags(fit, flags, words):
+    status, _, err = fit(POD, *flags)
+    assert status == 2
+    assert words in err
+
+
+def test_the_table_and_the_exit_status(fit, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(POD.encode())))
+    status, out, _ = fit("", "-o", "wide", nodes=[BUSY], target=["-f", "-"])
+    assert status == 1
+    assert out.splitlines()[1].split()[:6] == [
+        "busy",
+        "no",
+        "-",
+        "single-numa-node",
+        "container",
+        "TopologyAffinityError",
+    ]
+    assert "pod/db (Guaranteed): admitted on 0 of 1 node." in out
+
+
+def test_several_workloads_are_judged_apart(fit):
+    status, out, _ = fit(f"{POD}---\n{workload('Deployment')}", "--replicas", "2", "-o", "json")
+    assert status == 0
+    assert [(row["workload"], row["replicas"]) for row in json.loads(out)] == [
+        (name, count) for name in ("pod/db", "deployment/db") for count in (0, 2)
+    ]
+
+
+def test_scale_up_counts_by_zone_for_each_kind(fit):
+    nodes = [BUSY, made_up_node(name="idle"), made_up_node(name="small", hardware=Hardware(cores_per_zone=4))]
+    assert fit(POD, "--replicas", "7", nodes=nodes)[0] == 1
+    status, out, _ = fit(POD, "--replicas", "7", "--scale-up", "-o", "json", nodes=nodes)
+    plans = [(row["like"], row["replicas"], row["newNodes"]) for row in json.loads(out) if "like" in row]
+    assert (status, plans) == (0, [("busy", 2, 3), ("small", 0, None)])
+    assert "No new node is needed" in fit(POD, "--replicas", "2", "--scale-up", nodes=nodes)[1]
+    status, out, _ = fit(POD.replace("12", "20"), "--replicas", "1", "--scale-up", nodes=nodes)
+    assert status == 1
+    assert "No number of such nodes would help" in out
+
+
+@pytest.mark.parametrize(
+    ("node", "status", "words", "on_busy"),
+    [
+        ("busy", {"phase": "Running"}, "The kubelet of busy has admitted it", "yes"),
+        ("busy", {"phase": "Failed", "reason": "TopologyAffinityError"}, "with TopologyAffinityError", "no"),
+        (None, {"conditions": [{"type": "PodScheduled", "message": "0/2 nodes"}]}, "says: 0/2 nodes", "no"),
+    ],
+)
+def test_a_live_pod_is_explained(fit, node, status, words, on_busy):
+    live = BODY | {"spec": BODY["spec"] | {"nodeName": node}, "status": status}
+    _, out, _ = fit("", others=[live], target=["pod/db"])
+    assert words in out
+    assert next(line for line in out.splitlines() if line.startswith("busy ")).split()[1] == on_busy
+    assert "there is no Pod 'other'" in fit("", others=[live], target=["po/other"])[2]
+
+
+def test_dra_devices_are_shown_and_not_aligned(fit):
+    node = made_up_node()
+    gpus = [{"dra.nrt-operator.io/gpu.io": zone.resources["example.com/nic"]} for zone in node.zones]
+    zones = [
+        zone.model_copy(update={"resources": zone.resources | gpu}) for zone, gpu in zip(node.zones, gpus, strict=True)
+    ]
+    manifest = POD + "  resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]\n"
+    status, out, _ = fit(manifest, nodes=[node.model_copy(update={"zones": tuple(zones)})])
+    assert status == 0
+    assert "dra.nrt-operator.io/gpu.io, which the kubelet does not align: node-0 has 4, node-1 has 4" in out
+    assert "The kubelet does not align DRA devices" in out
+
+
+@pytest.mark.parametrize("style", ["table", "wide", "json", "yaml"])
+def test_names_cannot_reach_the_terminal(fit, style):
+    evil = "x\x1b[2J\x9b\n"
+    manifest = json.dumps(pod(evil, container(name=evil), container(99, name=f"{evil}2")))
+    _, out, err = fit(manifest, "-o", style, "--replicas=2", "--scale-up", nodes=[made_up_node(name=evil)])
+    assert "[2J" in out
+    assert not {"\x1b", "\x9b"} & set(out + err)
