@@ -142,12 +142,13 @@ class Cluster:
         labels: str | None = None,
         metadata_only: bool = False,
         ahead: bool = False,
+        size: int = PAGE_SIZE,
     ) -> AsyncIterator[Json]:
         """A collection, one page at a time so that a large one is never in memory whole.
 
         With `ahead` the server works on the next page while the caller works on this one.
         """
-        query: dict[str, str | int | None] = {"fieldSelector": fields, "labelSelector": labels, "limit": PAGE_SIZE}
+        query: dict[str, str | int | None] = {"fieldSelector": fields, "labelSelector": labels, "limit": size}
         headers = {"Accept": METADATA_ONLY.format("List")} if metadata_only else {}
         coming: asyncio.Task[Json] | None = None
         try:

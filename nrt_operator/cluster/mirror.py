@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.client import PAGE_SIZE, Cluster
 from nrt_operator.cluster.kinds import Kind
 from nrt_operator.model.errors import InputError, NrtError
 from nrt_operator.model.schema import Json
@@ -28,12 +28,12 @@ def _version(body: Json) -> int:
 
 
 class Mirror(Generic[T]):
-    """`parse` keeps what is needed of a body. `on_change(key, old, new)` is called when that changes."""
+    """`parse` keeps what is needed of a body, if anything. `on_change(key, old, new)` is called when that changes."""
 
     def __init__(
         self,
         kind: Kind,
-        parse: Callable[[Json], T],
+        parse: Callable[[Json], T | None],
         on_change: Callable[[str, T | None, T | None], None],
         *,
         fields: str | None = None,
@@ -42,6 +42,7 @@ class Mirror(Generic[T]):
     ) -> None:
         self.kind = kind
         self.fields, self.labels, self.metadata_only = fields, labels, metadata_only
+        self.page_size = PAGE_SIZE
         self.items: dict[str, T] = {}
         self.watched = False
         """Whether the last request of its watch succeeded."""
@@ -71,6 +72,11 @@ class Mirror(Generic[T]):
             self._versions[key] = version
         self._set(key, None if deleted else self._parsed(body))
 
+    def discard(self, key: str, item: T) -> None:
+        """After our own deletion, whose answer has no body to apply. A successor that has arrived stays."""
+        if self.items.get(key) == item:
+            self._set(key, None)
+
     async def refresh(self, cluster: Cluster) -> None:
         """Lists if the copy may be incomplete. A list that fails part-way changes nothing."""
         if not self._stale:
@@ -90,7 +96,11 @@ class Mirror(Generic[T]):
         listed: dict[str, T | None] = {}
         versions: dict[str, int] = {}
         pages = cluster.pages(
-            self.kind.path(), fields=self.fields, labels=self.labels, metadata_only=self.metadata_only
+            self.kind.path(),
+            fields=self.fields,
+            labels=self.labels,
+            metadata_only=self.metadata_only,
+            size=self.page_size,
         )
         async for page in pages:
             for body in page["items"]:

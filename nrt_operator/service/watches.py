@@ -5,6 +5,7 @@ import logging
 import random
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, NoReturn, cast
+from weakref import WeakSet
 
 import aiohttp
 import kopf
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_DELAY = 8.0
 _STOP_WITHIN = 3.0
+_NOTHING = "metadata.name=-"
 
 
 class Watches:
@@ -44,6 +46,8 @@ class Watches:
         self._backoff = Backoff(0.5, _LONGEST_DELAY)
         self._restart = asyncio.Event()
         self._logged_in = False
+        self._requesters: WeakSet[asyncio.Task[Any]] = WeakSet()
+        """When one of kopf's watchers dies, it leaves the others running."""
 
     @property
     def live(self) -> bool:
@@ -88,7 +92,7 @@ class Watches:
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            await _stop(tasks)
+            await _stop({*tasks, *self._requesters})
 
     def _registry(self) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
@@ -135,8 +139,13 @@ class Watches:
         """kopf retries in silence and has no hook for its lists, so both are read off its requests."""
         mirror = next((mirror for mirror in self._mirrors if request.url.path.endswith(mirror.kind.path())), None)
         watching = "watch" in request.url.query
-        if mirror and mirror.metadata_only:
-            request.headers["Accept"] = METADATA_ONLY.format("" if watching else "List")
+        if task := asyncio.current_task():
+            self._requesters.add(task)
+        if mirror and watching and mirror.metadata_only:  # an empty list in that form has null items, fatal to kopf
+            request.headers["Accept"] = METADATA_ONLY.format("")
+        if mirror and not watching:
+            # The mirror lists for itself, so kopf needs only the resource version: spare it thousands of tasks.
+            request.url = request.url.update_query(fieldSelector=",".join(filter(None, (mirror.fields, _NOTHING))))
         try:
             response = await send(request)
         except (aiohttp.ClientError, TimeoutError) as error:
