@@ -1,18 +1,21 @@
 """YAML or JSON files as people save them, within stated limits."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import yaml
 
+from nrt_operator.model.block_yaml import UnusualError, read_blocks
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.text import quoted
 
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 100_000
+LONG_FILE_BYTES = 2**16
 
 
 class _Loader(yaml.CSafeLoader):
@@ -44,18 +47,32 @@ def parse_documents(data: bytes, source: str, progress: Callable[[float], None] 
         raise InputError(f"{source}: {error}") from None
 
 
-def _documents(data: bytes, progress: Callable[[float], None]) -> Iterator[Any]:
+def _documents(data: bytes, progress: Callable[[float], None]) -> list[Any]:
     try:
         # JSON is YAML, but its own parser reads a cluster's worth of objects fifty times as fast.
         document = json.loads(data, object_pairs_hook=_unique_keys)
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
-        _check_yaml_limits(data)
-        for document in yaml.load_all(data, _Loader):
-            progress(1)
-            yield document
-    else:
-        _check_depth(document)
-        yield document
+        return _yaml_documents(data, progress)
+    _check_depth(document)
+    return [document]
+
+
+def _yaml_documents(data: bytes, progress: Callable[[float], None]) -> list[Any]:
+    if len(data) >= LONG_FILE_BYTES:
+        with suppress(ValueError, KeyError):  # read whole, the file gives the error with its line
+            return list(read_blocks(data.decode("utf-8-sig").replace("\r\n", "\n"), _piece, progress))
+    _check_yaml_limits(data, MAX_ALIASED_NODES, lambda read: progress(read / len(data)))
+    return list(yaml.load_all(data, _Loader))
+
+
+def _piece(text: str) -> list[Any]:
+    """Aliases are left to the reading of the whole file, which counts them all."""
+    data = text.encode()
+    try:
+        _check_yaml_limits(data, 0, lambda _: None)
+        return list(yaml.load_all(data, _Loader))
+    except yaml.YAMLError:
+        raise UnusualError from None
 
 
 def _repeated(key: str) -> str:
@@ -93,7 +110,7 @@ class _Extent:
     depth: int = 0
 
 
-def _check_yaml_limits(data: bytes) -> None:
+def _check_yaml_limits(data: bytes, most_aliased: int, progress: Callable[[int], None]) -> None:
     """Runs on the event stream, because libyaml's composer overflows the C stack on deep input."""
     stack = [_Extent(None)]
     anchors: dict[str | None, _Extent] = {}
@@ -101,6 +118,7 @@ def _check_yaml_limits(data: bytes) -> None:
     for event in yaml.parse(data, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
             stack.append(_Extent(event.anchor, depth=1))
+            progress(event.start_mark.index if event.start_mark else 0)
             if len(stack) > MAX_DEPTH + 1:
                 raise _too_deep()
             continue
@@ -109,7 +127,7 @@ def _check_yaml_limits(data: bytes) -> None:
                 raise InputError(f"the alias *{event.anchor} needs a complete anchor &{event.anchor} before it")
             ended = anchors[event.anchor]
             aliased += ended.nodes
-            if aliased > MAX_ALIASED_NODES:
+            if aliased > most_aliased:
                 raise InputError(f"aliases expand to more than {MAX_ALIASED_NODES:,} values, which is the limit")
         elif isinstance(event, yaml.ScalarEvent | yaml.CollectionEndEvent):
             ended = _Extent(event.anchor) if isinstance(event, yaml.ScalarEvent) else stack.pop()
