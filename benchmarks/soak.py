@@ -7,7 +7,7 @@ import time
 import psutil
 
 from benchmarks.faults.stage import staged
-from sandbox import MIB
+from sandbox import MIB, Cluster
 
 _PARTS = 6
 
@@ -21,7 +21,7 @@ def main() -> int:
     parser.add_argument("--minutes", type=float, default=30)
     minutes = parser.parse_args().minutes
     print("| Minute | Pods so far | Agent: RSS MiB, threads, descriptors | Controller |\n|---|---|---|---|")
-    with staged(seed=1) as stage:
+    with Cluster() as cluster, staged(cluster, seed=1) as stage:
         processes = [psutil.Process(each.pid) for each in (stage.agent, stage.controller)]
         for part in range(1, _PARTS + 1):
             readings = []

@@ -8,6 +8,7 @@ import sys
 from benchmarks.faults.catalogue import FAULTS
 from benchmarks.faults.stage import staged
 from benchmarks.faults.trial import Outcome, inject
+from sandbox import Cluster
 
 
 def main() -> int:
@@ -19,7 +20,7 @@ def main() -> int:
     rng = random.Random(options.seed)
     rounds = (fault for _ in range(options.count) for fault in rng.sample(options.only, len(options.only)))
     outcomes: list[Outcome] = []
-    with staged(options.seed) as stage:
+    with Cluster() as cluster, staged(cluster, options.seed) as stage:
         for number, fault in zip(range(1, options.count + 1), rounds, strict=False):
             outcomes.append(outcome := inject(stage, fault, rng))
             if outcome.recovery > FAULTS[fault].bound:

@@ -121,8 +121,8 @@ def _figures(topology: Json, field: str) -> Held:
 
 
 @contextmanager
-def staged(seed: int) -> Iterator[Stage]:
-    with Cluster() as cluster, ExitStack() as stack:
+def staged(cluster: Cluster, seed: int) -> Iterator[Stage]:
+    with ExitStack() as stack:
         yield Stage(cluster, seed, stack)
 
 
