@@ -30,6 +30,8 @@ PODS = {
     "init and two containers": pod("p", container(4, "4Gi", {NIC: 1}), container(2), init=[container(6)]),
     "8 zones for everything": pod("p", container(120, "210Gi", {NIC: 30})),
     "unequal widths": pod("p", container(100, "70Gi", {NIC: 14, "hugepages-2Mi": "1Gi"})),
+    "two wide containers with devices": pod("p", *[container(40, "70Gi", {NIC: 10})] * 2),
+    "two uneven containers with devices": pod("p", *[container(40, "8Gi", {NIC: 6})] * 2),
     "too large": pod("p", container(300, "600Gi")),
 }
 

@@ -29,7 +29,7 @@ class Course(NamedTuple):
 
 
 def courses(node: NodeState, demand: Demand) -> list[Course | Refusal]:
-    """Several where the choice of devices for one container bears on the next. Cut off just past MAX_COURSES."""
+    """Several where the choice of devices for one container bears on the next. Cut off soon after MAX_COURSES."""
     try:
         if node.memory and demand.split_byte:
             cause = "asks for memory that is no whole number of bytes, which the memory manager cannot take"
@@ -43,8 +43,8 @@ def courses(node: NodeState, demand: Demand) -> list[Course | Refusal]:
         following: list[Course] = []
         for course in going:
             try:
-                ways = _allocations(course, request, shared or _affinity(course.node, request))
-                following += islice(ways, max(MAX_COURSES + 1 - len(following), 0) if forks else 1)
+                most = max(MAX_COURSES + 1 - len(following), 1) if forks else 1
+                following += _allocations(course, request, shared or _affinity(course.node, request), most)
             except Refusal as refusal:
                 who = f"container {request.name} " if len(demand.containers) > 1 else ""
                 refused.append(Refusal(refusal.code, who + refusal.reason))
@@ -79,10 +79,10 @@ def _affinity(node: NodeState, request: Request) -> Affinity:
     raise Refusal(TOPOLOGY, misalignment(lists, str(node.policy), node.zones))
 
 
-def _allocations(course: Course, request: Request, affinity: Affinity) -> Iterator[Course]:
+def _allocations(course: Course, request: Request, affinity: Affinity, most: int) -> Iterator[Course]:
     node = course.node
     options = [
-        list(islice(node.devices[name].allocations(count, affinity.mask, request.lasts), MAX_COURSES + 1))
+        list(islice(node.devices[name].allocations(count, affinity.mask, request.lasts), max(most, 2)))
         for name, count in request.devices.items()
         if name in node.devices
     ]
@@ -96,7 +96,7 @@ def _allocations(course: Course, request: Request, affinity: Affinity) -> Iterat
     for ways in options:
         used |= ways[0][1] if len(ways) == 1 else affinity.mask
     by_chance = course.by_chance or any(len(ways) > 1 for ways in options)
-    for picked in product(*options):
+    for picked in islice(product(*options), most):
         devices = {**node.devices, **{pool.resource: pool for pool, _ in picked}}
         after = node._replace(cpus=cpus, memory=memory, devices=devices)
         yield Course(after, (*course.placed, used), lasting, by_chance)

@@ -77,7 +77,19 @@ class MemoryHints(Hints):
         self._memory, self._sizes = memory, sizes
         self.zones = len(memory.groups)
         self.copies = len(sizes)
-        self.singles = sum(1 << zone for zone in range(self.zones) if self._fits(1 << zone))
+        self._alone = [Shortfall(name, size, memory.row(memory.free, name)) for name, size in sizes.items()]
+        if memory.credit:
+            self._alone = [self._with_credit(each) for each in self._alone]
+        self.singles = 0
+        for zone, group in enumerate(memory.groups):
+            if group in (0, 1 << zone) and all(each.free[zone] >= each.need for each in self._alone):
+                self.singles |= 1 << zone
+
+    def _with_credit(self, alone: Shortfall) -> Shortfall:
+        credit = self._memory.credit
+        return alone._replace(
+            free=[own + credit.get((1 << zone, alone.resource), 0) for zone, own in enumerate(alone.free)]
+        )
 
     def _fits(self, mask: Mask) -> bool:
         memory = self._memory
@@ -111,14 +123,7 @@ class MemoryHints(Hints):
         return masks.best(family & masks.by_size(self.zones)[size])
 
     def shortfalls(self) -> list[Shortfall]:
-        memory = self._memory
-        every = []
-        for name, size in self._sizes.items():
-            free = [
-                own + memory.credit.get((1 << zone, name), 0) for zone, own in enumerate(memory.row(memory.free, name))
-            ]
-            every.append(Shortfall(name, size, free))
-        return [each for each in every if each.need > min(each.free)] or every
+        return [each for each in self._alone if each.need > min(each.free)] or self._alone
 
     def obstacles(self, names: Sequence[str]) -> Iterator[str]:
         groups = sorted(set(self._memory.groups) - {0})

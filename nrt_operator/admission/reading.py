@@ -1,6 +1,5 @@
 """From an object, ours or another publisher's, to the state of the node's managers."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
@@ -85,8 +84,12 @@ def _warnings(topology: Topology) -> tuple[str, ...]:
 
 
 def _figures(zones: Sequence[Zone], resource: str, field: str) -> tuple[int, ...]:
-    amounts = (getattr(zone.resources.get(resource), field, 0) for zone in zones)
-    return tuple([math.floor(amount) if amount > 0 else 0 for amount in amounts])
+    """Whole and not negative, whatever the publisher wrote."""
+    figures = []
+    for zone in zones:
+        amount = getattr(zone.resources.get(resource), field, 0)
+        figures.append(amount // 1 if amount > 0 else 0)
+    return tuple(figures)
 
 
 def _is_pinned(resource: str, zones: Sequence[Zone], stated: str | None) -> bool:
@@ -102,11 +105,12 @@ def _distances(zones: Sequence[Zone]) -> Distances | None:
 
 
 def _zone_totals(zones: Sequence[Zone], resources: Iterable[str], empty: bool) -> dict[str, Amount]:
+    """Devices are left out: their manager counts them exactly."""
     field = "allocatable" if empty else "available"
     return {
         name: sum(getattr(zone.resources[name], field) for zone in zones if name in zone.resources)
         for name in resources
-        if is_extended(name) or any(_figures(zones, name, "allocatable"))
+        if not is_extended(name) and any(_figures(zones, name, "allocatable"))
     }
 
 
@@ -186,9 +190,10 @@ def _memory(
         else:
             groups.append(any(free[name][index] < allocatable[name][index] for name in free) << index)
         # In a group, a strict policy's `available` is 0 whatever is left.
-        for name, size in names.parse_amounts(zone.attributes.get(names.MEMORY_GROUP_FREE, "")).items():
+        remainder = zone.attributes.get(names.MEMORY_GROUP_FREE)
+        for name, size in names.parse_amounts(remainder).items() if remainder else ():
             if name in free:
-                free[name] = (*free[name][:index], max(math.floor(size), 0), *free[name][index + 1 :])
+                free[name] = (*free[name][:index], max(size // 1, 0), *free[name][index + 1 :])
     return Memory(allocatable, free, tuple(groups))
 
 

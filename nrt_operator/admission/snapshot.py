@@ -1,7 +1,7 @@
 """Nodes with their pods, as a simulation changes them. The shapes follow the Cluster Autoscaler's."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -17,7 +17,7 @@ from nrt_operator.model.schema import Json
 from nrt_operator.model.topology import Topology
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PodInfo:
     pod: Pod
     body: Json = field(default_factory=dict)
@@ -36,8 +36,10 @@ class NodeInfo:
     state: NodeState | InputError
     node: Json | None = None
     pods: tuple[PodInfo, ...] = ()
-    """Those that were given or placed. The object's figures count the node's other pods too."""
+    """Those that were read. The object's figures count all of the node's pods, read or not."""
     slices: tuple[Json, ...] = ()
+    placed: Mapping[PodInfo, int] = field(default_factory=dict)
+    """How many copies of each pod the simulation has added."""
 
     @classmethod
     def of(
@@ -77,7 +79,8 @@ class Snapshot:
         node = self._nodes[name]
         verdict = node.judge(pod)
         if verdict.course:
-            self.add(replace(node, state=finished(verdict.course, pod.demand), pods=(*node.pods, pod)))
+            placed = {**node.placed, pod: node.placed.get(pod, 0) + 1}
+            self.add(replace(node, state=finished(verdict.course, pod.demand), placed=placed))
         return verdict
 
     def fork(self) -> None:

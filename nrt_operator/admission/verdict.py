@@ -52,6 +52,8 @@ def _missing_resource(node: NodeState, demand: Demand) -> Verdict | None:
     for name, amount in demand.totals.items():
         if name in node.totals or not (is_extended(name) or name.startswith("hugepages-")):
             continue
+        if node.gaps.totals and name in node.devices:
+            continue
         if not node.gaps.totals:
             # A kubelet overlooks an extended resource that it has never heard of, but no scheduler sends the pod there.
             return Verdict(False, f"needs {amount_of(amount, name)}; the node has none", f"OutOf{name}")
@@ -100,16 +102,18 @@ def _caveats(node: NodeState, demand: Demand, course: Course | None) -> Iterator
     gaps = node.gaps
     yield from gaps.warnings
     pinning = sum(bool(request.cpus) for request in demand.containers) if node.cpus else 0
-    wide = course is None or any(mask.bit_count() > 1 for mask in course.placed)
+    reuses = pinning > 1 and not all(each.lasts for each in demand.containers)
+    may_span = node.policy != "single-numa-node"
     unsaid = {
         "the node's free totals": gaps.totals and course,
         "the CPU and memory managers' settings": gaps.managers and (demand.whole.cpus or demand.whole.memory),
-        "which CPUs share a core": gaps.cores and pinning > 1 and not all(each.lasts for each in demand.containers),
-        "memory groups": gaps.memory_groups and node.memory and demand.whole.memory and node.policy != POLICIES[0],
-        "the distances between zones": gaps.distances and wide,
+        "which CPUs share a core": gaps.cores and reuses,
+        "memory groups": gaps.memory_groups and node.memory and demand.whole.memory and may_span,
+        "the distances between zones": gaps.distances and may_span,
     }
     if facts := [fact for fact, matters in unsaid.items() if matters]:
         yield f"the object does not give {listed(facts)}"
-    # All but align-by-socket change only which CPUs are picked, and so only what is left for the next container.
-    if pinning and gaps.cpu_options and (pinning > 1 or wide or "align-by-socket" in gaps.cpu_options):
+    # All but align-by-socket change only which CPUs are picked, which leaves one container's verdict as it is.
+    picks_matter = reuses or (may_span and (pinning > 1 or course)) or "align-by-socket" in gaps.cpu_options
+    if pinning and gaps.cpu_options and picks_matter:
         yield f"{listed(gaps.cpu_options)} is not modelled"

@@ -127,6 +127,12 @@ def test_a_pod_that_depends_on_the_pick_of_devices_is_not_called_admitted():
     assert "with some, container app1 needs 2 example.com/nic in one zone; node-0 has 1, node-1 has 1" in verdict.reason
 
 
+def test_a_cpu_option_that_is_not_modelled_is_named_where_it_matters():
+    options = {"cpu_manager_policy_options": {"distribute-cpus-across-numa": "true"}}
+    assert judge(made_up_node(**options), of(4)).caveats == ()
+    assert judge(made_up_node(**options, **NONE), of(20)).caveats == ("distribute-cpus-across-numa is not modelled",)
+
+
 def test_a_real_kubelets_memory_group_is_read_from_the_attributes():
     inputs = captured_inputs("spanning-memory")
     state = NodeInfo.of(draft_topology(inputs, build_ledger(inputs), AgentSettings(node_name="n1"))).state
@@ -203,10 +209,10 @@ def test_replicas_are_counted_by_zone_and_a_fork_is_undone():
     shares = spread(snapshot, copy, 99, "ab")
     assert [share.by_zones for share in shares.values()] == [{zones(0): 2, zones(1): 2}] * 2
     assert shares["a"].stop.reason.endswith("node-0 has 2, node-1 has 4")
-    assert len(snapshot["a"].pods) == 4
+    assert snapshot["a"].placed == {copy: 4}
     snapshot.add(NodeInfo.of(made_up_node(name="c")))
     snapshot.revert()
-    assert [(node.name, node.pods) for node in snapshot] == [("a", ()), ("b", ())]
+    assert [(node.name, node.placed) for node in snapshot] == [("a", {}), ("b", {})]
     assert [share.count for share in spread(snapshot, copy, 3, "ab").values()] == [2, 1]
     with pytest.raises(RuntimeError):
         snapshot.revert()
