@@ -62,8 +62,4 @@ async def write_topology(cluster: Cluster, kind: Kind, live: Json | None, wanted
     metadata = patch.get("metadata", {}) | {"resourceVersion": live["metadata"]["resourceVersion"]}
     if (managers := field_managers(live, wanted)) != live["metadata"].get("managedFields"):
         metadata["managedFields"] = managers
-    if not live["metadata"].get("managedFields"):
-        # A write through v1alpha1 makes the API server drop these, and it tracks no writer again until there is one.
-        claim = {"manager": names.AGENT_MANAGER, "operation": "Update", "apiVersion": kind.api_version}
-        metadata["managedFields"] = [claim | {"fieldsType": "FieldsV1", "fieldsV1": {"f:zones": {}}}]
     return await cluster.patch(kind.path(live["metadata"]["name"]), patch | {"metadata": metadata})
