@@ -7,6 +7,8 @@ from nrt_operator.validation.faults import Fault, Rule
 
 TURNS_IN_A_FIGHT = 6
 """A handover and its rollback are two turns, and so are a manual edit and its repair."""
+_GUEST = "koord-manager"
+"""Koordinator adds its Batch resources to the zones of whoever publishes."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,12 @@ class Turns:
     ends_at: float
 
 
-def after_turn(turns: Turns | None, old_writer: str, new_writer: str, now: float, patience: float) -> Turns:
+def after_turn(
+    turns: Turns | None, old_writer: str | None, new_writer: str | None, now: float, patience: float
+) -> Turns | None:
+    """None if the write was no turn in a fight."""
+    if not old_writer or not new_writer or old_writer == new_writer or _GUEST in (old_writer, new_writer):
+        return None
     count = turns.count + 1 if turns and now < turns.ends_at else 1
     return Turns(count, (min(old_writer, new_writer), max(old_writer, new_writer)), now + patience)
 

@@ -7,15 +7,16 @@ import os
 import pytest
 
 from sandbox import PODS, Cluster, NamespacesForbidden, Recorder
+from tests.e2e.controllers import Scene
 
 SERIAL = itertools.count(1)
 QUIET = ("relay", "etcd", "kube-apiserver")
 
 
 @contextlib.contextmanager
-def started_cluster():
+def started_cluster(**options):
     try:
-        with Cluster() as cluster:
+        with Cluster(**options) as cluster:
             yield cluster
     except NamespacesForbidden as error:
         if os.environ.get("CI"):
@@ -57,6 +58,13 @@ def add_node(cluster):
 def recorder(cluster):
     with Recorder(cluster) as recorder:
         yield recorder
+
+
+@pytest.fixture
+def scene(cluster):
+    """Controllers, with made-up Nodes, objects and Leases for them to judge."""
+    with Scene(cluster) as scene:
+        yield scene
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,0 +1,53 @@
+"""`nrt-operator cleanup`."""
+
+import argparse
+import asyncio
+
+from nrt_operator.cli.kubectl import add_cluster_flags, connect
+from nrt_operator.cli.output import note
+from nrt_operator.model import names
+from nrt_operator.model.text import printable
+
+_MOST_NAMED = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Run it after an uninstall. Other publishers' objects and the CRD stay. "
+        "The exit status is 1 if something of ours is left."
+    )
+    parser.add_argument("--dry-run", action="store_true", help="print what would be done")
+    parser.add_argument("--force", action="store_true", help="also remove what belongs to agents that seem to run")
+    add_cluster_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return asyncio.run(_clean(arguments))
+
+
+async def _clean(arguments: argparse.Namespace) -> int:
+    from nrt_operator.controller.cleanup import carry_out, plan_cleanup
+
+    async with connect(arguments, names.CONTROLLER_MANAGER) as cluster:
+        plan = await plan_cleanup(cluster, force=arguments.force)
+        changed = []
+        for step in plan.steps:
+            if arguments.dry_run or await carry_out(cluster, step):
+                print(printable(f"{step.what} {step.outcome}{' (dry run)' if arguments.dry_run else ''}"))
+            else:
+                changed.append(step.what)
+    if changed:
+        note(f"kept, because they changed meanwhile: {_some(changed)}; run cleanup again")
+    if plan.running:
+        note(
+            f"kept, because their agent or controller still runs: {_some(plan.running)}; "
+            "uninstall first and wait for the pods to end, or pass --force"
+        )
+    elif not plan.steps:
+        note("nothing to remove")
+    return 1 if changed or plan.running else 0
+
+
+def _some(items: list[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + more
