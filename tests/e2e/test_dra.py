@@ -1,10 +1,11 @@
 """`--dra` with the real API server, scheduler, claim controller and kubelet, and a stand-in driver."""
 
+import json
 import time
 
 import pytest
 
-from sandbox import PODS, Recorder, amounts, container, create_pod, delete_pods, pod, run_pod
+from sandbox import NRT_OPERATOR, PODS, Recorder, amounts, container, create_pod, delete_pods, pod, run_pod
 from tests.e2e.agents import RunningAgent
 from tests.e2e.conftest import started_cluster
 from tests.integrations.dra.builders import DRIVER, RESOURCE, device, resource_slice
@@ -93,6 +94,13 @@ def test_devices_are_counted_by_zone_through_the_life_of_their_claims(fresh_clus
         recorder.wait_for(node, RESOURCE, [1, 2])
         assert len(agent.lines("attribute numaNode of device odd in ResourceSlice slice")) == 1
         assert "Traceback" not in agent.process.log
+
+        def shown(*words, stdin=""):
+            return cluster.run(NRT_OPERATOR, *words, stdin=stdin).stdout
+
+        assert f"{DRIVER} (DRA)" in shown("top")
+        assert f"dra/{DRIVER}=1 (node-0)" in shown("pods")
+        assert "does not align DRA" in shown("fit", "-", stdin=json.dumps(user("next", resourceClaimName="shared")))
 
         # A restart changes no figure, even for a moment.
         restarted = time.monotonic()

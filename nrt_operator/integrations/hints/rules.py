@@ -1,6 +1,6 @@
 """A container's hints, less those that its pod's annotations turn off."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
@@ -19,7 +19,6 @@ MAX_LIST_LENGTH = 16384
 
 Hints: TypeAlias = dict[str, tuple[int, ...]]
 """`podresourceapi:<resource>`, to the NUMA nodes of the container's devices of that resource."""
-_Matcher: TypeAlias = Callable[[str], bool]
 
 _FALSE = ("0", "f", "F", "false", "False", "FALSE")
 _SOURCES = ("mounts", "devices", "pod-resources", "all", "none")
@@ -43,13 +42,13 @@ def container_hints(
     def effective(key: str) -> str | None:
         return next((name for name in (f"{key}/container.{container}", f"{key}/pod", key) if name in annotations), None)
 
-    def matcher(kind: str) -> _Matcher:
+    def matching(kind: str) -> frozenset[str]:
         key = effective(f"{kind}.{ANNOTATION}")
-        parsed = _parse_list(annotations[key] if key else "")
-        if isinstance(parsed, str):
-            skipped.append(f"skipping the annotation {key} of pod {pod}: {parsed}")
-            return lambda _: False
-        return parsed
+        matched = _matching(annotations[key], tuple(hints)) if key else frozenset[str]()
+        if isinstance(matched, str):
+            skipped.append(f"skipping the annotation {key} of pod {pod}: {matched}")
+            return frozenset()
+        return matched
 
     if key := effective(ANNOTATION):
         enabled, unknown = _switch(annotations[key])
@@ -58,8 +57,8 @@ def container_hints(
             skipped.append(f"skipping {quoted(unknown)} in the annotation {key} of pod {pod}: {known}")
         if not enabled:
             return {}, skipped
-    denied, allowed = matcher("deny"), matcher("allow")
-    return {name: nodes for name, nodes in hints.items() if not denied(name) or allowed(name)}, skipped
+    dropped = matching("deny") - matching("allow")
+    return {name: nodes for name, nodes in hints.items() if name not in dropped}, skipped
 
 
 def _switch(value: str) -> tuple[bool, str | None]:
@@ -71,9 +70,9 @@ def _switch(value: str) -> tuple[bool, str | None]:
     return enabled, next((word for word in words if word not in _SOURCES), None)
 
 
-@lru_cache(maxsize=64)
-def _parse_list(text: str) -> _Matcher | str:
-    """Or else what is wrong with it, which unlike an exception is cached."""
+@lru_cache(maxsize=1024)
+def _matching(text: str, names: tuple[str, ...]) -> frozenset[str] | str:
+    """The names that a list matches, or else what is wrong with it, which unlike an exception is cached."""
     if len(text) > MAX_LIST_LENGTH:
         return f"it is longer than {MAX_LIST_LENGTH:,} characters, which is the limit"
     try:
@@ -82,8 +81,8 @@ def _parse_list(text: str) -> _Matcher | str:
             document = {str(key).lower(): value for key, value in document.items()}
         listed = _PathList.parse(document, "its value")
         if listed.type == "prefix":
-            return lambda name: name.startswith(listed.paths)
+            return frozenset(name for name in names if name.startswith(listed.paths))
         globs = [Glob(path) for path in listed.paths]
     except InputError as error:
         return str(error)
-    return lambda name: any(glob.matches(name) for glob in globs)
+    return frozenset(name for name in names if any(glob.matches(name) for glob in globs))
