@@ -2,7 +2,7 @@
 
     release = Release(cluster)
     release.install({"agent": {"hints": True}})
-    agent = release.start(release.create_pod("daemonsets/nrt-operator-agent", "n1"))
+    (agent,) = release.start_ready(release.create_pod("daemonsets/nrt-operator-agent", "n1"))
 
 A program gets its pod's arguments, environment, mounts and token, a read-only root and no capabilities.
 """
@@ -10,6 +10,7 @@ A program gets its pod's arguments, environment, mounts and token, a read-only r
 import json
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,11 +53,13 @@ class Release:
         metadata = template["metadata"] | {"namespace": self.namespace, "generateName": f"{found['metadata']['name']}-"}
         return create_pod(self.cluster.nodes[node_name], {"metadata": metadata, "spec": template["spec"]})
 
-    def start(self, pod: Json) -> Running:
-        port = self.cluster.free_port()
-        return Running(
-            self.execute(pod, [NRT_OPERATOR, *pod["spec"]["containers"][0]["args"], "--http-port", port]), port
-        )
+    def start_ready(self, *pods: Json) -> list[Running]:
+        """Starts each pod's program, and waits until all pass their readiness probes."""
+        started = [self._start(pod) for pod in pods]
+        for pod, (process, port) in zip(pods, started, strict=True):
+            probe = pod["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"]
+            process.wait_until(partial(self._answers, port, probe), "be ready")
+        return started
 
     def execute(self, pod: Json, command: Sequence[Word]) -> Process:
         """Waits until the kubelet has accepted the pod and set up its volumes."""
@@ -71,6 +74,13 @@ class Release:
 
     def token(self, pod: Json) -> str:
         return self.cluster.token(pod["spec"]["serviceAccountName"], self.namespace, pod=pod["metadata"]["name"])
+
+    def _start(self, pod: Json) -> Running:
+        port, arguments = self.cluster.free_port(), pod["spec"]["containers"][0]["args"]
+        return Running(self.execute(pod, [NRT_OPERATOR, *arguments, "--http-port", port]), port)
+
+    def _answers(self, port: int, path: str) -> bool:
+        return self.cluster.http_get(port, path).status == 200
 
     def _account(self, pod: Json) -> Path:
         folder = Path(tempfile.mkdtemp(prefix="account-", dir=self.cluster.folder))

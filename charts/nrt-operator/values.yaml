@@ -15,7 +15,7 @@ image:
 fullnameOverride: ""
 
 crds:
-  # Create the NodeResourceTopology CRD if the cluster lacks it. Helm never changes or deletes it afterwards.
+  # Install the NodeResourceTopology CRD; set false if the cluster has it. Upgrades and uninstalls leave it alone.
   enabled: true
 
 # One pod on each node. A pool can override any key in here.

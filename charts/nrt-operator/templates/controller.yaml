@@ -56,8 +56,9 @@ spec:
             - name: NRT_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           securityContext:
-            # The user is the image's, so that OpenShift can assign its own.
             runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
             {{- include "nrt.lockedDown" . | nindent 12 }}
       {{- if $values.settings }}
           volumeMounts:

@@ -1,4 +1,4 @@
-# Helm creates what is in a crds/ folder only if it is missing, and never deletes it. As a subchart it also has a switch.
+# Helm never deletes what is in a crds/ folder. Being a subchart gives the folder a switch.
 apiVersion: v2
 name: crds
 description: The NodeResourceTopology CRD

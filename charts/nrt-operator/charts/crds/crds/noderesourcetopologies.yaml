@@ -4,6 +4,9 @@ metadata:
   name: noderesourcetopologies.topology.node.k8s.io
   annotations:
     api-approved.kubernetes.io: https://github.com/kubernetes/enhancements/pull/1870
+    # Deleting the CRD deletes every object.
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: topology.node.k8s.io
   scope: Cluster
