@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from nrt_operator.accounting.room import Room, find_room, is_pinned
@@ -10,6 +11,7 @@ from nrt_operator.cli.objects import Entry, labels_of, metadata_of
 from nrt_operator.integrations.koordinator.tiers import BATCH_FREE, tier_figures
 from nrt_operator.model import names
 from nrt_operator.model.errors import InputError
+from nrt_operator.model.layout import DeviceGroup, parse_device_groups
 from nrt_operator.model.quantity import Amount, format_quantity
 from nrt_operator.model.schema import Json
 from nrt_operator.model.topology import Topology, Zone, ZoneResource, resource_order, zone_name
@@ -53,7 +55,11 @@ class NodeUsage:
                 if figures.allocatable > 0:
                     available[name] = available.get(name, 0) + figures.available
                     allocatable[name] = allocatable.get(name, 0) + figures.allocatable
-        return {name: Total(available[name], allocatable[name]) for name in available}
+        for group in _device_groups(self.topology.attributes.get(names.DEVICE_GROUPS, "")) if self.topology else ():
+            if group.zones and group.resource in available:  # a device on several zones is listed in each
+                available[group.resource] -= (len(group.zones) - 1) * group.available
+                allocatable[group.resource] -= (len(group.zones) - 1) * group.allocatable
+        return {name: Total(available[name], allocatable[name]) for name in available if allocatable[name] > 0}
 
     def is_shared(self, resource: str) -> bool:
         return self.topology is not None and not is_pinned(self.topology, resource)
@@ -82,6 +88,13 @@ def node_usage(entry: Entry) -> NodeUsage:
     if entry.topology is None:
         return NodeUsage(entry.name, problem or "unreadable", str(entry.error).removeprefix(f"{entry.source}: "))
     return NodeUsage(entry.name, problem, reasons if problem else None, entry.topology, find_room(entry.topology))
+
+
+@lru_cache(maxsize=256)
+def _device_groups(text: str) -> list[DeviceGroup]:
+    with suppress(InputError):
+        return parse_device_groups(text)
+    return []
 
 
 def zone_figures(zone: Zone) -> Figures:

@@ -152,12 +152,12 @@ class Page:
         lines = wrapped(f"{len(nodes):,} nodes: ", _counted(map(_policy, nodes)), self._width)
         if problems := _counted(node.problem for node in nodes if node.problem):
             lines += [self._paint(line, "red") for line in wrapped("Problems: ", problems, self._width)]
-        header = ("NODE", "ZONES", "CPU USED", "MEM USED", "LARGEST POD", "STRANDED", "PROBLEM")
+        header = ("NODE", "CPU USED", "MEM USED", "LARGEST POD", "STRANDED", "PROBLEM")
         lines += ["", *self._cluster_totals(nodes), "", *table_lines(header, map(_summary_row, shown), len(_GAP))]
         hint = "`top NODE` shows a node's zones."
         if len(shown) < len(nodes):
             hint = f"{len(nodes) - len(shown):,} more; see --limit and --sort-by. {hint}"
-        return [*lines, "", self._paint(hint, "dim")]
+        return [*lines, "", self._paint("A pair of figures is CPUs, memory.", "dim"), self._paint(hint, "dim")]
 
     def _cluster_totals(self, nodes: Iterable[NodeUsage]) -> list[str]:
         sums: dict[str, list[Amount]] = {}
@@ -177,7 +177,6 @@ def _summary_row(node: NodeUsage) -> tuple[str, ...]:
     totals, room = node.totals(), node.room
     return (
         node.name,
-        str(len(node.main_zones)),
         *("".join(_bar(totals[name], _BAR)) if name in totals else "-" for name in ("cpu", "memory")),
         "?" if room is None else _briefly(room.largest) if room.largest else "none",
         "?" if room is None else _briefly(room.stranded),

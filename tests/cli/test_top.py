@@ -113,6 +113,12 @@ def test_sorting(top, order, first):
     assert top(many(), "--sort-by", order, "-o", "json").json[0]["node"] == first
 
 
+def test_a_device_on_two_zones_counts_once_in_the_totals(top):
+    zones = [zone(f"node-{id}", {"a.com/wide": (1, 2)}) for id in (0, 1)]
+    items = [topology(f"n{index}", zones, attributes={"deviceGroups": "a.com/wide@0-1=2/2/1"}) for index in range(11)]
+    assert top(items).out.splitlines()[3].split()[2:] == ["11", "22", "0"]
+
+
 def test_limits(top):
     assert len(listed(top(many(), "--limit", 0).out)) == len(top(many(), "-o", "json").json) == 31
     assert top(many(), "-o", "wide").out.count("largest pod") == 31

@@ -1,0 +1,287 @@
+import json
+
+import pytest
+import yaml
+
+from nrt_operator.cli import doctor_node
+from nrt_operator.kubelet.process import KubeletFlags
+from nrt_operator.model.fingerprint import fingerprint
+from nrt_operator.model.pod import PodName
+from sandbox import Hardware, container
+from tests.captured import CAPTURES, state_bytes
+from tests.cli.made_up import HOSTILE, cpu_zones, is_inert, node, run_command, saved, topology, zone
+from tests.cli.test_pods import running
+
+OURS = {"managedFields": [{"manager": "nrt-operator", "fieldsV1": {"f:zones": {}}}]}
+NOON = "2026-01-01T12:00:00Z"
+
+
+def problems(result):
+    found = {each["check"]: each for each in result.json if each["level"] in ("warning", "error")}
+    assert result.status == bool(found)
+    assert all(each["mend"] for each in result.json if each["level"] != "ok")
+    return found
+
+
+def details(result):
+    return {check: [each["detail"] for each in found["subjects"]] for check, found in problems(result).items()}
+
+
+def lease(name="n1", renewed=NOON, holder="agent"):
+    metadata = {"name": name, "labels": {"nrt-operator.io/lease": "agent"}}
+    return {
+        "kind": "Lease",
+        "metadata": metadata,
+        "spec": {"holderIdentity": holder, "renewTime": renewed, "leaseDurationSeconds": 60},
+    }
+
+
+def signed(*pods, method="all", **metadata):
+    taken = fingerprint(PodName(*name.split("/")) for name in pods)
+    attributes = {"nodeTopologyPodsFingerprint": taken, "nodeTopologyPodsFingerprintMethod": method}
+    return topology("n1", cpu_zones(4, 4), attributes=attributes, **metadata)
+
+
+def scheduler(**arguments):
+    profile = {
+        "pluginConfig": [{"name": "NodeResourceTopologyMatch", "args": {"cacheResyncPeriodSeconds": 5} | arguments}]
+    }
+    settings = {
+        "kind": "ConfigMap",
+        "metadata": {"namespace": "sys", "name": "numa"},
+        "data": {"a.yaml": yaml.safe_dump({"profiles": [profile]})},
+    }
+    program = container(
+        command=["/bin/kube-scheduler", "--config", "/etc/k/a.yaml"],
+        volumeMounts=[{"name": "v", "mountPath": "/etc/k"}],
+    )
+    body = running("sys/scheduler", program, volumes=[{"name": "v", "configMap": {"name": "numa"}}])
+    body["spec"]["nodeName"] = "control"
+    body["status"]["containerStatuses"] = [{"name": "app0", "state": {"running": {"startedAt": NOON}}}]
+    return body, settings
+
+
+@pytest.fixture
+def doctor(capsys, tmp_path):
+    return lambda *items, style="json": run_command(capsys, "doctor", "-f", saved(tmp_path, *items), "-o", style)
+
+
+def test_a_sound_cluster(doctor):
+    old = signed("a/web", creationTimestamp="2026-01-01T11:00:00Z", **OURS)
+    result = doctor(old, node("n1"), running("a/web"), lease(), *scheduler())
+    assert {each["level"] for each in result.json} == {"ok"}
+    assert result.status == 0
+
+
+def test_what_the_files_lack_is_said(doctor):
+    result = doctor(signed("a/web"))
+    assert (problems(result), [each["level"] for each in result.json if each["check"] == "access"]) == (
+        {},
+        ["note"] * 2,
+    )
+
+
+def test_nodes_without_objects_and_objects_without_nodes(doctor):
+    found = [each for each in doctor(signed(), node("n2")).json if each["check"] == "coverage"]
+    assert [each["subjects"][0]["name"] for each in found] == ["n2", "n1"]
+
+
+@pytest.mark.parametrize(
+    ("items", "detail"),
+    [
+        ([signed(labels={"nrt-operator.io/problem": "stale"})], "flagged by the controller"),
+        ([signed(**OURS), lease(holder=None)], "its agent has stopped"),
+        (
+            [signed(**OURS), lease(renewed="2026-01-01T11:50:00Z"), lease("n2")],
+            "its agent last renewed the Lease 10m ago",
+        ),
+    ],
+)
+def test_stale_objects(doctor, items, detail):
+    assert details(doctor(*items))["stale"][0].startswith(detail)
+
+
+def test_a_second_publisher(doctor):
+    theirs = signed(managedFields=[{"manager": "nfd-topology-updater", "fieldsV1": {"f:zones": {}}}])
+    assert details(doctor(theirs, lease())) == {
+        "publishers": ["our agent runs, but nfd-topology-updater wrote the zones last"]
+    }
+    assert details(doctor(theirs, lease(holder=None))) == {}, "a finished handover"
+    rte = running("a/rte", container(command=["/bin/resource-topology-exporter"]))
+    assert details(doctor(signed("a/rte", **OURS), lease(), rte)) == {
+        "publishers": ["the pod a/rte runs beside our agent"]
+    }
+
+
+def test_zones_that_offer_too_much(doctor):
+    resources = {
+        "cpu": (1, 16),
+        "a.com/gpu": (2, 2),
+        "dra.nrt-operator.io/a": (1, 1),
+        "kubernetes.io/batch-cpu": (1, 1),
+    }
+    zones = [zone(f"node-{id}", resources) for id in (0, 1)]
+    small = node("n1", {"cpu": "24", "a.com/gpu": "2"})
+    assert details(doctor(topology("n1", zones), small)) == {"capacity": ["cpu 32 in zones, 24 on the Node"]}
+    ours = topology("n1", zones, attributes={"exclusiveDevices": "true"})
+    assert details(doctor(ours, small))["capacity"][0].endswith("a.com/gpu 4 in zones, 2 on the Node")
+
+
+def test_an_object_newer_than_the_scheduler_matters_only_with_its_cache(doctor):
+    new = signed(creationTimestamp="2026-01-01T12:00:01Z")
+    assert "delete pod scheduler" in problems(doctor(new, *scheduler()))["scheduler"]["mend"]
+    assert not problems(doctor(new, *scheduler(cacheResyncPeriodSeconds=0)))
+    assert not problems(doctor(new, *scheduler(discardReservedNodes=True)))
+    assert "not visible" in doctor(new, scheduler()[0]).json[-1]["message"]
+
+
+@pytest.mark.parametrize(
+    ("published", "arguments", "cause"),
+    [
+        (signed("a/web", "a/job", "a/shared"), {}, None),
+        (signed("a/web", "a/shared"), {"cache": {"informerMode": "Shared"}}, None),
+        (signed("a/web", "a/job", method="with-exclusive-resources"), {}, None),
+        (signed("a/web", "a/shared"), {}, "finished pods such as a/job"),
+        (signed("a/web", "a/job", "a/shared"), {"cache": {"informerMode": "Shared"}}, "informerMode Shared"),
+        (signed("a/web", "a/job", "a/shared"), {"cache": {"resyncMethod": "OnlyExclusiveResources"}}, "resyncMethod"),
+        (signed("a/web", "a/job", "a/shared", "/a pod is not yet counted"), {}, "awaits the kubelet's admission"),
+        (signed("a/other"), {}, "not that of the node's present pods"),
+        (topology("n1", cpu_zones(4)), {}, "has no fingerprint"),
+    ],
+)
+def test_fingerprints(doctor, published, arguments, cause):
+    pods = running("a/web"), running("a/job", phase="Succeeded"), running("a/shared", container(guaranteed=False))
+    found = details(doctor(published, *pods, running("a/new", phase="Pending"), *scheduler(**arguments)))
+    assert cause in found["fingerprints"][0] if cause else not found
+
+
+def test_only_recent_rejections_count(doctor):
+    def rejected(name, at):
+        return running(name) | {"status": {"phase": "Failed", "reason": "SMTAlignmentError", "startTime": at}}
+
+    pods = rejected("a/new", "2026-01-01T11:55:00Z"), rejected("a/old", "2026-01-01T10:00:00Z")
+    assert details(doctor(signed("a/new", "a/old"), lease(), *pods)) == {
+        "rejections": ["SMTAlignmentError on n1, 5m ago"]
+    }
+
+
+def test_kai_and_memory_that_is_listed_but_not_pinned(doctor):
+    def shard(pool="", **arguments):
+        spec = {"partitionLabelValue": pool, "plugins": {"numa": {"enabled": True, "arguments": arguments}}}
+        return {"kind": "SchedulingShard", "metadata": {"name": "default"}, "spec": spec}
+
+    def unpinned(policy="restricted"):
+        return topology("n1", cpu_zones(4, 4), policy, {"exclusiveMemory": "false"}), node("n1")
+
+    assert 'ignoreList: "memory,a.com/x"' in problems(doctor(*unpinned(), shard(ignoreList="a.com/x")))["kai"]["mend"]
+    assert not problems(doctor(*unpinned(), shard(ignoreList="cpu, memory")))
+    assert not problems(doctor(*unpinned(), shard("other")))
+    assert not problems(doctor(*unpinned("best-effort"), shard()))
+    assert "reconstructAvailable" in doctor(signed(), shard()).out
+    assert "reconstructAvailable" not in doctor(signed(), shard(reconstructAvailable="false")).out
+
+
+@pytest.mark.parametrize("style", ["table", "wide", "json", "yaml"])
+def test_names_cannot_reach_the_terminal(doctor, style):
+    zones = [zone(HOSTILE, {HOSTILE: (3, 2)})]
+    result = doctor(
+        topology(HOSTILE, zones, HOSTILE),
+        node(f"{HOSTILE}2"),
+        {"kind": "Pod", "metadata": {"name": HOSTILE}},
+        style=style,
+    )
+    assert (result.status, "[red]x" in result.out, is_inert(result.out + result.err)) == (1, True, True)
+
+
+def test_long_lists_are_cut_in_the_table(doctor):
+    items = [signed(), *(node(f"n{index}") for index in range(1, 9))]
+    assert "and 2 more" in doctor(*items, style="table").out
+    assert "n8" in doctor(*items, style="wide").out
+
+
+@pytest.fixture
+def on_node(capsys, tmp_path, monkeypatch):
+    """A node whose kubelet is down, unless its flags are given."""
+    Hardware().write(tmp_path)
+    root = tmp_path / "kubelet"
+    (root / "device-plugins").mkdir(parents=True)
+    (root / "cpu_manager_state").write_bytes(state_bytes("idle", "cpu_manager_state"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("KUBECONFIG", "KUBERNETES_SERVICE_HOST"):
+        monkeypatch.delenv(name, raising=False)
+
+    def run(*words, flags=None, **config):
+        (root / "config.yaml").write_text(yaml.safe_dump(CAPTURES["idle"]["config"] | config))
+        running = (
+            [KubeletFlags.parse([f"--root-dir={root}", "--config", f"{root}/config.yaml", *flags])] if flags else []
+        )
+        monkeypatch.setattr(doctor_node, "running_kubelets", lambda: running)
+        return run_command(
+            capsys, "doctor", "--sysfs-root", tmp_path / "sys", "--kubelet-dir", root, "-o", "json", *words
+        )
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("config", "check", "words"),
+    [
+        ({}, "socket", "there is no kubelet socket"),
+        ({"cpuManagerPolicy": "Static"}, "settings", "case matters"),
+        ({"memoryManagerPolicy": "static"}, "settings", "case matters"),
+        ({"memoryManagerPolicy": "None"}, "managers", "memory manager is off"),
+        ({"topologyManagerPolicy": "none"}, "managers", "topology manager is off"),
+        ({"cpuManagerPolicy": "none"}, "state-files", "written under the policy static"),
+        ({"kubeReserved": {"memory": "1Gi"}}, "reservations", "add up to 2Gi"),
+        ({"reservedMemory": [{"numaNode": 5, "limits": {"memory": "1Gi"}}]}, "reservations", "NUMA node 5"),
+        ({"reservedSystemCPUs": ""}, "reservations", "no reserved CPU"),
+        ({"reservedSystemCPUs": "0,40"}, "reservations", "names 40"),
+        ({"flags": ["--kube-reserved=cpu=1", "--kube-reserved", "memory=2Gi"]}, "reservations", "add up to 3Gi"),
+        ({"flags": ["--cpu-manager-policy=Static"]}, "settings", "the kubelet's flags"),
+    ],
+)
+def test_a_nodes_settings(on_node, config, check, words):
+    found = problems(on_node(**config))
+    assert words in f"{found[check]['message']} {found[check]['mend']}"
+
+
+def test_the_kubelets_flags_override_its_file(on_node):
+    flags = [
+        "--reserved-memory=0:memory=1Gi;1:memory=1Gi",
+        "--eviction-hard=nodefs.available<5%,memory.available<1124Mi",
+    ]
+    assert problems(on_node(flags=flags)).keys() == {"socket"}
+
+
+def test_a_damaged_state_file_and_a_missing_sysfs(on_node, tmp_path):
+    (tmp_path / "kubelet/cpu_manager_state").write_text("{")
+    found = problems(on_node("--sysfs-root", tmp_path / "absent"))
+    assert found.keys() == {"sysfs", "socket", "state-files"}
+
+
+def test_a_bundle_replays_a_real_machine(on_node, machine, capsys, tmp_path):
+    on_node("--sysfs-root", machine.sysfs, "--bundle", tmp_path / "bundle.json", "--node-name", "far")
+    flags = "--socket-zones", "--cache-zones"
+    here = run_command(
+        capsys, "snapshot", "--sysfs-root", machine.sysfs, "--kubelet-dir", tmp_path, "--node-name", "far", *flags
+    )
+    assert run_command(capsys, "snapshot", "--bundle", tmp_path / "bundle.json", *flags).out == here.out != ""
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({}, "showing the hardware alone"),
+        ({"format": "nrt-operator.io/bundle/v2"}, "format: should be"),
+        ({"sysfs": {"../../escaped": "x"}}, "none of the sysfs files"),
+        ({"sysfs": {}}, "lists no CPUs"),
+        ({"sysfs": {"devices/system/cpu/online": "x"}}, "is not a CPU list"),
+        ({"kubelet": {}}, "kubelet.config: is missing"),
+    ],
+)
+def test_a_changed_bundle(on_node, capsys, tmp_path, change, words):
+    path = tmp_path / "bundle.json"
+    on_node("--bundle", path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    result = run_command(capsys, "snapshot", "--bundle", path)
+    assert (result.status, words in result.err) == (2 if change else 0, True)

@@ -1,0 +1,125 @@
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from nrt_operator.cli import completion, progress
+from nrt_operator.cli.main import COMMANDS
+from sandbox import NRT_OPERATOR
+from tests.cli.made_up import HOSTILE, cpu_zones, is_inert, run_command, saved, topology
+from tests.cluster.test_credentials import kubeconfig
+
+OBJECTS = [topology("top", cpu_zones(1, 2)), topology("n2", cpu_zones(3, 4))]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(capsys, command):
+    result = run_command(capsys, "help", command)
+    assert (result.status, result.out.split()[:3]) == (0, ["usage:", "nrt-operator", command])
+
+
+@pytest.mark.parametrize("words", [["--help"], ["top", "--help"]])
+def test_help_loads_no_heavy_library(words):
+    command = [sys.executable, "-X", "importtime", "-m", "nrt_operator", *words]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not [name for name in ("pydantic", "asyncio", "yaml", "kopf", "kubernetes", "grpc") if name in imports]
+
+
+def test_flags_may_come_before_the_command(capsys, tmp_path):
+    result = run_command(
+        capsys, "-n", "pods", "-o=json", "--context", "fit", "top", "top", "-f", saved(tmp_path, *OBJECTS)
+    )
+    assert [each["node"] for each in result.json] == ["top"]
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["tpo"], "did you mean top?"),
+        (["top", "--wach"], "did you mean --watch?"),
+        (["top", "-o", "name"], "invalid choice"),
+        (["top", "--request-timeout", "soon"], "is not a duration"),
+        ([HOSTILE], "unknown command"),
+        (["top", "-f", HOSTILE], "cannot read"),
+    ],
+)
+def test_a_mistake_is_one_line(capsys, words, said):
+    result = run_command(capsys, *words)
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert said in result.err
+    assert is_inert(result.err)
+
+
+def as_api_list(objects):
+    items = [{key: value for key, value in each.items() if key not in ("kind", "apiVersion")} for each in objects]
+    return json.dumps({"apiVersion": objects[0]["apiVersion"], "kind": "NodeResourceTopologyList", "items": items})
+
+
+@pytest.mark.parametrize(
+    "write",
+    [json.dumps, yaml.safe_dump_all, as_api_list, lambda items: yaml.safe_dump({"kind": "List", "items": items})],
+)
+def test_objects_come_from_stdin_in_any_form(capsys, monkeypatch, write):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(write(OBJECTS).encode())))
+    assert [each["node"] for each in run_command(capsys, "top", "-f", "-", "-o", "json").json] == ["n2", "top"]
+
+
+def test_a_file_without_objects_says_how_to_save_them(capsys, tmp_path):
+    crane = topology("n1", []) | {"apiVersion": "topology.crane.io/v1alpha1"}
+    assert "no NodeResourceTopology object found" in run_command(capsys, "top", "-f", saved(tmp_path, crane)).err
+
+
+@pytest.mark.parametrize(("terminal", "seconds", "shown"), [(True, 1, True), (True, 0.1, False), (False, 9, False)])
+def test_progress_is_for_long_work_on_a_terminal(capsys, monkeypatch, terminal, seconds, shown):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    with monkeypatch.context() as patch:
+        patch.setattr(progress.time, "monotonic", lambda: 0)
+        with progress.Progress("reading") as line:
+            patch.setattr(progress.time, "monotonic", lambda: seconds)
+            line.count(1500, 5000)
+    assert capsys.readouterr().err == ("\rreading: 1,500 of 5,000\r\r" + " " * 23 + "\r" if shown else "")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("p", ["pods", ":4"]),
+        ("-n kube-system t", ["top", "template", ":4"]),
+        ("top --wa", ["--watch", ":4"]),
+        ("top -o ", ["table", "wide", "json", "yaml", ":4"]),
+        ("top --output=j", ["json", ":4"]),
+        ("top --sort-by s", ["stranded", ":4"]),
+        ("top -f ", [":0"]),
+        ("validate ", [":0"]),
+        ("--context ", ["prod", ":4"]),
+        ("pods --context p", ["prod", ":4"]),
+        ("top --context absent ", [":4"]),
+        ("nonsense ", [":4"]),
+    ],
+)
+def test_completion(capsys, monkeypatch, tmp_path, line, expected):
+    files = kubeconfig(tmp_path / "a", "prod"), kubeconfig(tmp_path / "b", "p$(reboot)")
+    monkeypatch.setenv("KUBECONFIG", ":".join(files))
+    monkeypatch.setattr(sys, "argv", ["kubectl_complete-nrt", *line.split(" ")])
+    completion.main()
+    out, err = capsys.readouterr()
+    assert ([answer.split("\t")[0] for answer in out.splitlines()], err) == (expected, "")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"), [("doc", "doctor"), ("top --output=w", "wide"), ("--context arn:e", "eks")]
+)
+def test_the_bash_script(tmp_path, line, expected):
+    script = 'source <(nrt-operator completion bash); COMP_POINT=${#COMP_LINE}; _nrt_operator; echo "${COMPREPLY[*]}"'
+    env = {
+        "PATH": f"{NRT_OPERATOR.parent}:/usr/bin:/bin",
+        "COMP_LINE": f"nrt-operator {line}",
+        "KUBECONFIG": kubeconfig(tmp_path / "config", "arn:eks"),
+    }
+    assert (
+        subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True, check=True).stdout
+        == f"{expected}\n"
+    )
