@@ -77,8 +77,7 @@ def merge(lists: Sequence[Hints], policy: str, zones: int, distances: Distances 
 
 def _compromise(lists: Sequence[Hints], zones: int, distances: Distances | None) -> Mask:
     """The best intersection of one mask from each list: as wide as the neediest list, else narrower, else wider."""
-    # Memory goes first because it has the most varied family, and only the later ones are taken apart.
-    families = [hints.family for hints in reversed(lists) if hints.family for _ in range(hints.copies)]
+    families = [hints.family for hints in lists if hints.family for _ in range(hints.copies)]
     if not families:
         return 0
     merged = reduce(lambda first, second: masks.intersections(first, second, zones), families)

@@ -8,13 +8,13 @@ from nrt_operator.admission.cpus import CpuHints
 from nrt_operator.admission.demand import Demand, Request
 from nrt_operator.admission.devices import DeviceHints
 from nrt_operator.admission.hints import Affinity, Hints, merge
-from nrt_operator.admission.masks import Mask
+from nrt_operator.admission.masks import Mask, TooWide
 from nrt_operator.admission.memory import MemoryHints
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reasons import TOPOLOGY, UNEXPECTED, Refusal, amount_of, misalignment
 from nrt_operator.model.quantity import readable
 
-MAX_COURSES = 256
+MAX_COURSES = 128
 
 
 class Course(NamedTuple):
@@ -29,7 +29,7 @@ class Course(NamedTuple):
 
 
 def courses(node: NodeState, demand: Demand) -> list[Course | Refusal]:
-    """Several where the choice of devices for one container bears on the next. Cut off soon after MAX_COURSES."""
+    """Several where the choice of devices for one container bears on the next."""
     try:
         if node.memory and demand.split_byte:
             cause = "asks for memory that is no whole number of bytes, which the memory manager cannot take"
@@ -48,9 +48,12 @@ def courses(node: NodeState, demand: Demand) -> list[Course | Refusal]:
             except Refusal as refusal:
                 who = f"container {request.name} " if len(demand.containers) > 1 else ""
                 refused.append(Refusal(refusal.code, who + refusal.reason))
-        going = following
+        if len(going := following) > MAX_COURSES:
+            break
     if going and (short := _check_totals(node, demand)):
         return [short]
+    if len(going) > MAX_COURSES:
+        raise TooWide(f"the kubelet could pick its devices in more than {MAX_COURSES} ways")
     return [*going, *refused]
 
 
@@ -67,13 +70,14 @@ def _affinity(node: NodeState, request: Request) -> Affinity:
         return Affinity(0, False)
     zones = len(node.zones)
     lists: list[Hints] = [CpuHints(node.cpus, request.cpus)] if node.cpus and request.cpus else []
-    for name, count in request.devices.items():
-        if name in node.devices and node.devices[name].has_zones:
-            lists.append(DeviceHints(node.devices[name], count, zones))
     if node.memory and request.memory:
         hints = MemoryHints(node.memory, request.memory)
         if hints.singles or hints.family:  # with no mask at all the manager keeps quiet here, and fails later
             lists.append(hints)
+    # Devices go last: courses differ only in them, so the merge of the others is worked out once.
+    for name, count in request.devices.items():
+        if name in node.devices and node.devices[name].has_zones:
+            lists.append(DeviceHints(node.devices[name], count, zones))
     if affinity := merge(lists, str(node.policy), zones, node.distances):
         return affinity
     raise Refusal(TOPOLOGY, misalignment(lists, str(node.policy), node.zones))

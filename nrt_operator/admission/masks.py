@@ -86,6 +86,7 @@ def holding(amounts: tuple[int, ...], need: int) -> Family:
     return int.from_bytes(b"".join(row.to_bytes(1 << (split - 3), "little") for row in rows), "little")
 
 
+@lru_cache(maxsize=32)
 def intersections(first: Family, second: Family, zones: int) -> Family:
     """Every `a & b` with a mask from each family. Parts of `second` that look alike are worked out once."""
     without = [within(((1 << zones) - 1) ^ (1 << zone), zones) for zone in range(zones)]
@@ -107,6 +108,7 @@ def intersections(first: Family, second: Family, zones: int) -> Family:
         known.clear()  # the closure refers to itself, so it would keep these megabytes until the next collection
 
 
+@lru_cache(maxsize=32)
 def best(family: Family, distances: Distances | None = None) -> Mask:
     """Of masks of one size, the lowest; or given distances, the one whose zones lie closest together."""
     if distances is None:

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 
 from nrt_operator.admission.demand import Demand, is_extended, is_memory
-from nrt_operator.admission.kubelet import MAX_COURSES, Course, courses
+from nrt_operator.admission.kubelet import Course, courses
 from nrt_operator.admission.masks import Mask, TooWide, members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reading import POLICIES, SCOPES
@@ -71,8 +71,6 @@ def _judge(node: NodeState, demand: Demand) -> Verdict:
         return Verdict(False, f"cannot tell: {reason}", refusal.code, certain=False)
     if refusal:
         return Verdict(False, refusal.reason, refusal.code, caveats=tuple(_caveats(node, demand, None)))
-    if len(admitted) > MAX_COURSES:
-        return Verdict.unknown(f"the kubelet could pick its devices in more than {MAX_COURSES} ways")
     course = admitted[0]._replace(by_chance=admitted[0].by_chance or len(admitted) > 1)
     zones = zones_in(reduce(or_, course.placed), node)
     return Verdict(True, zones=zones, caveats=tuple(_caveats(node, demand, course)), course=course)

@@ -127,6 +127,12 @@ def test_a_pod_that_depends_on_the_pick_of_devices_is_not_called_admitted():
     assert "with some, container app1 needs 2 example.com/nic in one zone; node-0 has 1, node-1 has 1" in verdict.reason
 
 
+def test_too_many_picks_of_devices_are_not_followed():
+    node = made_up_node(hardware=Hardware(sockets=4, zones_per_socket=2, cores_per_zone=3), **BEST_EFFORT)
+    verdict = judge(node, pod("p", container(36, "8Gi", {NIC: 9}), container(1, "1Gi", {NIC: 1})))
+    assert verdict.reason == "cannot tell: the kubelet could pick its devices in more than 128 ways"
+
+
 def test_a_cpu_option_that_is_not_modelled_is_named_where_it_matters():
     options = {"cpu_manager_policy_options": {"distribute-cpus-across-numa": "true"}}
     assert judge(made_up_node(**options), of(4)).caveats == ()
