@@ -30,6 +30,7 @@ from sandbox.waiting import wait_until
 
 CRDS = PACKAGE.parent / "crds"
 NODE_NETWORK = IPv4Address("198.18.0.1")  # set aside for tests by RFC 2544; a kubelet refuses a loopback address
+TOKEN_SECONDS = 30 * 24 * 3600  # nothing renews them, and a demo may be left running
 
 
 class Cluster(Place):
@@ -131,7 +132,7 @@ class Cluster(Place):
         kind, name = ("Pod", pod) if pod else ("Node", node)
         spec = {"boundObjectRef": {"apiVersion": "v1", "kind": kind, "name": name}} if name else {}
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token"
-        return str(self.api.create(path, {"spec": spec})["status"]["token"])
+        return str(self.api.create(path, {"spec": spec | {"expirationSeconds": TOKEN_SECONDS}})["status"]["token"])
 
     def api_as(self, token: str) -> Api:
         client = Api(lambda: self._namespace.connect(self.port, timeout=60), self._authority.certificate, token)

@@ -1,16 +1,17 @@
-"""Publishes from two real kubelets on made-up machines, and shows the objects before and after some pods start."""
+"""Installs the chart beside two real kubelets on made-up machines, and shows the agents and the controller at work."""
 
 import argparse
+import shlex
 import signal
 import subprocess
 import sys
-from functools import partial
 
 from rich.console import Console
 from rich.table import Table
 
-from sandbox.agent import NRT_OPERATOR, start_agent
-from sandbox.api import TOPOLOGIES, TOPOLOGIES_V1ALPHA1
+from sandbox.agent import NRT_OPERATOR
+from sandbox.api import NODES, TOPOLOGIES, TOPOLOGIES_V1ALPHA1
+from sandbox.chart import Release
 from sandbox.cluster import Cluster
 from sandbox.errors import NamespacesForbidden, SandboxError
 from sandbox.hardware import GIB, NIC, Hardware
@@ -18,6 +19,7 @@ from sandbox.node import Node
 from sandbox.pods import container, create_pod, pod, sidecar, wait_for_phase
 from sandbox.recorder import Recorder
 from sandbox.topology import amounts
+from sandbox.waiting import wait_until
 
 console = Console(markup=False, highlight=False)
 
@@ -27,7 +29,7 @@ def heading(text: str) -> None:
 
 
 def show_kubectl(cluster: Cluster, *arguments: str) -> None:
-    console.print(f"\n$ kubectl {' '.join(arguments)}", style="cyan", soft_wrap=True)
+    console.print(f"\n$ kubectl {shlex.join(arguments)}", style="cyan", soft_wrap=True)
     console.out(cluster.kubectl(*arguments), end="")
 
 
@@ -48,14 +50,20 @@ def show_zones(cluster: Cluster, collection: str = TOPOLOGIES) -> None:
     console.print(table)
 
 
-def start_nodes(cluster: Cluster, recorder: Recorder) -> tuple[Node, Node]:
-    heading("Starting two kubelets, each with an agent")
+def start_nodes(cluster: Cluster) -> tuple[Node, Node]:
+    heading("Starting two kubelets")
     console.out("n1 has two NUMA zones and the policy single-numa-node; n2 has four and the policy restricted.")
     four_zones = Hardware(zones_per_socket=2, cores_per_zone=4, memory_per_zone=16 * GIB)
-    nodes = cluster.add_node("n1"), cluster.add_node("n2", four_zones, topology_policy="restricted")
-    for agent, node in [(start_agent(node), node) for node in nodes]:
-        agent.wait_until(partial(recorder.latest, node), f"publish the object of {node.name}")
-    return nodes
+    return cluster.add_node("n1"), cluster.add_node("n2", four_zones, topology_policy="restricted")
+
+
+def install_chart(cluster: Cluster) -> None:
+    heading("Installing charts/nrt-operator with Helm")
+    console.out("No container runs here: each pod's program is a process with that pod's arguments, mounts and token.")
+    release = Release(cluster)
+    release.install({"controller": {"replicas": 1, "settings": {"orphanAfter": "3s"}}})
+    agents = [release.create_pod("daemonsets/nrt-operator-agent", name) for name in cluster.nodes]
+    release.start_ready(*agents, release.create_pod("deployments/nrt-operator-controller", "n1"))
 
 
 def place_pods(recorder: Recorder, n1: Node, n2: Node) -> None:
@@ -70,10 +78,34 @@ def place_pods(recorder: Recorder, n1: Node, n2: Node) -> None:
     recorder.wait_for(n2, "cpu", [0, 8, 8, 8])
 
 
+def show_controller(cluster: Cluster) -> None:
+    heading("Another publisher claims 12 free CPUs of 8 for the node n3")
+    api, path = cluster.api, f"{TOPOLOGIES}/n3"
+    cpu = {"name": "cpu", "capacity": "8", "allocatable": "8", "available": "12"}
+    body = {
+        "apiVersion": "topology.node.k8s.io/v1alpha2",
+        "kind": "NodeResourceTopology",
+        "metadata": {"name": "n3"},
+        "topologyPolicies": ["SingleNUMANodeContainerLevel"],
+        "zones": [{"name": "node-0", "type": "Node", "resources": [cpu]}],
+    }
+    api.create(NODES, {"metadata": {"name": "n3"}})
+    api.create(TOPOLOGIES, body)
+    wait_until(lambda: api.get(path)["metadata"].get("labels"), "the controller to flag n3", 60)
+    show_kubectl(cluster, "get", "noderesourcetopologies")
+    show_kubectl(
+        cluster, "get", "nrt", "n3", r"-ocustom-columns=REASONS:.metadata.annotations.nrt-operator\.io/reasons"
+    )
+    heading("The Node n3 goes. Nothing owns its object, so the controller collects it")
+    show_kubectl(cluster, "delete", "node", "n3")
+    wait_until(lambda: not api.find(path), "the controller to delete n3's object", 60)
+    show_kubectl(cluster, "get", "noderesourcetopologies")
+
+
 def tour(cluster: Cluster) -> None:
-    cluster.install_crds()
+    n1, n2 = start_nodes(cluster)
+    install_chart(cluster)
     with Recorder(cluster) as recorder:
-        n1, n2 = start_nodes(cluster, recorder)
         show_kubectl(cluster, "get", "noderesourcetopologies")
         show_zones(cluster)
         place_pods(recorder, n1, n2)
@@ -84,12 +116,14 @@ def tour(cluster: Cluster) -> None:
     columns = "NAME:.metadata.name,POLICIES:.topologyPolicies[*],ZONES:.zones[*].name"
     show_kubectl(cluster, "get", "noderesourcetopologies.v1alpha1.topology.node.k8s.io", f"-ocustom-columns={columns}")
     show_zones(cluster, TOPOLOGIES_V1ALPHA1)
+    show_controller(cluster)
 
 
 def keep_running(cluster: Cluster) -> None:
     heading("The cluster stays up until Ctrl-C. In another terminal:")
     console.out(f'export KUBECONFIG={cluster.kubeconfig} PATH="{NRT_OPERATOR.parent}:{cluster.programs}:$PATH"')
     console.out("kubectl get nrt n1 -o yaml")
+    console.out("The chart's pods show as not ready here, since the kubelets' probes cannot reach their programs.")
     signal.pause()
 
 

@@ -46,7 +46,8 @@ agent:
   koordinator: false
   # Report containers whose CPUs or memory lie away from their devices.
   hints: false
-  # Also publish a zone for each socket, or each last-level cache. Some schedulers expect NUMA zones alone.
+  # Also publish a zone for each socket, or each last-level cache. Some schedulers expect NUMA zones alone,
+  # and with `koordinator` the agent leaves these out.
   socketZones: false
   cacheZones: false
   # Any other flag of `nrt-operator agent`, in camelCase, and NFD's or RTE's exclude list. For example:

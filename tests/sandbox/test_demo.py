@@ -23,6 +23,9 @@ def test_the_demo_shows_live_figures_and_can_be_kept_running():
                     break
             assert re.findall(r"^n1 +node-0 +(\d+) of 14", shown, re.MULTILINE) == ["14", "4", "4"]
             assert "SingleNUMANodeContainerLevel" in shown
+            flagged, _, collected = shown.partition('node "n3" deleted')
+            assert re.search(r"^n3 .* invalid ", flagged, re.MULTILINE)
+            assert re.findall(r"^n\d", collected, re.MULTILINE) == ["n1", "n2"]
             as_told = subprocess.run(line + demo.stdout.readline(), shell=True, capture_output=True, text=True)
             assert "kind: NodeResourceTopology" in as_told.stdout, as_told.stderr
         finally:
