@@ -1,11 +1,11 @@
 """A real topology-aware scheduler packs two nodes with pods that all fit, one at a time, the oldest making room."""
 
 import random
-import time
 from collections import Counter, deque
 from pathlib import Path
 
 from benchmarks.compare.publishers import Publisher
+from benchmarks.scheduler import SCHEDULER_NAME, SETTINGS, topology_scheduler
 from sandbox import (
     NRT_OPERATOR,
     Cluster,
@@ -34,18 +34,18 @@ def outcomes(publisher: Publisher, scheduler: Path, pods: int, *, cache: bool) -
             recorder.wait_for_object(node)
         if publisher.controller:
             cluster.spawn(NRT_OPERATOR, "controller", "--http-port=0")
-        cluster.start_scheduler(_configuration(cache), program=scheduler)
-        time.sleep(8)
-        for node in cluster.nodes.values():
-            run_pod(node, pod(f"job-{node.name}", container(exits=0), restartPolicy="Never"), "Succeeded")
-        return _place(cluster, pods)
+        with topology_scheduler(cluster, scheduler, SETTINGS["cache" if cache else "no-cache"]):
+            for node in cluster.nodes.values():
+                run_pod(node, pod(f"job-{node.name}", container(exits=0), restartPolicy="Never"), "Succeeded")
+            return _place(cluster, pods)
 
 
 def _place(cluster: Cluster, pods: int) -> Counter[str]:
     rng, running, phases = random.Random(7), deque[Json](), Counter[str]()
     while phases.total() < pods and phases.total() - phases["Running"] < _MOST_LOSSES:
         name, large = f"w{phases.total()}", container(rng.choice([9, 10]))  # one such pod to a zone
-        made = create_pod(cluster, pod(name, container(2), init=[large]) if rng.random() < 0.3 else pod(name, large))
+        app, init = (container(2), [large]) if rng.random() < 0.3 else (large, [])
+        made = create_pod(cluster, pod(name, app, init=init, schedulerName=SCHEDULER_NAME))
         try:
             phase = wait_for_phase(cluster, made, None, _PATIENCE)["status"]["phase"]
         except TimeoutError:
@@ -58,16 +58,3 @@ def _place(cluster: Cluster, pods: int) -> Counter[str]:
         if len(running) > 3:  # three leave one of the four zones empty, so the next fits
             delete_pods(cluster, running.popleft())
     return phases
-
-
-def _configuration(cache: bool) -> Json:
-    plugin = {"name": "NodeResourceTopologyMatch"}
-    profile = {
-        "schedulerName": "default-scheduler",
-        "plugins": {"multiPoint": {"enabled": [plugin]}, "score": {"disabled": [plugin]}},
-        "pluginConfig": [
-            plugin | {"args": {"cacheResyncPeriodSeconds": 1} if cache else {}},
-            {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}},
-        ],
-    }
-    return {"podMaxBackoffSeconds": 1, "profiles": [profile]}
