@@ -32,6 +32,7 @@ wait, stop, kill, wait_for_log, wait_until).
 They share one network: take a port from `cluster.free_port()`, and read it with `http_get`.
 
 Pods: container, sidecar and pod build them; create_pod, run_pod, wait_for_phase and delete_pods drive them.
+The chart: see `sandbox.chart.Release`.
 Objects: a Recorder keeps every version with its time of arrival; amounts, attributes and quantity read one.
 """
 

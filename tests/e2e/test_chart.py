@@ -63,6 +63,11 @@ def refusal(call, path, *body):
     return ""
 
 
+def installed_names(cluster):
+    ours = "--selector=app.kubernetes.io/managed-by=Helm"
+    return set(cluster.kubectl("get", KINDS, "--all-namespaces", ours, "-ojsonpath={.items[*].metadata.name}").split())
+
+
 def output(release, in_pod, script):
     process = release.execute(in_pod, ["sh", "-c", script])
     process.wait()
@@ -112,8 +117,9 @@ def test_from_install_to_cleanup(audited_cluster, tmp_path):
 
         for each in running:
             assert each.process.stop() == 0
+        assert {"nrt-operator-agent", "nrt-operator-controller"} <= installed_names(cluster)
         release.uninstall()
-        assert not cluster.kubectl("get", KINDS, "--all-namespaces", "-oname", "-lapp.kubernetes.io/name=nrt-operator")
+        assert installed_names(cluster) == set()
         assert [version.event for version in recorder.versions(n1)].count("ADDED") == 1
     assert [item["metadata"]["name"] for item in api.items(TOPOLOGIES)] == ["n1", "n2", "other"]
     cleanup = cluster.run("nrt-operator", "cleanup")

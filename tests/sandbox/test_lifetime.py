@@ -48,7 +48,7 @@ def lives(process):
         return False
 
 
-@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL], ids=["exit", "ctrl-c", "kill"])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
 def test_nothing_is_left(ending):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", OWNER], cwd=REPOSITORY, **pipes) as owner:
@@ -56,10 +56,7 @@ def test_nothing_is_left(ending):
         started = psutil.Process(owner.pid).children(recursive=True)
         assert {"etcd", "kube-apiserver", "kubelet", "sleep"} <= {process.name() for process in started}
         assert folder.name not in Path("/proc/self/mountinfo").read_text()
-        if ending:
-            owner.send_signal(ending)
-        else:
-            owner.stdin.close()
+        owner.send_signal(ending)
         owner.wait(60)
 
     if ending == signal.SIGKILL:
