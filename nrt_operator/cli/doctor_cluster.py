@@ -136,17 +136,17 @@ class Survey:
 
     def findings(self, now: datetime) -> list[Finding]:
         ours = {name for name in self.topologies if is_ours(self.bodies[name])}
-        found = [
-            *objects.check_validity(self.bodies),
-            *objects.check_staleness(self.topologies, ours, self.leases, now),
-        ]
+        stale = objects.check_staleness(self.topologies, ours, self.leases, now)
+        found = [*objects.check_validity(self.bodies), *stale]
         if "nodes" not in self.unread:
             coverage = objects.check_coverage(self.bodies, self.nodes)
             found = [*coverage, *found, *objects.check_capacity(self.topologies, self.nodes)]
         found += objects.check_publishers(self.bodies, self.topologies, self.leases, self.census.publishers, now)
         if "pods" not in self.unread:
             found += [] if self.schedulers is None else caches.check_cache_age(self.bodies, self.schedulers)
-            found += caches.check_fingerprints(self.mismatches(self.topologies), scheduler_found=bool(self.schedulers))
+            # That a stale object's fingerprint is behind is no further finding.
+            followed = self.topologies.keys() - {name for finding in stale for name in finding.subjects}
+            found += caches.check_fingerprints(self.mismatches(followed), scheduler_found=bool(self.schedulers))
             found += objects.check_rejections(self.census.rejections, now)
         return [*found, *check_kai(self.topologies, self.nodes, self.shards), *self.notes]
 

@@ -64,7 +64,7 @@ def fingerprint_mismatch(topology: Topology, pods: Sequence[BoundPod], cache: Ca
 
 def check_fingerprints(mismatches: Mapping[str, str], *, scheduler_found: bool) -> list[Finding]:
     if not mismatches:
-        return [Finding("fingerprints", "ok", "every fingerprint is the one that a caching scheduler computes")]
+        return [Finding("fingerprints", "ok", "each live one is what a caching scheduler computes")]
     message = (
         f"a caching scheduler {'will' if scheduler_found else 'would'} not match the fingerprint of "
         f"{counted(len(mismatches), 'object')}, so it keeps old figures and leaves pods Pending that fit"

@@ -32,7 +32,7 @@ def check_managers(config: KubeletConfig) -> list[Finding]:
                 "managers", "warning", message, _switch("memoryManagerPolicy: Static", "reservedMemory", MEMORY_STATE)
             )
         )
-    summary = f"{config.topology_manager_policy}, {config.topology_manager_scope} scope; CPUs and memory are pinned"
+    summary = f"{config.topology_manager_policy}, {config.topology_manager_scope} scope; CPUs, memory pinned"
     return found or [Finding("managers", "ok", summary)]
 
 

@@ -98,7 +98,8 @@ def test_nodes_without_objects_and_objects_without_nodes(doctor):
     ],
 )
 def test_stale_objects(doctor, items, detail):
-    assert details(doctor(*items))["stale"][0].startswith(detail)
+    found = details(doctor(*items, running("a/uncounted")))
+    assert (found.keys(), found["stale"][0].startswith(detail)) == ({"stale"}, True)
 
 
 def test_a_second_publisher(doctor):
