@@ -112,10 +112,15 @@ def _take(blocks: Iterable[MemoryBlock], held: _Bytes, offered: _Bytes) -> None:
             size -= taken
 
 
-def _groups(holders: Iterable[Holder], state: StateFile | None) -> dict[int, tuple[int, ...]]:
+def _groups(holders: Sequence[Holder], state: StateFile | None) -> dict[int, tuple[int, ...]]:
     masks = {block.zones for holder in holders for block in holder.resources.memory}
     groups = {zone: mask for mask in sorted(masks, key=lambda mask: (len(mask), mask)) for zone in mask}
-    for zone, memory in state.memory_zones.items() if state else ():
-        if memory.group in masks:  # where blocks of different widths share a zone, the last one set its group
+    if state is None:
+        return groups
+    newer = [holder for holder in holders if holder.container not in state.pods.get(holder.uid or "", ())]
+    outdated = {zone for holder in newer for block in holder.resources.memory for zone in block.zones}
+    for zone, memory in state.memory_zones.items():
+        # The last block sets a zone's group, which then lasts until the zone is empty, even if that block goes.
+        if zone in groups and (memory.group in masks or zone not in outdated):
             groups[zone] = memory.group
     return groups
