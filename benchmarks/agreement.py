@@ -42,7 +42,6 @@ from sandbox import (
     run_pod,
     sidecar,
     start_agent,
-    wait_until,
 )
 
 MIXED = "example.com/mixed"
@@ -207,7 +206,8 @@ def current_object(node: Node, recorder: Recorder, pods: Iterable[str]) -> Json:
         latest = recorder.latest(node)
         return latest if latest and attributes(latest).get(names.FINGERPRINT) == expected else None
 
-    return wait_until(current, f"the object of {node.name} to count its pods", PATIENCE)
+    agent = next(process for process in node.processes if process.name == "agent")
+    return agent.wait_until(current, "count the node's pods", PATIENCE)
 
 
 def _misplacements(node: Node, placed: Json, verdict: Verdict) -> Iterator[str]:

@@ -22,6 +22,7 @@ class Devices(NamedTuple):
     free: tuple[int, ...]
     reusable: tuple[int, ...]
     """Held by the init containers of the pod that is being admitted."""
+    any_healthy: bool
 
     @property
     def has_zones(self) -> bool:
@@ -38,8 +39,9 @@ class Devices(NamedTuple):
         It takes reusable devices, then those in the mask, then others with a zone, then the rest. Among equals the
         device plugin or chance decides.
         """
-        if sum(self.free) + sum(self.reusable) < count:
-            free = sum(self.free) + sum(self.reusable)
+        if not self.any_healthy:  # even for a request of 0
+            raise Refusal(UNEXPECTED, f"names {self.resource}, and the node has no healthy one")
+        if (free := sum(self.free) + sum(self.reusable)) < count:
             raise Refusal(UNEXPECTED, f"needs {amount_of(count, self.resource)}; the node has {free} free")
         ranks = [0] * len(self.places) + [1 if not mask or place & mask else 2 if place else 3 for place in self.places]
         stock, certain = (*self.reusable, *self.free), [0] * len(ranks)

@@ -204,7 +204,7 @@ def _devices(
     zones: Sequence[Zone], ids: tuple[int, ...], resources: set[str], groups: Sequence[DeviceGroup], empty: bool
 ) -> dict[str, Devices]:
     if empty:
-        groups = [group._replace(available=group.capacity) for group in groups]
+        groups = [group._replace(allocatable=group.capacity, available=group.capacity) for group in groups]
     return {
         name: _pool(
             name,
@@ -212,6 +212,7 @@ def _devices(
             _figures(zones, name, "capacity"),
             _figures(zones, name, "capacity" if empty else "available"),
             tuple(group for group in groups if group.resource == name),
+            any(_figures(zones, name, "capacity" if empty else "allocatable")),
         )
         for name in resources.union(group.resource for group in groups)
         if is_extended(name) and not name.startswith(names.DRA_PREFIX)
@@ -220,7 +221,12 @@ def _devices(
 
 @lru_cache(maxsize=1024)
 def _pool(
-    resource: str, ids: tuple[int, ...], known: tuple[int, ...], free: tuple[int, ...], groups: tuple[DeviceGroup, ...]
+    resource: str,
+    ids: tuple[int, ...],
+    known: tuple[int, ...],
+    free: tuple[int, ...],
+    groups: tuple[DeviceGroup, ...],
+    healthy_in_zones: bool,
 ) -> Devices:
     """A zone's figures include the groups that reach it."""
     places: dict[Mask, tuple[int, int]] = {}
@@ -234,4 +240,5 @@ def _pool(
     if len(places) > 2 * MAX_ZONES:
         raise InputError(f"the object has {resource} in more than {2 * MAX_ZONES} places, which is the limit")
     counts, available = zip(*places.values(), strict=True)
-    return Devices(resource, tuple(places), counts, available, (0,) * len(places))
+    healthy = healthy_in_zones or any(group.allocatable for group in groups)
+    return Devices(resource, tuple(places), counts, available, (0,) * len(places), healthy)

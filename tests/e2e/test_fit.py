@@ -5,7 +5,20 @@ import json
 import pytest
 
 from benchmarks.agreement import current_object, random_setups, run_all
-from sandbox import GIB, NRT_OPERATOR, Hardware, amounts, container, delete_pods, pod, run_pod, start_agent
+from sandbox import (
+    FLAT,
+    GIB,
+    NRT_OPERATOR,
+    Hardware,
+    amounts,
+    attributes,
+    container,
+    delete_pods,
+    pod,
+    run_pod,
+    start_agent,
+    wait_until,
+)
 
 SMALL = Hardware(cores_per_zone=4, memory_per_zone=16 * GIB, hugepages_per_zone={})
 
@@ -73,3 +86,23 @@ def test_a_memory_group_is_named(add_node, recorder, policy, first, second, avai
     delete_pods(node)
     current_object(node, recorder, [])
     assert fit(node, "-", manifest=pod("second", second))[0] == 0
+
+
+def test_what_the_comparison_once_got_wrong(add_node, recorder):
+    node = add_node(SMALL, topology_policy="restricted", scope="pod")
+    start_agent(node)
+    fill(node, recorder, pod("wide", container("500m", "20Gi")))
+
+    # A refused pod's first container takes node-1 out of the memory group, for as long as that zone holds memory.
+    run_pod(node, pod("refused", container(8, "1Gi"), container("500m", "20Gi")), "Failed")
+    current_object(node, recorder, ["wide", "refused"])
+    status, row, _ = fit(node, "-", manifest=pod("small", container("500m")))
+    run_pod(node, pod("small", container("500m")))
+    assert (status, row["zones"]) == (0, ["node-1"])
+
+    # With no healthy device the kubelet refuses even a request for none.
+    node.set_health(FLAT, ["flat0", "flat1"], False)
+    wait_until(lambda: f"{FLAT}@=2/0/0" in attributes(recorder.latest(node))["deviceGroups"], "the devices to go")
+    none = pod("none", container("100m", "1Mi", {FLAT: 0}, guaranteed=False))
+    assert fit(node, "-", manifest=none)[1]["reason"] == f"names {FLAT}, and the node has no healthy one"
+    run_pod(node, none, "Failed")
