@@ -42,6 +42,7 @@ from sandbox import (
     run_pod,
     sidecar,
     start_agent,
+    wait_until,
 )
 
 MIXED = "example.com/mixed"
@@ -207,7 +208,7 @@ def current_object(node: Node, recorder: Recorder, pods: Iterable[str]) -> Json:
         return latest if latest and attributes(latest).get(names.FINGERPRINT) == expected else None
 
     agent = next(process for process in node.processes if process.name == "agent")
-    return agent.wait_until(current, "count the node's pods", PATIENCE)
+    return wait_until(current, lambda: f"the object of {node.name} to count its pods:\n{agent.tail()}", PATIENCE)
 
 
 def _misplacements(node: Node, placed: Json, verdict: Verdict) -> Iterator[str]:
