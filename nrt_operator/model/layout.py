@@ -1,10 +1,10 @@
 """Attribute values that say what a zone's figures cannot: how CPUs pair up, and which devices lie across zones."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from nrt_operator.model.cpuset import format_cpu_list, parse_cpu_list
+from nrt_operator.model.cpuset import MAX_ID, format_cpu_list, parse_cpu_list
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.text import quoted
 
@@ -16,7 +16,17 @@ def format_cpu_lists(sets: Iterable[Iterable[int]]) -> str:
 
 
 def parse_cpu_lists(text: str) -> list[frozenset[int]]:
-    return [parse_cpu_list(part) for part in text.split(";")]
+    return list(_id_lists(text.split(";")))
+
+
+def _id_lists(parts: Iterable[str]) -> Iterator[frozenset[int]]:
+    """A few characters can name thousands of ids, so their total is bounded."""
+    total = 0
+    for part in parts:
+        total += len(ids := parse_cpu_list(part))
+        if total > MAX_ID:
+            raise InputError(f"an attribute names more than {MAX_ID:,} ids, which is the limit")
+        yield ids
 
 
 def format_cores(cores: Iterable[Iterable[int]]) -> str:
@@ -36,8 +46,9 @@ def _continues(previous: Sequence[int], core: Sequence[int]) -> bool:
 
 def parse_cores(text: str) -> list[tuple[int, ...]]:
     cores: list[tuple[int, ...]] = []
+    lists = _id_lists(re.split("[;+]", text))
     for run in text.split(";"):
-        threads = [sorted(parse_cpu_list(part)) for part in run.split("+")]
+        threads = [sorted(next(lists)) for _ in run.split("+")]
         if len(set(map(len, threads))) > 1:
             raise InputError(f"{quoted(run)} does not pair its CPUs; write cores like 0-3+8-11")
         cores += zip(*threads, strict=True)
@@ -63,10 +74,12 @@ def format_device_groups(groups: Iterable[DeviceGroup]) -> str:
 
 
 def parse_device_groups(text: str) -> list[DeviceGroup]:
-    groups = []
+    matches = []
     for part in filter(None, text.split(";")):
         if not (match := _DEVICE_GROUP.fullmatch(part)):
             raise InputError(f"{quoted(part)} is not a group of devices such as example.com/gpu@0-1=2/2/1")
-        zones = tuple(sorted(parse_cpu_list(match[2])))
-        groups.append(DeviceGroup(match[1], zones, int(match[3]), int(match[4]), int(match[5])))
-    return groups
+        matches.append(match)
+    return [
+        DeviceGroup(match[1], tuple(sorted(zones)), int(match[3]), int(match[4]), int(match[5]))
+        for match, zones in zip(matches, _id_lists(match[2] for match in matches), strict=True)
+    ]

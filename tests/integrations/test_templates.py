@@ -104,8 +104,15 @@ def test_an_object_alone_gives_an_empty_node_and_a_warning(saved, tmp_path, caps
     assert "DaemonSets are not counted" in err
 
 
-def test_a_malformed_saved_object_is_named(saved, tmp_path, capsys):
-    node = {"kind": "Node", "metadata": {"name": "busy"}, "spec": {"taints": [3]}}
+@pytest.mark.parametrize(
+    ("kind", "part", "field"),
+    [
+        ("Node", {"spec": {"taints": [{"key": 3}]}}, "spec.taints[0].key"),
+        ("ResourceClaim", {"status": {"allocation": [1]}}, "status.allocation"),
+    ],
+)
+def test_a_malformed_saved_object_is_named(saved, tmp_path, capsys, kind, part, field):
+    node = {"kind": kind, "metadata": {"name": "busy"}, **part}
     status, _, err = run(tmp_path, capsys, [saved[0].to_wire("v1alpha2"), node])
     assert status == 2
-    assert "a saved Node: spec.taints[0]" in err
+    assert f"a saved {kind}: {field}" in err

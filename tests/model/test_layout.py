@@ -30,10 +30,16 @@ def test_device_groups():
     assert parse_device_groups(format_device_groups(groups)) == groups
 
 
+@pytest.mark.parametrize(("parse", "part"), [(parse_cores, "0-60000"), (parse_device_groups, "a@0-60000=1/1/1")])
+def test_short_text_cannot_name_endless_ids(parse, part):
+    with pytest.raises(InputError, match="which is the limit"):
+        parse(";".join([part] * 10_000))
+
+
 @given(st.text("0123456789+-,;@=/a", max_size=12))
 def test_any_text_is_read_or_refused(text):
     for parse in (parse_cores, parse_device_groups):
         try:
             assert isinstance(parse(text), list)
         except InputError as error:
-            assert " is not " in str(error) or "does not pair" in str(error)
+            assert any(words in str(error) for words in (" is not ", "does not pair", "the limit"))

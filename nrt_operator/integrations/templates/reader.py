@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from pydantic import AliasPath, Field
+from pydantic import AliasPath, Field, StrictStr
 
 from nrt_operator.admission.snapshot import NodeInfo, PodInfo
 from nrt_operator.cluster.kinds import NODES, PODS, field_equals
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class _Taint(Value):
-    key: str
+    key: StrictStr
 
 
 class _Saved(Value):
@@ -34,6 +34,8 @@ class _Saved(Value):
     spec: Json = {}
     status: Json = {}
     taints: tuple[_Taint, ...] = Field((), validation_alias=AliasPath("spec", "taints"))
+    allocation: Json = Field({}, validation_alias=AliasPath("status", "allocation"))
+    allocated: Json = Field({}, validation_alias=AliasPath("status", "allocation", "devices"))
 
 
 class SavedCluster:
