@@ -43,6 +43,7 @@ class Mirror(Generic[T]):
         self.kind = kind
         self.fields, self.labels, self.metadata_only = fields, labels, metadata_only
         self.page_size = PAGE_SIZE
+        self.often_modified = False
         self.items: dict[str, T] = {}
         self.watched = False
         """Whether the last request of its watch succeeded."""

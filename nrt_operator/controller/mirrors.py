@@ -29,6 +29,7 @@ class ClusterMirrors:
         self.objects = Mirror(topologies(names.VERSIONS[0]), ObjectRecord.of, on_object)
         self.nodes = Mirror(NODES, lambda body: node_record(body, taint), on_node, metadata_only=not taint)
         self.pods = Mirror(PODS, waiting_pod, on_pod, fields="spec.nodeName=,status.phase=Pending")
+        self.nodes.often_modified = True
         self.pods.page_size = _WHOLE_BODIES_PER_PAGE
         if taint:
             self.nodes.page_size = _WHOLE_BODIES_PER_PAGE

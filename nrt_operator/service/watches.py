@@ -17,6 +17,7 @@ from nrt_operator.model.errors import NrtError
 from nrt_operator.service.health import Health
 from nrt_operator.service.pacing import Backoff
 from nrt_operator.service.process import Lifetime
+from nrt_operator.service.shortcut import Shortcut
 
 log = logging.getLogger(__name__)
 
@@ -157,6 +158,8 @@ class Watches:
             self._record(mirror, refusal(response.status, await response.read(), response.headers))
         elif mirror and watching:
             self._record(mirror, None)
+            if mirror.often_modified:
+                response.content = cast("Any", Shortcut(response.content, mirror))
         elif mirror:
             mirror.mark_stale()
             mirror.watched = False

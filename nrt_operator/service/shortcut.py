@@ -1,0 +1,35 @@
+"""Takes modifications out of a watch before kopf sees them.
+
+kopf spends a task and some two milliseconds on each event. Kubelets report to 5,000 Nodes 17 times a second, which
+would be most of what the controller costs at rest.
+"""
+
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+import aiohttp
+
+from nrt_operator.cluster.mirror import Mirror
+
+_MODIFIED = b'{"type":"MODIFIED"'
+
+
+class Shortcut:
+    """Stands in for a response's `content`. The mirror puts both paths in order, and kopf resumes from bookmarks."""
+
+    def __init__(self, content: aiohttp.StreamReader, mirror: Mirror[Any]) -> None:
+        self._content, self._mirror = content, mirror
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._content, name)
+
+    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
+        unfinished = b""
+        async for chunk in self._content.iter_chunked(size):
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            for line in lines:
+                if line.startswith(_MODIFIED):
+                    self._mirror.apply(json.loads(line)["object"])
+                else:
+                    yield line + b"\n"
