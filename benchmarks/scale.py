@@ -8,18 +8,26 @@ The default length covers a whole cycle of the controller: five sweeps and one n
 
 import argparse
 import json
+import socket
+import sys
 import time
+from base64 import b64encode
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
 
 from nrt_operator.cluster.leases import micro_time
 from nrt_operator.model import names
-from sandbox import NODES, NRT_OPERATOR, TOPOLOGIES, Cluster, Json, Recorder, start_agent
+from sandbox import NODES, NRT_OPERATOR, TOPOLOGIES, Cluster, Json, start_agent, wait_until
+from sandbox.control_plane import ETCD_PORT
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
+PATTERN = "the-pattern"
 HEARTBEAT, NODE_REPORT = 60, 300
 
 
@@ -33,42 +41,69 @@ class Cost:
     writes: int
 
 
-def real_pair(cluster: Cluster) -> tuple[Json, Json]:
-    """A Node as its kubelet made it, and its object as the agent did."""
-    node = cluster.add_node("pattern")
-    with Recorder(cluster) as recorder:
-        start_agent(node)
-        pair = cluster.api.get(f"{NODES}/pattern"), recorder.wait_for_object(node, 180)
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def real_pattern(cluster: Cluster) -> dict[str, Json]:
+    """A Node, an object and a Lease as a kubelet and an agent made them, by their folder in etcd."""
+    node = cluster.add_node(PATTERN)
+    start_agent(node)
+    lease = wait_until(lambda: cluster.api.find(f"{LEASES}/{PATTERN}"), "the agent's Lease", 180)
+    pattern = {
+        "minions": cluster.api.get(f"{NODES}/{PATTERN}"),
+        f"{names.GROUP}/{names.PLURAL}": cluster.api.get(f"{TOPOLOGIES}/{PATTERN}"),
+        "leases/default": lease,
+    }
     node.remove()
-    return pair[0], pair[1]
+    for body in pattern.values():
+        del body["metadata"]["resourceVersion"]
+    return pattern
 
 
-def add_copy(cluster: Cluster, pattern: tuple[Json, Json], index: int) -> None:
-    name = f"node-{index}"
-    node, topology = (json.loads(json.dumps(body)) for body in pattern)
-    metadata = {"name": name} | {key: node["metadata"].get(key) for key in ("labels", "annotations")}
-    uid = cluster.api.create(f"{NODES}?fieldManager=kubelet", node | {"metadata": metadata})["metadata"]["uid"]
-    owned = {"name": name, "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}]}
-    for zone in topology["zones"]:  # figures of its own, so that no cache of parsed quantities flatters the result
-        memory = next(resource for resource in zone["resources"] if resource["name"] == "memory")
-        memory["available"] = f"{index + 1}Mi"
-    cluster.api.create(f"{TOPOLOGIES}?fieldManager={names.AGENT_MANAGER}", topology | {"metadata": owned})
-    spec = {"holderIdentity": name, "leaseDurationSeconds": HEARTBEAT, "renewTime": micro_time()}
-    cluster.api.create(LEASES, {"metadata": owned | {"labels": {names.LEASE_LABEL: "agent"}}, "spec": spec})
+def add_copies(cluster: Cluster, pattern: dict[str, Json], indexes: range) -> None:
+    """Straight into etcd, which takes a tenth of the time that the API server would."""
+    with closing(HTTPConnection("127.0.0.1")) as etcd:
+        etcd.sock = cluster.open_socket()
+        etcd.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        etcd.sock.connect(("127.0.0.1", ETCD_PORT))
+        for index in indexes:
+            for key, value in copies(pattern, index):
+                put = {"key": b64encode(key.encode()).decode(), "value": b64encode(value.encode()).decode()}
+                etcd.request("POST", "/v3/kv/put", json.dumps(put).encode())
+                if b"revision" not in (answer := etcd.getresponse().read()):
+                    raise SystemExit(f"etcd refuses {key}: {answer.decode()}")
 
 
-def keep_alive(cluster: Cluster, nodes: int, seconds: float) -> None:
-    def beat(turn: int) -> None:
+def copies(pattern: dict[str, Json], index: int) -> Iterator[tuple[str, str]]:
+    for folder, body in pattern.items():
+        for zone in body.get("zones", ()):  # figures of its own, so that no cache of quantities flatters the result
+            memory = next(resource for resource in zone["resources"] if resource["name"] == "memory")
+            memory["available"] = f"{index + 1}Mi"
+        text = json.dumps(body).replace(PATTERN, f"node-{index}")
+        for uid in (each["metadata"]["uid"] for each in pattern.values()):
+            text = text.replace(uid, f"{index:08x}{uid[8:]}")
+        yield f"/registry/{folder}/node-{index}", text
+
+
+def keep_alive(cluster: Cluster, nodes: int, seconds: float) -> float:
+    """Returns the share of the writes that were made, which is below 1 if the machine cannot keep the pace."""
+
+    def beat(turn: int) -> bool:
+        if time.monotonic() > started + seconds + 1:
+            return False
         time.sleep(max(started + turn * HEARTBEAT / nodes - time.monotonic(), 0))
         cluster.api.patch(f"{LEASES}/node-{turn % nodes}", {"spec": {"renewTime": micro_time()}})
         report, between = divmod(turn, NODE_REPORT // HEARTBEAT)
         if not between:
             ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": f"{micro_time()[:19]}Z"}
             cluster.api.patch(f"{NODES}/node-{report % nodes}/status", {"status": {"conditions": [ready]}})
+        return True
 
     started = time.monotonic()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(beat, range(int(seconds * nodes / HEARTBEAT))))
+        made = list(pool.map(beat, range(int(seconds * nodes / HEARTBEAT))))
+    return sum(made) / len(made) if made else 1
 
 
 def versions(cluster: Cluster) -> set[tuple[str, str]]:
@@ -81,7 +116,9 @@ def measure(cluster: Cluster, nodes: int, seconds: float) -> Cost:
     controller.wait_for_log(f"first pass: {nodes} objects, {nodes} Nodes; 0 invalid, 0 stale", 600)
     process, idle_from = psutil.Process(controller.pid), time.monotonic()
     start_cpu = sum(process.cpu_times()[:2])
-    keep_alive(cluster, nodes, seconds)
+    note(f"first pass over {nodes} after {idle_from - started:.1f} s; idling for {seconds:g} s")
+    if (share := keep_alive(cluster, nodes, seconds)) < 1:
+        note(f"this machine made only {share:.0%} of the cluster's writes, so the idle figure is too low")
     time.sleep(max(idle_from + seconds - time.monotonic(), 0))
     millicores = 1000 * (sum(process.cpu_times()[:2]) - start_cpu) / (time.monotonic() - idle_from)
     peak_kib = int(Path(f"/proc/{controller.pid}/status").read_text().partition("VmHWM:")[2].split()[0])
@@ -105,14 +142,14 @@ def main() -> None:
     options = parser.parse_args()
     with Cluster() as cluster:
         cluster.install_crds()
-        pattern = real_pair(cluster)
+        pattern = real_pattern(cluster)
         print(" nodes  first pass s  its CPU s  peak RSS MiB  idle millicores  writes  CPU ms per node  KiB per node")
         empty = measure(cluster, 0, min(options.seconds, 20))
         report(empty, empty)
         present = 0
         for nodes in sorted(options.nodes):
-            with ThreadPoolExecutor(4) as pool:
-                list(pool.map(lambda index: add_copy(cluster, pattern, index), range(present, nodes)))
+            note(f"making {nodes} nodes")
+            add_copies(cluster, pattern, range(present, nodes))
             present = nodes
             report(measure(cluster, nodes, options.seconds), empty)
 
