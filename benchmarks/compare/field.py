@@ -24,8 +24,8 @@ _AUDIT_POLICY = {
 
 
 def held_cpus(topology: Json) -> float:
-    pairs = zip(amounts(topology, "cpu", "allocatable"), amounts(topology, "cpu"), strict=True)
-    return sum((allocatable or 0) - (available or 0) for allocatable, available in pairs)
+    unreserved = len(HARDWARE.cpus) - HARDWARE.threads_per_core
+    return unreserved - sum(available or 0 for available in amounts(topology, "cpu"))
 
 
 @dataclass
