@@ -7,7 +7,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
 
 from nrt_operator.accounting.placement import is_extended
 from nrt_operator.model import names
@@ -34,17 +35,23 @@ class Room:
     stranded: Amounts
 
 
+class _Candidate(NamedTuple):
+    basics: list[Amount]
+    """Its CPUs and memory, of those that the zones list."""
+    zones: tuple[int, ...]
+    memory_zones: tuple[int, ...]
+
+
 def find_room(topology: Topology) -> Room | None:
     """None if the object gives no policy, or no NUMA zone with CPUs or memory."""
     node = _Node(topology)
     if node.policy not in _POLICIES or not node.basics:
         return None
-    fitting = (
-        (tuple(pod[name] for name in node.basics), zones, pod)
-        for zones, pod in node.candidates()
-        if all(pod[name] > 0 for name in node.basics) and node.free.get("pods", 1) > 0
-    )
-    _, zones, pod = max(fitting, key=lambda found: found[0], default=((), (), {}))
+    fitting = [each for each in node.candidates() if min(each.basics) > 0] if node.free.get("pods", 1) > 0 else []
+    if not fitting:
+        return Room({}, (), node.stranded())
+    best = max(fitting, key=lambda each: each.basics)
+    zones, pod = best.zones, node.requests(best)
     largest = {name: amount for name, amount in pod.items() if amount > 0}
     return Room(largest, zones if node.aligned.intersection(largest) else (), node.stranded())
 
@@ -65,7 +72,8 @@ def _is_requestable(resource: str) -> bool:
     return resource == "cpu" or is_memory(resource) or is_device
 
 
-def _amounts(text: str) -> Amounts:
+@lru_cache(maxsize=1024)
+def _amounts(text: str) -> Mapping[str, Amount]:
     with suppress(InputError):
         return names.parse_amounts(text)
     return {}
@@ -101,16 +109,22 @@ class _Node:
         self.basics = [name for name in _BASICS if name in self.available]
         self._whole_cores = _whole_cores(topology.attributes)
 
-    def candidates(self) -> Iterator[tuple[tuple[int, ...], Amounts]]:
+    def candidates(self) -> Iterator[_Candidate]:
         if self.policy not in _STRICT:
-            for group in self._memory_groups():
-                pod = {name: self._most(name, group if is_memory(name) else self.zones) for name in self.resources}
-                yield tuple(self.zones), pod
+            yield from (self._candidate(tuple(self.zones), group) for group in self._memory_groups())
             return
-        for zone in self.zones:
-            yield (zone,), {name: self._most(name, (zone,)) for name in self.resources}
+        yield from (self._candidate((zone,), (zone,)) for zone in self.zones)
         if self.policy == "restricted":
             yield from self._spanning()
+
+    def _candidate(self, zones: tuple[int, ...], memory_zones: tuple[int, ...]) -> _Candidate:
+        basics = [self._most(name, memory_zones if name == "memory" else zones) for name in self.basics]
+        return _Candidate(basics, zones, memory_zones)
+
+    def requests(self, pod: _Candidate) -> Amounts:
+        # Across zones, `restricted` refuses any further resource that would fit into fewer.
+        resources = self.basics if self.policy == "restricted" and len(pod.zones) > 1 else self.resources
+        return {name: self._most(name, pod.memory_zones if is_memory(name) else pod.zones) for name in resources}
 
     def _most(self, name: str, zones: Iterable[int]) -> Amount:
         by_zone = self.available[name]
@@ -132,7 +146,7 @@ class _Node:
             groups.setdefault(zone.attributes.get(names.MEMORY_GROUP), []).append(numa_id)
         return map(tuple, groups.values())
 
-    def _spanning(self) -> Iterator[tuple[tuple[int, ...], Amounts]]:
+    def _spanning(self) -> Iterator[_Candidate]:
         """`restricted` gives several zones only to a pod whose CPUs and memory each need that many."""
         binding = [name for name in self.basics if name in self.aligned]
         if not binding:
@@ -141,9 +155,9 @@ class _Node:
         open_zones.sort(key=lambda zone: [self.available[name].get(zone, 0) for name in binding], reverse=True)
         bases = {name: sorted((_basis(zone, name) for zone in self.zones.values()), reverse=True) for name in binding}
         for count in range(2, len(open_zones) + 1):
-            pod = {name: self._most(name, open_zones[:count]) for name in self.basics}
-            if all(pod[name] > sum(bases[name][: count - 1]) for name in binding):
-                yield tuple(sorted(open_zones[:count])), pod
+            zones = tuple(sorted(open_zones[:count]))
+            if all(self._most(name, zones) > sum(bases[name][: count - 1]) for name in binding):
+                yield self._candidate(zones, zones)
 
     def stranded(self) -> Amounts:
         """What lies in zones that have run out of CPUs or memory, plus what the best zone would gain by packing."""

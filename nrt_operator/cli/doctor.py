@@ -5,13 +5,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 
-from nrt_operator.cli.flags import load_settings
 from nrt_operator.cli.kubectl import add_cluster_flags, add_output_flag
-from nrt_operator.cli.output import Colour, painter, print_data, screen_width, wrapped
-from nrt_operator.cli.source import add_source_flags, is_on_node
+from nrt_operator.cli.output import Colour, note, painter, print_data, screen_width, wrapped
+from nrt_operator.cli.source import add_source_flags, is_on_node, node_settings
 from nrt_operator.diagnosis.findings import Finding, counted
 from nrt_operator.model.errors import InputError
-from nrt_operator.settings.agent import AgentSettings
 
 _MOST_SUBJECTS = 5
 _COLOURS: dict[str, Colour] = {"ok": "green", "note": "dim", "warning": "yellow", "error": "red"}
@@ -31,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import asyncio
 
-    settings = load_settings(AgentSettings, arguments)
+    settings = node_settings(arguments)
     elsewhere = bool(arguments.nodes or arguments.selector)
     if arguments.bundle and (elsewhere or arguments.objects or arguments.source == "cluster"):
         raise InputError(
@@ -43,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
 
         visit = asyncio.run(examine_node(arguments, settings))
         findings = visit.findings
+        if not arguments.source and arguments.output in ("table", "wide"):
+            note(f"Checking the node {settings.node_name}; --source cluster checks all nodes from outside.")
         if arguments.bundle:
             save_bundle(arguments.bundle, settings, visit)
     else:

@@ -167,7 +167,7 @@ def examine_files(arguments: argparse.Namespace, settings: AgentSettings) -> lis
     survey.add_all(survey.census.add_event, saved.others.get("Event", ()))
     survey.add_all(survey.add_shard, saved.others.get("SchedulingShard", ()))
     maps = {
-        (metadata_of(body).get("namespace"), metadata_of(body).get("name")): body
+        (str(metadata_of(body).get("namespace")), str(metadata_of(body).get("name"))): body
         for body in saved.others.get("ConfigMap", ())
     }
 

@@ -3,13 +3,11 @@
 import argparse
 import os
 
-from nrt_operator.cli.flags import load_settings
 from nrt_operator.cli.kubectl import add_cluster_flags, add_output_flag
 from nrt_operator.cli.output import note, print_data
-from nrt_operator.cli.source import add_source_flags, is_on_node
+from nrt_operator.cli.source import add_source_flags, is_on_node, node_settings
 from nrt_operator.model.cpuset import format_cpu_list, parse_cpu_list
 from nrt_operator.model.errors import InputError
-from nrt_operator.settings.agent import AgentSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     from nrt_operator.cli.pods_sources import from_cluster, from_files, from_node
     from nrt_operator.cli.pods_text import print_containers
 
-    settings = load_settings(AgentSettings, arguments)
+    settings = node_settings(arguments)
     cpus = None if arguments.cpus is None else parse_cpu_list(arguments.cpus)
     elsewhere = arguments.node not in (None, settings.node_name)
     if on_node := is_on_node(arguments, settings, settings.pod_resources_socket, elsewhere=elsewhere):

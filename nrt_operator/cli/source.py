@@ -3,7 +3,8 @@
 import argparse
 import os
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,8 @@ from nrt_operator.settings.agent import NODE_OPTIONS, AgentSettings
 if TYPE_CHECKING:
     from nrt_operator.cluster.client import Cluster
 
+FIRST_PROCESS = Path("/proc/1/cmdline")
+
 
 def add_source_flags(parser: argparse.ArgumentParser, *more_settings: str) -> None:
     parser.add_argument(
@@ -24,6 +27,23 @@ def add_source_flags(parser: argparse.ArgumentParser, *more_settings: str) -> No
     )
     add_object_flags(parser, selector=False)
     add_settings(parser, AgentSettings, (*NODE_OPTIONS, *more_settings))
+
+
+def node_settings(arguments: argparse.Namespace) -> AgentSettings:
+    """Run in an agent's pod, a command starts from that agent's flags, so that it reads the same paths."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    return AgentSettings.load(_agents_flags() | given, os.environ)
+
+
+def _agents_flags() -> dict[str, str | None]:
+    with suppress(OSError):
+        words = os.fsdecode(FIRST_PROCESS.read_bytes()).split("\0")
+        for index, (program, command) in enumerate(pairwise(words)):
+            if program.endswith(("nrt-operator", "nrt_operator")) and command == "agent":
+                parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+                add_settings(parser, AgentSettings)
+                return vars(parser.parse_known_args(words[index + 2 : -1])[0])
+    return {}
 
 
 def is_on_node(arguments: argparse.Namespace, settings: AgentSettings, sign: Path, *, elsewhere: bool) -> bool:

@@ -31,11 +31,13 @@ class UnusualError(ValueError):
 
 def read_blocks(text: str, parse: Parse, progress: Callable[[float], None]) -> Iterator[Any]:
     """The documents, as `parse` would give them. Raises `ValueError` if they cannot be read in pieces."""
+    if "\n..." in text:  # a document's end, which no piece can see the effect of
+        raise UnusualError
     lines, done = _Lines(parse), 0
     for document in _pieces(text, "---\n"):
         if not (head := _LIST.match(document)):
             yield from lines.read(document)
-            progress((done := done + len(document)) / len(text))
+            progress((done := done + len(document)) / max(len(text), 1))
             continue
         tail = _AFTER_ITEMS.search(document, head.end())
         end = tail.end() if tail else len(document)
@@ -44,7 +46,7 @@ def read_blocks(text: str, parse: Parse, progress: Callable[[float], None]) -> I
             (piece,) = lines.read(f"items:\n- {item}")
             (items_in_piece,) = piece.values()
             items += items_in_piece
-            progress((done := done + len(item)) / len(text))
+            progress((done := done + len(item)) / max(len(text), 1))
         (whole,) = parse(f"{head[1]} []\n{document[end:]}")
         yield whole | {"items": items}
 

@@ -1,6 +1,7 @@
 """YAML or JSON files as people save them, within stated limits."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from nrt_operator.model.text import quoted
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 100_000
 LONG_FILE_BYTES = 2**16
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_COLLECTIONS = frozenset({dict, list})
 
 
 class _Loader(yaml.CSafeLoader):
@@ -54,6 +57,8 @@ def _documents(data: bytes, progress: Callable[[float], None]) -> list[Any]:
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
         return _yaml_documents(data, progress)
     _check_depth(document)
+    if _SURROGATE.search(data):
+        json.dumps(document, ensure_ascii=False).encode()  # refuses half of a pair, which nothing could print
     return [document]
 
 
@@ -92,9 +97,9 @@ def _too_deep() -> InputError:
 
 
 def _check_depth(document: object) -> None:
-    level = [document]
+    level: list[Any] = [document]
     for _ in range(MAX_DEPTH + 1):
-        nested = [item for item in level if isinstance(item, dict | list)]
+        nested = [item for item in level if item.__class__ in _COLLECTIONS]
         if not nested:
             return
         level = [child for item in nested for child in (item.values() if isinstance(item, dict) else item)]

@@ -173,8 +173,13 @@ def zones_writer(body: Json) -> str | None:
     match body.get("zones"):
         case [{"attributes": [*attributes]}, *_] if signature in attributes:
             return names.AGENT_MANAGER
-    entries = [entry for entry in body["metadata"].get("managedFields", ()) if "f:zones" in entry.get("fieldsV1", ())]
-    return max(entries, key=lambda entry: entry.get("time", "")).get("manager") if entries else None
+    writes = []
+    entries = body["metadata"].get("managedFields")
+    for entry in entries if isinstance(entries, list) else ():  # a saved file can hold anything
+        match entry:
+            case {"manager": str(manager), "fieldsV1": {"f:zones": _}}:
+                writes.append((str(entry.get("time", "")), manager))
+    return max(writes, key=lambda write: write[0])[1] if writes else None
 
 
 def is_ours(body: Json) -> bool:

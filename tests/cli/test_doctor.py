@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from nrt_operator.cli import doctor_node
+from nrt_operator.cli import doctor_node, source
 from nrt_operator.kubelet.process import KubeletFlags
 from nrt_operator.model.fingerprint import fingerprint
 from nrt_operator.model.pod import PodName
@@ -252,6 +252,19 @@ def test_the_kubelets_flags_override_its_file(on_node):
         "--eviction-hard=nodefs.available<5%,memory.available<1124Mi",
     ]
     assert problems(on_node(flags=flags)).keys() == {"socket"}
+
+
+def test_in_an_agents_pod_the_agents_flags_apply(on_node, tmp_path, monkeypatch):
+    words = "/venv/bin/python", "/venv/bin/nrt-operator", "agent", "--dra", "--kubelet-config=/etc/k0s.yaml"
+    (tmp_path / "cmdline").write_text("".join(f"{word}\0" for word in words))
+    monkeypatch.setattr(source, "FIRST_PROCESS", tmp_path / "cmdline")
+    assert "cannot read /etc/k0s.yaml" in problems(on_node())["settings"]["message"]
+    assert "settings" not in problems(on_node("--kubelet-config", tmp_path / "kubelet/config.yaml"))
+
+
+@pytest.mark.parametrize("fields", [None, "text", [1], [{"manager": "a", "fieldsV1": 0}]])
+def test_malformed_managed_fields_name_no_writer(doctor, fields):
+    assert not problems(doctor(signed(managedFields=fields), lease()))
 
 
 def test_a_damaged_state_file_and_a_missing_sysfs(on_node, tmp_path):

@@ -105,6 +105,12 @@ def test_a_saved_cluster_takes_the_short_cut(monkeypatch, as_list, ending):
     assert 0.9 < shares[-1] <= 1
 
 
+def test_half_a_surrogate_pair_is_refused():
+    assert parse_documents(b'["\\ud83d\\ude00"]', "file") == [["\U0001f600"]]
+    with pytest.raises(InputError, match="surrogates not allowed"):
+        parse_documents(b'["\\ud83d"]', "file")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("write", [json.dumps, yaml.safe_dump])
 def test_encodings(encoding, write):
