@@ -7,8 +7,8 @@ from nrt_operator.validation.faults import Fault, Rule
 
 TURNS_IN_A_FIGHT = 6
 """A handover and its rollback are two turns, and so are a manual edit and its repair."""
-_GUEST = "koord-manager"
-"""Koordinator adds its Batch resources to the zones of whoever publishes."""
+_GUEST = "koordinator-manager"
+"""koord-manager's user agent. It adds its Batch resources to the zones of whoever publishes."""
 
 
 @dataclass(frozen=True)

@@ -148,7 +148,7 @@ def test_reasons_are_bounded_and_can_be_read_back():
 
 @pytest.mark.parametrize(
     ("other", "count", "gap", "fights"),
-    [("nfd", 6, 60, True), ("nfd", 5, 1, False), ("nfd", 20, 301, False), ("koord-manager", 20, 1, False)],
+    [("nfd", 6, 60, True), ("nfd", 5, 1, False), ("nfd", 20, 301, False), ("koordinator-manager", 20, 1, False)],
 )
 def test_a_fight_is_many_turns_in_close_succession(other, count, gap, fights):
     turns, writers = None, ["ours", other]
