@@ -11,12 +11,12 @@ from nrt_operator.accounting.room import is_memory, is_pinned
 from nrt_operator.integrations.dra.pods import HeldDevice
 from nrt_operator.integrations.hints.alignment import lies_away
 from nrt_operator.integrations.hints.rules import PROVIDER, container_hints
-from nrt_operator.integrations.koordinator.annotations import read_annotations
+from nrt_operator.integrations.koordinator.annotations import read_bindings
+from nrt_operator.integrations.koordinator.cpus import moved_pods
 from nrt_operator.integrations.koordinator.tiers import cgroup_values, pod_qos, pod_tier, uses_koordinator
 from nrt_operator.model import names
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.kubelet import WHOLE_POD, Resources
-from nrt_operator.model.machine import Machine
 from nrt_operator.model.placement import ContainerName
 from nrt_operator.model.pod import Container, Pod, PodName
 from nrt_operator.model.quantity import Amount, format_quantity
@@ -140,16 +140,15 @@ def by_kubelet(inputs: Inputs, node: str) -> Iterator[Placed]:
     held |= {
         (each.pod, each.container): (each.resources, each.listed) for each in find_holders(inputs.kubelet, inputs.pods)
     }
-    bound = read_annotations(inputs).bindings
+    zones = inputs.machine.cpu_zones
     for (key, name), (resources, listed) in held.items():
-        cpus = resources.cpus or (bound[key].cpus if key in bound and listed else frozenset())
         yield Placed(
             key,
             name if name != WHOLE_POD else "(pod)",
             node,
             pods.get(key),
-            Share("cpu", len(cpus), _zones_of(cpus, inputs.machine)) if cpus else None,
-            cpus,
+            _cpu_share(resources.cpus, zones),
+            resources.cpus,
             _in_order(Share(block.resource, block.size, frozenset(block.zones)) for block in resources.memory),
             _in_order(
                 Share(resource, len(ids), frozenset().union(*ids.values()), tuple(sorted(ids)))
@@ -195,8 +194,20 @@ def _pins(topology: Topology | None, resource: str) -> bool:
     return any(zone.resources[resource].allocatable for zone in topology.zones if resource in zone.resources)
 
 
-def _zones_of(cpus: frozenset[int], machine: Machine) -> frozenset[int]:
-    return frozenset(node.id for node in machine.nodes if not node.cpus.isdisjoint(cpus))
+def as_koordinator_runs(containers: Sequence[Placed], zones: Mapping[int, int], skipped: list[str]) -> list[Placed]:
+    """One node's, with koordlet's choice of CPUs in place of the kubelet's. `zones` is by CPU id."""
+    pods = {each.pod: each.spec for each in containers if each.spec}.values()
+    moved = moved_pods(pods, read_bindings(pods, frozenset(zones), skipped))
+    return [
+        replace(each, cpus=_cpu_share(moved[each.pod], zones), cpu_ids=moved[each.pod])
+        if each.pod in moved and not each.is_init
+        else each
+        for each in containers
+    ]
+
+
+def _cpu_share(cpus: frozenset[int], zones: Mapping[int, int]) -> Share | None:
+    return Share("cpu", len(cpus), frozenset(zones[cpu] for cpu in cpus if cpu in zones)) if cpus else None
 
 
 def _in_order(shares: Iterable[Share]) -> tuple[Share, ...]:

@@ -9,7 +9,7 @@ from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.placement import placed_containers
 from nrt_operator.cli.kubectl import connect, namespace_of
 from nrt_operator.cli.objects import Objects, bulk_reading, fetch_objects, load_objects, metadata_of, parse_entry
-from nrt_operator.cli.pods_containers import Placed, by_kubelet, by_requests
+from nrt_operator.cli.pods_containers import Placed, as_koordinator_runs, by_kubelet, by_requests
 from nrt_operator.cli.progress import Progress
 from nrt_operator.cli.source import cluster_if_any
 from nrt_operator.cluster.client import Cluster
@@ -20,7 +20,8 @@ from nrt_operator.integrations.dra.counting import device_zones
 from nrt_operator.integrations.dra.locations import locate_slice
 from nrt_operator.integrations.dra.objects import Claim, ClaimName
 from nrt_operator.integrations.dra.pods import HeldDevice, claims_of, container_devices
-from nrt_operator.integrations.dra.reader import read_pod_devices
+from nrt_operator.integrations.dra.reader import MOST_ASKED_SINGLY, read_pod_devices
+from nrt_operator.integrations.koordinator.annotations import read_cpu_zones
 from nrt_operator.kubelet.reader import read_kubelet_once
 from nrt_operator.machine.reader import MachineReader
 from nrt_operator.model import names
@@ -33,8 +34,6 @@ from nrt_operator.model.text import nearest, quoted
 from nrt_operator.settings.agent import AgentSettings
 
 _Claimed: TypeAlias = Mapping[PodName, Mapping[str, Sequence[HeldDevice]]]
-_MOST_ASKED_SINGLY = 20
-"""For more nodes, one list of the whole cluster is cheaper."""
 
 
 @dataclass
@@ -93,6 +92,7 @@ async def from_node(arguments: argparse.Namespace, settings: AgentSettings) -> F
             found.warnings.append(f"DRA devices and Koordinator's tiers are left out: {cause}")
     found.warnings += [f"what init containers keep is left out: {message}" for message in unread]
     containers = list(by_kubelet(Inputs(machine, view, None, tuple(pods)), settings.node_name))
+    containers = as_koordinator_runs(containers, machine.cpu_zones, found.warnings)
     choice.check_names({container.pod for container in containers})
     found.add((container for container in containers if choice.takes(container.pod, container.spec)), claimed)
     return found
@@ -158,13 +158,13 @@ async def _list_pods(
 
 
 async def _pods_on(cluster: Cluster, nodes: Collection[str], found: Found) -> list[Pod]:
-    if len(nodes) > _MOST_ASKED_SINGLY:
+    if len(nodes) > MOST_ASKED_SINGLY:
         return await _list_pods(cluster, found)
     return [pod for node in nodes for pod in await _list_pods(cluster, found, node=node)]
 
 
 async def _objects_of(cluster: Cluster, nodes: Collection[str]) -> Objects:
-    if len(nodes) > _MOST_ASKED_SINGLY:
+    if len(nodes) > MOST_ASKED_SINGLY:
         return await fetch_objects(cluster)
     path = (await served_topologies(cluster)).path()
     lists = [await cluster.items(path, fields=field_equals("metadata.name", node)) for node in nodes]
@@ -191,6 +191,8 @@ def _decoded(
             except InputError as error:
                 cause = str(error)
         here = [container for pod in pods for container in by_requests(pod, topology, placed)]
+        if topology and (zones := read_cpu_zones(topology, found.warnings)):
+            here = as_koordinator_runs(here, zones, found.warnings)
         containers += here
         if cause and not all(container.is_known for container in here):
             unknown.setdefault(cause, []).append(node)
@@ -238,5 +240,6 @@ def _saved_claims(pods: Iterable[Pod], objects: Objects, settings: AgentSettings
                     slices.append(locate_slice(body, settings.dra_numa_attribute, lambda _: None))
             except InputError as error:
                 found.warnings.append(f"skipping {error}")
+    found.warnings += [message for each in slices for message in each.skipped]
     zones = device_zones(slices)
     return {pod.key: container_devices(pod, claims, zones) for pod in users}

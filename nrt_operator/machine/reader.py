@@ -61,8 +61,7 @@ class MachineReader:
         }
 
     def _machine_memory(self) -> int:
-        beside = self._sysfs.root.parent / "proc"
-        root = self._proc_root or (beside if beside.is_dir() else Path("/proc"))
+        root = self._proc_root or proc_beside(self._sysfs.root)
         own, psutil.PROCFS_PATH = psutil.PROCFS_PATH, str(root)
         try:
             with warnings.catch_warnings(action="ignore"):  # about figures other than the total
@@ -73,6 +72,12 @@ class MachineReader:
             ) from None
         finally:
             psutil.PROCFS_PATH = own
+
+
+def proc_beside(sysfs_root: Path) -> Path:
+    """The default of `--proc-root`."""
+    beside = sysfs_root.parent / "proc"
+    return beside if beside.is_dir() else Path("/proc")
 
 
 def _mem_total(meminfo: str) -> int:

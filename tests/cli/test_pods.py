@@ -1,14 +1,14 @@
-from dataclasses import replace
-
 import pytest
 
-from nrt_operator.cli.pods_containers import Placed, Share, by_kubelet
+from nrt_operator.cli.pods_containers import Placed, Share, as_koordinator_runs, by_kubelet
 from nrt_operator.model.fingerprint import fingerprint
 from nrt_operator.model.pod import Pod, PodName
 from sandbox import NIC, container, pod
 from tests.captured import captured_inputs
 from tests.cli.made_up import HOSTILE, is_inert, run_command, saved, topology, zone
 from tests.integrations.dra.builders import DRIVER, device, resource_slice
+from tests.integrations.koordinator.nodes import cpus, make_pod, node_with, publish
+from tests.integrations.koordinator.peers import QOS, bound
 
 RESOURCES = {"cpu": (4, 8), "memory": ("8Gi", "16Gi"), NIC: (1, 2)}
 UPSTREAM = "ns1/pod1", "ns2/pod1", "ns2/pod2", "ns2/pod3"
@@ -91,6 +91,9 @@ def test_dra_devices_from_a_saved_file(pods):
     (found,) = pods([*items, resources, claim], "-n", "ns1", "-o", "json").json
     assert (found["devices"][0]["zones"], found["reason"]) == (["node-1"], "CPUs and memory away from devices")
     assert "save resourceclaims" in pods(items).err
+    assert "skipping ResourceSlice" in pods([*items, resources | {"metadata": None}, claim]).err
+    odd = resource_slice(device("gpu0", "left")) | {"kind": "ResourceSlice"}
+    assert "skipping the attribute" in pods([*items, odd, claim]).err
 
 
 @pytest.mark.parametrize("tier", ["mid", "batch"])
@@ -125,12 +128,33 @@ def test_on_a_node_an_init_container_shows_what_it_keeps():
     assert found == {False: 2, True: 10}
 
 
-def test_on_a_node_cpus_that_koordinator_has_bound_are_shown():
-    inputs = captured_inputs("managers-off")
-    binding = {"scheduling.koordinator.sh/resource-status": '{"cpuset": "8-9"}'}
-    bound = tuple(each.model_copy(update={"annotations": binding}) for each in inputs.pods)
-    found = next(by_kubelet(replace(inputs, pods=bound), "n1"))
-    assert found.to_json()["cpus"] == {"resource": "cpu", "amount": "2", "zones": ["node-1"], "ids": "8-9"}
+PINNED = {"resource": "cpu", "amount": "2", "zones": ["node-1"], "ids": "8-9"}
+
+
+@pytest.mark.parametrize(
+    ("marks", "by_the_kubelet", "shown"),
+    [
+        ({"annotations": bound("8-9")}, (), PINNED),
+        ({"annotations": bound("8-9")}, (1, 17), PINNED),
+        ({"annotations": bound(node0={"memory": "1Gi"})}, (8, 9), PINNED),
+        ({"annotations": bound(node1={"cpu": "2"})}, (1, 17), None),
+        ({"labels": {QOS: "LS"}}, (1, 17), None),
+    ],
+)
+def test_on_a_node_koordinators_choice_of_cpus_is_shown(marks, by_the_kubelet, shown):
+    inputs = node_with(make_pod("db", **marks), held={"db": cpus(*by_the_kubelet)})
+    (found,) = as_koordinator_runs(list(by_kubelet(inputs, "n1")), inputs.machine.cpu_zones, [])
+    assert found.to_json()["cpus"] == shown
+
+
+def test_from_outside_koordinators_choice_of_cpus_is_shown(pods):
+    published, lsr, odd = publish(node_with()), running("a/lsr"), running("a/odd")
+    lsr["metadata"]["annotations"], odd["metadata"]["annotations"] = bound("8-9"), bound("9-8")
+    result = pods([published, lsr, odd], "-o", "json")
+    assert (result.json[0]["cpus"], result.json[1]["cpus"]["ids"]) == (PINNED, None)
+    assert result.err.count("resource-status of pod a/odd") == 1
+    published["metadata"]["annotations"]["node.koordinator.sh/cpu-topology"] = "{"
+    assert "cpu-topology of the object n1: it is not JSON" in pods([published, lsr]).err
 
 
 @pytest.mark.parametrize(

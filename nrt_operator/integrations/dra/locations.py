@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 from nrt_operator.integrations.dra.objects import Device, Slice, qualified
@@ -44,7 +45,9 @@ class LocatedSlice:
 
 
 def locate_slice(body: Json, numa_attribute: str | None, pci_zone: PciZone) -> LocatedSlice:
-    source = f"ResourceSlice {body.get('metadata', {}).get('name')}"
+    metadata = body.get("metadata")
+    source = f"ResourceSlice {metadata.get('name') if isinstance(metadata, dict) else None}"
+    pci_zone = cache(pci_zone)  # many devices share a root, and each look-up reads all that is under it
     parsed = Slice.parse(body, source)
     readers: dict[str, Callable[[object], int | None]] = {
         **dict.fromkeys(filter(None, (numa_attribute, *NUMA_ATTRIBUTES)), _numa_node),

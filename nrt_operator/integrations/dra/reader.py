@@ -15,10 +15,13 @@ from nrt_operator.integrations.dra.pci import pci_zone
 from nrt_operator.integrations.dra.pods import HeldDevice, claims_of, container_devices
 from nrt_operator.model.errors import InputError, NrtError
 from nrt_operator.model.pod import Pod, PodName
+from nrt_operator.model.schema import Json
 
 SLICES = Kind("resource.k8s.io", "v1", "resourceslices")
 CLAIMS = Kind("resource.k8s.io", "v1", "resourceclaims")
 _CALLS_AT_ONCE = 8
+MOST_ASKED_SINGLY = 20
+"""For more nodes, one list is cheaper."""
 
 
 async def require_dra(cluster: Cluster) -> None:
@@ -31,19 +34,35 @@ async def require_dra(cluster: Cluster) -> None:
 
 async def read_claims(cluster: Cluster, wanted: Collection[ClaimName]) -> tuple[dict[ClaimName, Claim], list[str]]:
     """One GET for each, since claims cannot be selected by node. Also returns what was skipped as malformed."""
-    claims, skipped, queue = {}, [], sorted(wanted)
+    claims, queue = {}, sorted(wanted)
+    skipped: list[str] = []
     for start in range(0, len(queue), _CALLS_AT_ONCE):
         batch = queue[start : start + _CALLS_AT_ONCE]
         calls = (cluster.get(CLAIMS.path(name.name, name.namespace)) for name in batch)
         for name, body in zip(batch, await asyncio.gather(*calls, return_exceptions=True), strict=True):
             if isinstance(body, BaseException):  # the first by name, so that each retry gives the same message
                 raise body
-            try:
-                claims[name] = Claim.parse(body or {}, f"ResourceClaim {name}")
-            except InputError as error:
-                claims[name] = Claim()
-                skipped.append(f"skipping {error}")
+            claims[name] = _parse_claim(name, body or {}, skipped)
     return claims, skipped
+
+
+async def _list_claims(cluster: Cluster, wanted: Collection[ClaimName]) -> tuple[dict[ClaimName, Claim], list[str]]:
+    namespaces = {name.namespace for name in wanted}
+    claims: dict[ClaimName, Claim] = {}
+    skipped: list[str] = []
+    async for page in cluster.pages(CLAIMS.path(namespace=namespaces.pop() if len(namespaces) == 1 else None)):
+        for body in page["items"]:
+            if (name := ClaimName(body["metadata"]["namespace"], body["metadata"]["name"])) in wanted:
+                claims[name] = _parse_claim(name, body, skipped)
+    return claims, skipped
+
+
+def _parse_claim(name: ClaimName, body: Json, skipped: list[str]) -> Claim:
+    try:
+        return Claim.parse(body, f"ResourceClaim {name}")
+    except InputError as error:
+        skipped.append(f"skipping {error}")
+        return Claim()
 
 
 async def read_pod_devices(
@@ -54,16 +73,20 @@ async def read_pod_devices(
     Away from the node there is no `sysfs_root`, and a device that has only a PCI address has no zone.
     """
     users = [pod for pod in pods if pod.node_name and claims_of(pod)]
-    claims, skipped = await read_claims(cluster, {name for pod in users for name in claims_of(pod)})
+    nodes = sorted({str(pod.node_name) for pod in users})
+    singly = len(nodes) <= MOST_ASKED_SINGLY
+    wanted = {name for pod in users for name in claims_of(pod)}
+    claims, skipped = await (read_claims if singly else _list_claims)(cluster, wanted)
     lookup = partial(pci_zone, sysfs_root) if sysfs_root else lambda _: None
-    zones = {}
-    for node in sorted({pod.node_name for pod in users if pod.node_name}):
-        slices: list[LocatedSlice] = []
-        for body in await cluster.items(SLICES.path(), fields=field_equals("spec.nodeName", node)):
-            try:
-                slices.append(locate_slice(body, numa_attribute, lookup))
-            except InputError as error:
-                skipped.append(f"skipping {error}")
-        skipped += [message for each in slices for message in each.skipped]
-        zones[node] = device_zones(slices)
-    return {pod.key: container_devices(pod, claims, zones[pod.node_name or ""]) for pod in users}, skipped
+    slices: dict[str, list[LocatedSlice]] = {node: [] for node in nodes}
+    for fields in [field_equals("spec.nodeName", node) for node in nodes] if singly else [None]:
+        async for page in cluster.pages(SLICES.path(), fields=fields):
+            for body in page["items"]:
+                if (node := body["spec"].get("nodeName")) in slices:
+                    try:
+                        slices[node].append(locate_slice(body, numa_attribute, lookup))
+                    except InputError as error:
+                        skipped.append(f"skipping {error}")
+    skipped += [message for located in slices.values() for each in located for message in each.skipped]
+    zones = {node: device_zones(located) for node, located in slices.items()}
+    return {pod.key: container_devices(pod, claims, zones[str(pod.node_name)]) for pod in users}, skipped

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from dataclasses import replace
 
 from prometheus_client import Gauge
 
@@ -38,6 +39,18 @@ def find_misaligned(inputs: Inputs, holders: Iterable[Holder]) -> tuple[dict[tup
     return events, skipped
 
 
+def _as_koordinator_runs(inputs: Inputs, holders: Iterable[Holder]) -> list[Holder]:
+    """Imports late, so that Koordinator costs nothing when it is off. That integration names what is malformed."""
+    from nrt_operator.integrations.koordinator.annotations import read_annotations
+    from nrt_operator.integrations.koordinator.cpus import moved_pods
+
+    moved = moved_pods(inputs.pods, read_annotations(inputs).bindings)
+    return [
+        replace(each, resources=replace(each.resources, cpus=moved[each.pod])) if each.pod in moved else each
+        for each in holders
+    ]
+
+
 class Hints(Integration):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -54,7 +67,8 @@ class Hints(Integration):
 
     def extend(self, inputs: Inputs, ledger: Ledger, live: Json | None, draft: Topology) -> Topology:
         if ledger is not self._ledger:
-            self._events, skipped = find_misaligned(inputs, ledger.holders)
+            holders = _as_koordinator_runs(inputs, ledger.holders) if self.host.settings.koordinator else ledger.holders
+            self._events, skipped = find_misaligned(inputs, holders)
             self._ledger = ledger
             self._gauge.set(len(self._events))
             self._changed.set()

@@ -1,7 +1,7 @@
-"""Reads the annotations that Koordinator and its users put on a Node and on pods."""
+"""Reads the annotations that Koordinator and its users put on a Node, its object and its pods."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -11,10 +11,11 @@ from pydantic import AfterValidator, Field, PlainValidator, StrictBool, StrictIn
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.model.cpuset import parse_cpu_list
 from nrt_operator.model.errors import InputError
-from nrt_operator.model.pod import PodName
+from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.quantity import Amount
 from nrt_operator.model.schema import Quantity, Value
 from nrt_operator.model.text import printable, quoted
+from nrt_operator.model.topology import Topology
 
 MAX_LENGTH = 16_384
 
@@ -76,11 +77,21 @@ class Binding(_Annotation):
     """What koord-scheduler gave to a pod."""
 
     KEY = "scheduling.koordinator.sh/resource-status"
-    numa_node_resources: tuple[ZoneGrant, ...] = ()
+    numa_node_resources: tuple[ZoneGrant, ...] = Field((), fail_fast=True)
 
     def granted(self, resource: str) -> list[tuple[int, Amount]]:
         """Each zone with its amount."""
         return [(grant.node, amount) for grant in self.numa_node_resources if (amount := grant.resources.get(resource))]
+
+
+class _ReportedCpu(Value):
+    id: int = 0
+    node: int = 0
+
+
+class CpuTopology(Value):
+    KEY: ClassVar[str] = "node.koordinator.sh/cpu-topology"
+    detail: tuple[_ReportedCpu, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -97,40 +108,71 @@ _A = TypeVar("_A", bound=_Annotation)
 
 def read_annotations(inputs: Inputs) -> Declared:
     online = frozenset(inputs.machine.cpus)
-    skipped = []
-
-    def read(kind: type[_A], annotations: Mapping[str, str], owner: str) -> _A | None:
-        if not (text := annotations.get(kind.KEY)):
-            return None
-        try:
-            parsed = _parse(kind, text, online)
-        except InputError as error:
-            skipped.append(printable(f"skipping the annotation {kind.KEY} of {owner}: {error}"))
-            return None
-        assert isinstance(parsed, kind)
-        return parsed
-
     of_node = inputs.node.annotations if inputs.node else {}
-    reservation, system = read(Reservation, of_node, "the Node"), read(SystemCpus, of_node, "the Node")
-    bindings = {
+    skipped: list[str] = []
+    reservation = _read(Reservation, of_node, "the Node", online, skipped)
+    system = _read(SystemCpus, of_node, "the Node", online, skipped)
+    return Declared(reservation, system, read_bindings(inputs.pods, online, skipped), tuple(skipped))
+
+
+def read_bindings(pods: Iterable[Pod], online: frozenset[int], skipped: list[str]) -> dict[PodName, Binding]:
+    """Of the pods that have not ended. `skipped` gains a message for each that is malformed."""
+    return {
         pod.key: binding
-        for pod in inputs.pods
+        for pod in pods
         if Binding.KEY in pod.annotations
         and not pod.finished
-        and (binding := read(Binding, pod.annotations, f"pod {pod.key}"))
+        and (binding := _read(Binding, pod.annotations, f"pod {pod.key}", online, skipped))
     }
-    return Declared(reservation, system, bindings, tuple(skipped))
 
 
-@lru_cache(maxsize=512)
-def _parse(kind: type[_Annotation], text: str, online: frozenset[int]) -> _Annotation:
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"it is longer than {MAX_LENGTH} characters")
+def read_cpu_zones(topology: Topology, skipped: list[str]) -> dict[int, int]:
+    """By CPU id, from an object that was published for Koordinator. Any other has none."""
     try:
-        data = json.loads(text)
+        reported = CpuTopology.parse(_json(topology.annotations.get(CpuTopology.KEY) or "{}"), "")
+    except InputError as error:
+        skipped.append(_skipping(CpuTopology.KEY, f"the object {topology.name}", error))
+        return {}
+    return {cpu.id: cpu.node for cpu in reported.detail}
+
+
+def _read(
+    kind: type[_A], annotations: Mapping[str, str], owner: str, online: frozenset[int], skipped: list[str]
+) -> _A | None:
+    if not (text := annotations.get(kind.KEY)):
+        return None
+    too_long = f"it is longer than {MAX_LENGTH} characters"
+    parsed = _parse(kind, text, _interned(online)) if len(text) <= MAX_LENGTH else too_long
+    if isinstance(parsed, kind):
+        return parsed
+    skipped.append(_skipping(kind.KEY, owner, parsed))
+    return None
+
+
+def _skipping(key: str, owner: str, cause: object) -> str:
+    return printable(f"skipping the annotation {key} of {owner}: {cause}")
+
+
+@lru_cache(maxsize=8)
+def _interned(cpus: frozenset[int]) -> frozenset[int]:
+    """Else each key in the cache below would keep a copy."""
+    return cpus
+
+
+@lru_cache(maxsize=1024)
+def _parse(kind: type[_Annotation], text: str, online: frozenset[int]) -> _Annotation | str:
+    """Or else what is wrong with it, which unlike an exception is cached: every reading comes here for every pod."""
+    try:
+        parsed = kind.parse(_json(text), "")
+    except InputError as error:
+        return str(error)
+    if parsed.cpus and parsed.cpus.isdisjoint(online):
+        return "it names no CPU that is online on this node"
+    return parsed.model_copy(update={"cpus": parsed.cpus & online})
+
+
+def _json(text: str) -> object:
+    try:
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"it is not JSON: {error}") from None
-    parsed = kind.parse(data, "")
-    if parsed.cpus and parsed.cpus.isdisjoint(online):
-        raise InputError("it names no CPU that is online on this node")
-    return parsed.model_copy(update={"cpus": parsed.cpus & online})

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,7 +76,7 @@ def free_cpus(inputs: Inputs, ledger: Ledger, division: CpuDivision) -> dict[int
 
 
 def _kubelet_pins(inputs: Inputs, ledger: Ledger, bindings: Mapping[PodName, Binding]) -> tuple[KubeletPin, ...]:
-    moved = {pod.key for pod in inputs.pods if _moved_by_koordlet(pod, bindings.get(pod.key))}
+    moved = moved_pods(inputs.pods, bindings)
     pins: dict[tuple[str, PodName], frozenset[int]] = {}
     for holder in ledger.holders:
         if holder.resources.cpus and holder.pod not in moved:
@@ -85,9 +85,13 @@ def _kubelet_pins(inputs: Inputs, ledger: Ledger, bindings: Mapping[PodName, Bin
     return tuple(KubeletPin(*key, pins[key]) for key in sorted(pins))
 
 
-def _moved_by_koordlet(pod: Pod, binding: Binding | None) -> bool:
-    """Such a pod does not run on the CPUs that the kubelet chose, and the scheduler counts its binding itself."""
-    return pod.labels.get(QOS_LABEL) in ("LS", "BE") or bool(binding and (binding.cpus or binding.granted("cpu")))
+def moved_pods(pods: Iterable[Pod], bindings: Mapping[PodName, Binding]) -> dict[PodName, frozenset[int]]:
+    """Those that koordlet moves off the kubelet's choice of CPUs, to the CPUs that it pins: none for a shared pool.
+
+    The scheduler counts their bindings itself.
+    """
+    shared = {pod.key: frozenset[int]() for pod in pods if pod.labels.get(QOS_LABEL) in ("LS", "BE")}
+    return shared | {key: binding.cpus for key, binding in bindings.items() if binding.cpus or binding.granted("cpu")}
 
 
 def _node_reserved(machine: Machine, reservation: Reservation | None) -> frozenset[int]:

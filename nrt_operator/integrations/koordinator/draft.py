@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.integrations.koordinator.annotations import Binding, read_annotations
+from nrt_operator.integrations.koordinator.basic_info import BasicInfo
 from nrt_operator.integrations.koordinator.cpus import divide_cpus, free_cpus
 from nrt_operator.integrations.koordinator.report import report_annotations
 from nrt_operator.integrations.koordinator.tier_accounts import Demand, Figures, batch_left, mid_figures, tier_demands
@@ -28,13 +29,13 @@ class Survey:
     skipped: tuple[str, ...]
 
 
-def survey_node(inputs: Inputs, ledger: Ledger, excluded: Collection[str] = ()) -> Survey:
+def survey_node(inputs: Inputs, ledger: Ledger, info: BasicInfo, excluded: Collection[str] = ()) -> Survey:
     declared = read_annotations(inputs)
     division = divide_cpus(inputs, ledger, declared)
     cpus, memory = free_cpus(inputs, ledger, division), _free_memory(ledger, declared.bindings)
     demands = tier_demands(inputs, declared.bindings)
     return Survey(
-        report_annotations(inputs, declared, division),
+        report_annotations(inputs, declared, division, info),
         {zone: {"cpu": cpus[zone], **memory[zone]} for zone in cpus},
         {name: zones for name, zones in mid_figures(inputs, ledger, demands).items() if name not in excluded},
         demands,

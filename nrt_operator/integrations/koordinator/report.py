@@ -3,7 +3,8 @@
 import json
 
 from nrt_operator.accounting.inputs import Inputs
-from nrt_operator.integrations.koordinator.annotations import Declared, Reservation, SystemCpus
+from nrt_operator.integrations.koordinator.annotations import CpuTopology, Declared, Reservation, SystemCpus
+from nrt_operator.integrations.koordinator.basic_info import BasicInfo
 from nrt_operator.integrations.koordinator.cpus import CpuDivision
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.errors import NrtError
@@ -11,7 +12,7 @@ from nrt_operator.model.machine import Machine
 from nrt_operator.model.quantity import format_quantity
 from nrt_operator.model.schema import Json
 
-CPU_TOPOLOGY = "node.koordinator.sh/cpu-topology"
+BASIC_INFO = "node.koordinator.sh/cpu-basic-info"
 KUBELET_POLICY = "kubelet.koordinator.sh/cpu-manager-policy"
 POD_CPUS = "node.koordinator.sh/pod-cpu-allocs"
 SHARED_POOLS = "node.koordinator.sh/cpu-shared-pools"
@@ -21,11 +22,12 @@ BE_SHARED_POOLS = "node.koordinator.sh/be-cpu-shared-pools"
 _MAX_LENGTH = 240 * 1024
 
 
-def report_annotations(inputs: Inputs, declared: Declared, division: CpuDivision) -> dict[str, str]:
+def report_annotations(inputs: Inputs, declared: Declared, division: CpuDivision, info: BasicInfo) -> dict[str, str]:
     machine, config = inputs.machine, inputs.kubelet.config
     kubelet_pins = division.pinned_by_kubelet
     report = {
-        CPU_TOPOLOGY: _cpu_topology(machine),
+        BASIC_INFO: _basic_info(info, machine),
+        CpuTopology.KEY: _cpu_topology(machine),
         KUBELET_POLICY: _without_empty(
             policy=config.cpu_manager_policy,
             options=dict(sorted(config.cpu_manager_policy_options.items())),
@@ -41,6 +43,16 @@ def report_annotations(inputs: Inputs, declared: Declared, division: CpuDivision
     if sum(map(len, annotations.values())) > _MAX_LENGTH:
         raise NrtError(f"the report on {len(machine.cpus)} CPUs does not fit in an object's annotations")
     return annotations
+
+
+def _basic_info(info: BasicInfo, machine: Machine) -> Json:
+    return _without_empty(
+        cpuModel=info.model,
+        hyperThreadEnabled=(machine.threads_per_core > 1 if info.hyper_threads is None else info.hyper_threads) or None,
+        turboEnabled=info.turbo or None,
+        catL3CbmMask=info.l3_mask,
+        vendorID=info.vendor,
+    )
 
 
 def _cpu_topology(machine: Machine) -> Json:

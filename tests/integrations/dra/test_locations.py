@@ -57,6 +57,12 @@ def test_only_a_pci_address_reaches_sysfs():
     assert zone is None and "is not a PCI address" in message
 
 
+def test_a_root_that_devices_share_is_looked_up_once():
+    asked = []
+    locate({"pcieRoot": {"string": "pci0000:3a"}}, lookup=asked.append)
+    assert asked == ["0000:3a"]
+
+
 def test_a_malformed_slice_is_named():
     with pytest.raises(InputError, match=r"ResourceSlice slice: spec.devices\[0\].capacity.memory.value: '2GB'"):
         locate_slice(resource_slice(device("a", capacity={"memory": {"value": "2GB"}})), None, pytest.fail)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.integrations.koordinator.annotations import Binding
 from nrt_operator.validation.rules import find_faults
 from sandbox import amounts
 from tests.integrations.koordinator.nodes import make_pod, node_with, publish
@@ -40,6 +41,14 @@ def test_a_malformed_binding_is_named_and_the_others_count(text, cause):
     (message,) = messages
     assert message.startswith(f"skipping the annotation {STATUS} of pod default/bad: ")
     assert cause in message
+
+
+def test_a_malformed_binding_is_not_parsed_again_at_each_reading(monkeypatch):
+    pod, first, second = make_pod(annotations={STATUS: '{"numaNodeResources": [1, 1]}'}), [], []
+    publish(node_with(pod), messages=first)
+    monkeypatch.setattr(Binding, "parse", lambda *_: pytest.fail("parsed again"))
+    publish(node_with(pod), messages=second)
+    assert first == second != []
 
 
 @pytest.mark.parametrize("key", [RESERVATION, SYSTEM])

@@ -33,6 +33,7 @@ def bare(machine):
 def test_the_annotations_are_spelled_as_koordlet_spells_them():
     body = publish(node_with(make_pod("db"), held={"db": cpus(1, 17)}))
     annotations = body["metadata"]["annotations"]
+    del annotations["node.koordinator.sh/cpu-basic-info"]
     topology = annotations.pop("node.koordinator.sh/cpu-topology")
     assert topology.startswith('{"detail":[{"id":0,"core":0,"socket":0,"node":0},{"id":1,"core":1,')
     assert topology.endswith('{"id":31,"core":15,"socket":1,"node":1}]}')
