@@ -28,6 +28,8 @@ class Request(NamedTuple):
     cpus: int
     memory: Mapping[str, int]
     devices: Mapping[str, int]
+    split_byte: bool
+    """Its pinned memory is no whole number of bytes, as 1.1Gi is not."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,6 @@ class Demand:
     """In the order of admission."""
     whole: Request
     totals: Mapping[str, Amount]
-    split_byte: str | None
-    """A container whose pinned memory is no whole number of bytes, as 1.1Gi is not."""
 
     @classmethod
     def of(cls, pod: Pod) -> "Demand":
@@ -49,14 +49,10 @@ class Demand:
         in_apps = {name for app in apps for name in app.memory}
         memory = {name: size for name, size in _peak(containers, lambda each: each.memory).items() if name in in_apps}
         cpus = _peak(containers, lambda each: {"cpu": each.cpus}).get("cpu", 0)
-        whole = Request("", True, cpus, memory, _peak(containers, lambda each: each.devices))
-        split = (
-            container.name
-            for container in (*pod.init_containers, *pod.containers)
-            if pinned and container.resources.requested["memory"].denominator != 1
-        )
+        devices = _peak(containers, lambda each: each.devices)
+        whole = Request("", True, cpus, memory, devices, any(each.split_byte for each in containers))
         totals = {name: amount for name, amount in pod.total_requests.items() if amount}
-        return cls(containers, whole, totals, next(split, None))
+        return cls(containers, whole, totals)
 
 
 def _request(container: Container, lasts: bool, pinned: bool) -> Request:
@@ -64,7 +60,8 @@ def _request(container: Container, lasts: bool, pinned: bool) -> Request:
     cpus, fraction = divmod(math.ceil(requested.get("cpu", 0) * 1000), 1000)
     memory = {name: math.ceil(size) for name, size in requested.items() if is_memory(name)}
     devices = {name: math.ceil(count) for name, count in container.resources.limits.items() if is_extended(name)}
-    return Request(container.name, lasts, 0 if fraction else cpus, memory, devices)
+    split_byte = requested.get("memory", 0).denominator != 1
+    return Request(container.name, lasts, 0 if fraction else cpus, memory, devices, split_byte)
 
 
 def _peak(containers: Sequence[Request], part: Callable[[Request], Mapping[str, int]]) -> dict[str, int]:

@@ -31,9 +31,6 @@ class Course(NamedTuple):
 def courses(node: NodeState, demand: Demand) -> list[Course | Refusal]:
     """Several where the choice of devices for one container bears on the next."""
     try:
-        if node.memory and demand.split_byte:
-            cause = "asks for memory that is no whole number of bytes, which the memory manager cannot take"
-            raise Refusal(UNEXPECTED, f"container {demand.split_byte} {cause}; write it in Mi")
         shared = _affinity(node, demand.whole) if node.scope == "pod" or node.policy == "none" else None
     except Refusal as refusal:
         return [refusal]
@@ -70,7 +67,7 @@ def _affinity(node: NodeState, request: Request) -> Affinity:
         return Affinity(0, False)
     zones = len(node.zones)
     lists: list[Hints] = [CpuHints(node.cpus, request.cpus)] if node.cpus and request.cpus else []
-    if node.memory and request.memory:
+    if node.memory and request.memory and not request.split_byte:
         hints = MemoryHints(node.memory, request.memory)
         if hints.singles or hints.family:  # with no mask at all the manager keeps quiet here, and fails later
             lists.append(hints)
@@ -93,6 +90,9 @@ def _allocations(course: Course, request: Request, affinity: Affinity, most: int
     cpus, memory, used, lasting = node.cpus, node.memory, 0, course.lasting_memory
     if cpus and request.cpus:
         cpus, used = cpus.allocate(request.cpus, affinity.mask, request.lasts, node.zones)
+    if memory and request.split_byte:
+        cause = "asks for memory that is no whole number of bytes, which the memory manager cannot take"
+        raise Refusal(UNEXPECTED, f"{cause}; write it in Mi")
     if memory and request.memory:
         memory, mask = memory.allocate(request.memory, affinity, request.lasts, node.zones)
         used |= mask

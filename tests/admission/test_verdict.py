@@ -99,6 +99,10 @@ REFUSED = {
         (SMT, "leaving out those of init containers, 6 free on the node"),
     ),
     "half a byte": (({}, [], of(1, "1.1Gi")), (UNEXPECTED, "no whole number of bytes")),
+    "half a byte counts only in its turn": (
+        ({}, [], pod("p", container(1, "1.1Gi"), init=[container(20)])),
+        (TOPOLOGY, "container init0 needs 20 exclusive CPUs"),
+    ),
     "zoneless devices": (({}, [], of(1, "1Gi", {FLAT: 3})), (UNEXPECTED, "needs 3 example.com/flat; the node has 2")),
     "an absent device": (({}, [], of(1, "1Gi", {"a.io/gpu": 1})), ("OutOfa.io/gpu", "the node has none")),
     "the plain total": (
