@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.compare import burst, idle, latency, report, scheduling, turnover
@@ -46,12 +47,17 @@ def _on_nodes(publishers: list[Publisher], options: argparse.Namespace) -> tuple
 
 def _scheduled(publishers: list[Publisher], options: argparse.Namespace) -> Figures:
     figures: Figures = {}
-    for cache in ("off", "on"):
-        for publisher in publishers:
-            phases = scheduling.outcomes(publisher, options.scheduler.absolute(), options.pods, cache=cache == "on")
-            print(f"{publisher.name}, cache {cache}: {dict(phases)}", file=sys.stderr)
-            for phase, words in (("Running", "ran"), ("Failed", "rejected"), ("Pending", "left Pending")):
-                figures.setdefault(f"scheduler, cache {cache}: pods {words}", {})[publisher.name] = phases[phase]
+    with ThreadPoolExecutor(len(scheduling.MODES)) as pool:  # each run mostly waits, and none is timed
+        runs = {
+            (mode, publisher.name): pool.submit(
+                scheduling.outcomes, publisher, options.scheduler.absolute(), options.pods, mode
+            )
+            for publisher in publishers
+            for mode in scheduling.MODES
+        }
+    for (mode, name), run in runs.items():
+        for phase, words in (("Running", "ran"), ("Failed", "rejected"), ("Pending", "left Pending")):
+            figures.setdefault(f"scheduler, {mode}: pods {words}", {})[name] = run.result()[phase]
     return figures
 
 

@@ -24,17 +24,25 @@ _MOST_LOSSES = 10
 """A publisher's run ends there, since each pod left Pending costs the whole patience."""
 
 
-def outcomes(publisher: Publisher, scheduler: Path, pods: int, *, cache: bool) -> Counter[str]:
+MODES: dict[str, Json] = {
+    "cache off": SETTINGS["no-cache"],
+    "cache on": SETTINGS["cache"],
+    # This informer leaves finished pods out, as a fingerprint over the kubelet's list does.
+    "cache on, Shared": SETTINGS["cache"] | {"cache": {"informerMode": "Shared"}},
+}
+
+
+def outcomes(publisher: Publisher, scheduler: Path, pods: int, mode: str) -> Counter[str]:
     """How many pods ended in each phase."""
     with Cluster() as cluster, Recorder(cluster) as recorder:
         cluster.install_crds()
         for node in [cluster.add_node(name) for name in ("n1", "n2")]:
             run_pod(node, pod(f"base-{node.name}", container("100m", "64Mi")))
-            publisher.start(node)
+            publisher.start(node, {"NRT_INFORMER_MODE": "Shared"} if "Shared" in mode else {})
             recorder.wait_for_object(node)
         if publisher.controller:
             cluster.spawn(NRT_OPERATOR, "controller", "--http-port=0")
-        with topology_scheduler(cluster, scheduler, SETTINGS["cache" if cache else "no-cache"]):
+        with topology_scheduler(cluster, scheduler, MODES[mode]):
             for node in cluster.nodes.values():
                 run_pod(node, pod(f"job-{node.name}", container(exits=0), restartPolicy="Never"), "Succeeded")
             return _place(cluster, pods)

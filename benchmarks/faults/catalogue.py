@@ -69,6 +69,13 @@ def _through_proxy(mode: Mode, stage: Stage, _: random.Random) -> Iterator[None]
     stage.proxy.set_mode("pass")
 
 
+def _cut_off_for_long(stage: Stage, rng: random.Random) -> Iterator[None]:
+    """For longer than any of the controller's delays."""
+    for _ in _through_proxy("drop", stage, rng):
+        time.sleep(32)
+        yield
+
+
 def _compacted(stage: Stage, rng: random.Random) -> Iterator[None]:
     """The API server's own cache would hide a compaction, so it is restarted too."""
     stage.proxy.set_mode("drop")
@@ -140,11 +147,14 @@ def _node_deleted(stage: Stage, _: random.Random) -> Iterator[None]:
 
 
 def _policy_changed(stage: Stage, rng: random.Random) -> Iterator[None]:
-    policies: list[Literal["single-numa-node", "restricted"]] = ["single-numa-node", "restricted"]
-    stage.policy = policy = next(policy for policy in policies if policy != stage.policy)
+    policy: Literal["single-numa-node", "restricted"] = (
+        "single-numa-node" if "restricted" in stage.policy else "restricted"
+    )
+    scope: Literal["container", "pod"] = "pod" if rng.random() < 0.5 else "container"
+    stage.policy = policy, scope
     stage.node.stop_kubelet()
     yield
-    stage.node.start_kubelet(topology_policy=policy, scope="pod" if rng.random() < 0.5 else "container")
+    stage.node.start_kubelet(topology_policy=policy, scope=scope)
 
 
 def _clock_jumped(stage: Stage, rng: random.Random) -> Iterator[None]:
@@ -161,6 +171,7 @@ FAULTS = {
     "kubelet stopped": Fault(partial(_frozen, lambda stage: stage.node.kubelet), LOCAL),
     "API server killed": Fault(_api_server_killed, API),
     "API server stopped": Fault(_api_server_frozen, API),
+    "API server away for long": Fault(_cut_off_for_long, API),
     "etcd compacted": Fault(_compacted, API),
     "429 with Retry-After": Fault(partial(_through_proxy, "429"), API),
     "500": Fault(partial(_through_proxy, "500"), API),

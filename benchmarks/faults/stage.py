@@ -9,11 +9,12 @@ from pathlib import Path
 
 from benchmarks.churn import DEVICES, HARDWARE, Churn
 from benchmarks.witness import Held, Witness
-from sandbox import NIC, NODES, NRT_OPERATOR, PODS, TOPOLOGIES, Cluster, Json, Recorder, amounts, attributes, cache
+from sandbox import GIB, NIC, NODES, NRT_OPERATOR, PODS, TOPOLOGIES, Cluster, Json, Recorder, amounts, attributes, cache
 from sandbox.agent import start_agent
 from sandbox.proxy import Proxy
 
-RESOURCES = ("cpu", "memory", NIC)
+_BY_ZONE = {"cpu": (46, 48), "memory": (28 * GIB, 29 * GIB), NIC: (24, 24)}
+_ALLOCATABLE = Held({(name, zone): amount for name, zones in _BY_ZONE.items() for zone, amount in enumerate(zones)})
 _SECRETS = "/api/v1/namespaces/default/secrets"
 _TOLERATED = 1.0
 
@@ -27,7 +28,7 @@ class Stage:
             "create", "clusterrolebinding", "a", "--clusterrole=cluster-admin", "--serviceaccount=default:product"
         )
         self.node = cluster.add_node("n1", HARDWARE, devices=DEVICES)
-        self.policy = "single-numa-node"
+        self.policy = "single-numa-node", "container"
         self.proxy = stack.enter_context(Proxy(cluster))
         self.recorder = stack.enter_context(Recorder(cluster))
         self.witness = stack.enter_context(Witness(self.node))
@@ -39,8 +40,7 @@ class Stage:
         self.rotate_token()
         self.start_agent()
         self.start_controller()
-        first = self.recorder.wait_for_object(self.node)
-        self._allocatable = _figures(first, "allocatable")
+        self.recorder.wait_for_object(self.node)
         self.churn = stack.enter_context(Churn(self.node, seed))
 
     def start_agent(self) -> None:
@@ -48,7 +48,7 @@ class Stage:
 
     def start_controller(self) -> None:
         # Short delays, so that a wrong deletion has its chance within a run.
-        flags = "--http-port=0", "--stale-after=10s", "--delete-after=100s", "--orphan-after=10s"
+        flags = "--http-port=0", "--stale-after=10s", "--delete-after=30s", "--orphan-after=10s"
         self.controller = self.cluster.spawn(
             NRT_OPERATOR, "controller", *flags, env=self._environment(), name="controller"
         )
@@ -78,11 +78,11 @@ class Stage:
             return "the kubelet has not admitted the newest pod"
         if [owner["uid"] for owner in live["metadata"]["ownerReferences"]] != [node["metadata"]["uid"]]:
             return "the owner is not the Node"
-        if attributes(live).get("topologyManagerPolicy") != self.policy:
+        if tuple(attributes(live).get(f"topologyManager{part}") for part in ("Policy", "Scope")) != self.policy:
             return "the policy is not the kubelet's"
         uids = {pod["metadata"]["uid"] for pod in api.items(PODS) if pod["status"]["phase"] in ("Pending", "Running")}
         now = time.monotonic()
-        shown, free = _figures(live, "available"), self._allocatable - self.witness.held(uids, now, now)
+        shown, free = _available(live), _ALLOCATABLE - self.witness.held(uids, now, now)
         return None if shown == free else f"it shows {dict(shown)}, and free is {dict(free)}"
 
     def breaches(self, since: float) -> Iterator[str]:
@@ -98,7 +98,7 @@ class Stage:
             elif event == "ADDED" or before.topology["metadata"].get("labels") == metadata.get("labels"):
                 alive = {uid for uid, deleted in self.churn.deleted_at.copy().items() if deleted > arrived}
                 held = self.witness.held(alive, self._earliest_write(arrived) - _TOLERATED, arrived)
-                if excess := _figures(topology, "available") - (self._allocatable - held):
+                if excess := _available(topology) - (_ALLOCATABLE - held):
                     yield f"version {metadata['resourceVersion']} showed as free {dict(excess)}"
 
     def _earliest_write(self, arrived: float) -> float:
@@ -115,8 +115,8 @@ class Stage:
         }
 
 
-def _figures(topology: Json, field: str) -> Held:
-    pairs = ((name, enumerate(amounts(topology, name, field))) for name in RESOURCES)
+def _available(topology: Json) -> Held:
+    pairs = ((name, enumerate(amounts(topology, name))) for name in _BY_ZONE)
     return Held({(name, zone): int(amount) for name, zones in pairs for zone, amount in zones if amount})
 
 

@@ -27,12 +27,9 @@ def inject(stage: Stage, fault: str, rng: random.Random) -> Outcome:
     recovery, stage.churn.paused = time.monotonic() - ended, False
     time.sleep(0.5)  # for the recorder to have the version that was just read
     breaches = [*stage.breaches(start), *([f"never true again: {untrue}"] if untrue else [])]
-    for process in (stage.agent, stage.controller):
-        if "Traceback" in process.log:
-            breaches.append(f"the {process.name} logged a traceback")
-    if stage.agent.returncode is not None:
-        breaches.append("the agent ended")
-        stage.start_agent()
-    if stage.controller.returncode is not None:  # as it must when it loses its Lease
-        stage.start_controller()
+    for process, start_again in ((stage.agent, stage.start_agent), (stage.controller, stage.start_controller)):
+        if process.returncode is not None or "Traceback" in process.log:
+            breaches.append(f"the {process.name} ended or logged a traceback:\n{process.tail()}")
+            process.kill()
+            start_again()
     return Outcome(fault, recovery, breaches)

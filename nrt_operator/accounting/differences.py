@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from nrt_operator.model import names
+from nrt_operator.model.errors import InputError
 from nrt_operator.model.quantity import format_quantity
-from nrt_operator.model.topology import Topology, Zone, resource_order
+from nrt_operator.model.schema import Json
+from nrt_operator.model.topology import Topology, Zone, is_ours, resource_order
 
 _FIGURES = ("available", "allocatable", "capacity")
 
@@ -37,6 +40,15 @@ def attribute_differences(old: Topology, new: Topology) -> list[str]:
     return sorted(
         name for name in old.attributes | new.attributes if old.attributes.get(name) != new.attributes.get(name)
     )
+
+
+def counts_same_pods(live: Json | None, draft: Topology) -> bool:
+    """Whether the live object is ours, and was written for the pods that are there now."""
+    try:
+        said = Topology.from_wire(live, "").attributes if live and is_ours(live) else {}
+    except InputError:
+        return False
+    return said.get(names.FINGERPRINT, "") == draft.attributes.get(names.FINGERPRINT)
 
 
 def available_figures(topology: Topology) -> str:

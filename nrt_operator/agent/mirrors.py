@@ -1,14 +1,27 @@
 """The agent's three watches, each limited to its node by the server: the pods, the Node and the object."""
 
+import logging
 from collections.abc import Callable
 
 from nrt_operator.cluster.kinds import NODES, PODS, field_equals, topologies
 from nrt_operator.cluster.mirror import Mirror, key_of
 from nrt_operator.model import names
-from nrt_operator.model.errors import NrtError
+from nrt_operator.model.errors import InputError, NrtError
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
+
+log = logging.getLogger(__name__)
+
+
+def parse_pod(body: Json) -> Pod:
+    """A pod whose requests cannot be read, such as 1e200, still holds its ids and counts in the fingerprint."""
+    try:
+        return Pod.parse(body, f"pod {key_of(body)}")
+    except InputError as error:
+        log.warning("leaving out of nodeFree the requests of %s", error)
+        status = {key: value for key, value in body.get("status", {}).items() if key in ("phase", "startTime")}
+        return Pod.parse({"metadata": body["metadata"], "spec": {"containers": []}, "status": status}, key_of(body))
 
 
 class NodeMirrors:
@@ -21,12 +34,7 @@ class NodeMirrors:
         """The object as our last write left it."""
         self.writing = False
         by_name = field_equals("metadata.name", node_name)
-        self.pods = Mirror(
-            PODS,
-            lambda body: Pod.parse(body, f"pod {key_of(body)}"),
-            self._pod_changed,
-            fields=field_equals("spec.nodeName", node_name),
-        )
+        self.pods = Mirror(PODS, parse_pod, self._pod_changed, fields=field_equals("spec.nodeName", node_name))
         self.nodes = Mirror(NODES, lambda body: Node.parse(body, "the Node"), lambda *_: mark("Node"), fields=by_name)
         self.objects: Mirror[Json] = Mirror(topologies(names.VERSIONS[0]), dict, self._object_changed, fields=by_name)
 

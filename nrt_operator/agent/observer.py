@@ -21,6 +21,7 @@ from nrt_operator.settings.agent import AgentSettings
 LONGEST_HOLD = 10.0
 _MACHINE_LIFETIME = 5.0
 _LONGEST_DISPUTE = 1.0
+_OLDEST_READING = 0.9
 
 
 class NotYetError(NrtError):
@@ -40,7 +41,7 @@ class Observer:
         self._answered = self._settled = False
         self._disputed: frozenset[PodName] = frozenset()
         self._relist_at = math.inf
-        self.read_at = 0.0
+        self._was_slow = False
 
     async def observe(self, earlier_devices: DeviceZones, *, urgent: bool) -> Inputs:
         if await self._kubelet.reconnect():
@@ -56,16 +57,25 @@ class Observer:
         # Pods first: one that the API shows as admitted is then surely in what the kubelet says.
         node, pods = self._mirrors.node, tuple(self._mirrors.pods.items.values())
         machine = self._read_machine(urgent)
-        self.read_at = time.monotonic()
+        read_at = time.monotonic()
         inputs = Inputs(machine, await self._kubelet.read(config), node, pods, earlier_devices)
         if not self._pod_resources:
             inputs = without_socket(inputs)
         self._report_state_files()
         self._settle_disputes(inputs)
-        if starting and (reason := self._reason_to_hold(inputs)):
-            raise NotYetError(reason)
+        if starting and (reason := still_starting(inputs)):
+            raise NotYetError(f"the kubelet has just started: {reason}")
         self._settled = True
+        # A frozen process may have slept through much. Two slow readings in a row are only a slow kubelet.
+        self._was_slow = not self._was_slow and time.monotonic() - read_at > _OLDEST_READING
+        if self._was_slow:
+            raise NotYetError("the reading took too long to be trusted")
         return inputs
+
+    def lost_files(self, inputs: Inputs) -> list[str]:
+        """State files that are there, and have never been read."""
+        unread = self._kubelet.unread.items()
+        return [name for name, file in unread if not file.absent and name not in inputs.kubelet.files]
 
     async def close(self) -> None:
         await self._kubelet.close()
@@ -76,14 +86,6 @@ class Observer:
         if self._machine is None or not urgent or now > self._machine_until:
             self._machine, self._machine_until = self._machine_reader.read(), now + _MACHINE_LIFETIME
         return self._machine
-
-    def _reason_to_hold(self, inputs: Inputs) -> str | None:
-        if reason := still_starting(inputs):
-            return f"the kubelet has just started: {reason}"
-        lost = (name for name, unread in self._kubelet.unread.items() if not unread.absent)
-        if self._mirrors.live_object and any(name not in inputs.kubelet.files for name in lost):
-            return "a state file cannot be read"
-        return None
 
     def _report_state_files(self) -> None:
         unread = self._kubelet.unread.values()

@@ -52,7 +52,7 @@ class Publisher:
             self._note_overwrite(live)
         await self._give_way()
         self._waiting = self._waiting or wakeup
-        attributes_alone = self._agreed is not None and patch.keys() <= {"attributes", "metadata"}
+        attributes_alone = bool(self._agreed and live and _figures(live) == _figures(wanted))
         budget = self._attribute_writes if attributes_alone else self._figure_writes
         grace = self._waiting.since + _ATTRIBUTE_GRACE - time.monotonic() if attributes_alone else 0
         if (delay := max(budget.wait(), grace)) > 0:
@@ -122,6 +122,10 @@ class Publisher:
         causes, changed = list(dict.fromkeys(first.causes + last.causes)), _describe(old, new)
         fields = {"causes": causes, "changes": changed}
         log.info("published %s (cause: %s)", ", ".join(changed), ", ".join(causes), extra={"fields": fields})
+
+
+def _figures(body: Json) -> list[object]:
+    return [body.get("topologyPolicies"), *(zone.get("resources") for zone in body.get("zones", ()))]
 
 
 def _describe(old: Json | None, new: Topology) -> list[str]:

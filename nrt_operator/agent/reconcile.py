@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import Any, NoReturn
 
+from nrt_operator.accounting.differences import counts_same_pods
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger, build_ledger
@@ -39,7 +40,6 @@ from nrt_operator.settings.agent import AgentSettings
 _TOPIC = "publishing"
 _POLL_WITHOUT_INOTIFY = 0.5
 _WHILE_HOLDING = 0.1
-_OLDEST_READING = 0.9
 
 
 class Agent:
@@ -64,6 +64,8 @@ class Agent:
         self.extensions = [Extension(*on, host, health, lifetime) for on in switched_on(settings).items()]
         self._drafted: tuple[Inputs, Ledger, Topology] | None = None
         self._devices: DeviceZones = {}
+        self._inherited = not settings.no_publish
+        """The live object is still an earlier agent's, which may have known more."""
         self._local_retries = Backoff(0.1, 2)
         self._api_retries = Backoff(0.2, 8)
         self._api_paused_until = 0.0
@@ -119,8 +121,10 @@ class Agent:
         await self.watches.refresh()
         inputs = await self._observer.observe(self._devices, urgent=wakeup.causes != (TIMER,))
         draft = self._draft(inputs)
-        if time.monotonic() - self._observer.read_at > _OLDEST_READING:  # as after the process was frozen
-            raise NotYetError("the reading took too long to be trusted")
+        lost = self._observer.lost_files(inputs) if self._inherited else ()
+        if lost and counts_same_pods(self._mirrors.live_object, draft):
+            raise NrtError(f"keeping the last object until {', '.join(lost)} can be read or the node's pods change")
+        self._inherited = False
         assert inputs.node
         delay = await self._output.publish(draft, inputs.node, wakeup)
         for event in self._rejections.events(inputs.pods, draft):

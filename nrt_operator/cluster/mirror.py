@@ -16,6 +16,8 @@ from nrt_operator.model.schema import Json
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+_REMEMBERED_DELETIONS = 100
+
 
 def key_of(body: Json) -> str:
     """`name`, or `namespace/name`."""
@@ -50,6 +52,8 @@ class Mirror(Generic[T]):
         self.failure: NrtError | None = None
         self._parse, self._on_change = parse, on_change
         self._versions: dict[str, int] = {}
+        self._deletions: dict[str, int] = {}
+        """The latest ones, since the answer to a write may come after the watch has shown the object deleted."""
         self._listed_version = 0
         self._stale = True
         self._during_list: list[tuple[Json, bool]] | None = None
@@ -65,10 +69,13 @@ class Mirror(Generic[T]):
         if self._during_list is not None:
             self._during_list.append((body, deleted))
         key, version = key_of(body), _version(body)
-        if version <= max(self._listed_version, self._versions.get(key, 0)):
+        if version <= max(self._listed_version, self._versions.get(key, 0), self._deletions.get(key, 0)):
             return
         if deleted:
             self._versions.pop(key, None)
+            self._deletions[key] = version
+            if len(self._deletions) > _REMEMBERED_DELETIONS:
+                del self._deletions[next(iter(self._deletions))]
         else:
             self._versions[key] = version
         self._set(key, None if deleted else self._parsed(body))
@@ -109,6 +116,7 @@ class Mirror(Generic[T]):
                 versions[key] = _version(body)
                 unchanged = self._versions.get(key) == versions[key]
                 listed[key] = self.items.get(key) if unchanged else self._parsed(body)
+        self._deletions = {}
         self._versions, self._listed_version = versions, _version(page)
         for key in self.items.keys() | listed.keys():
             self._set(key, listed.get(key))

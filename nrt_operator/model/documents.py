@@ -19,6 +19,11 @@ MAX_ALIASED_NODES = 100_000
 LONG_FILE_BYTES = 2**16
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _COLLECTIONS = frozenset({dict, list})
+_UNSEEN_CAUSES = {
+    "\t": "YAML does not allow a tab here; use spaces",
+    "\xa0": "the line has a no-break space, as pasted text may; use a plain one",
+    "```": "a Markdown fence is not YAML; remove the line",
+}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -149,8 +154,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
     if error.problem_mark is None:
         return f"not valid YAML or JSON: {error.problem}"
     line, column = error.problem_mark.line, error.problem_mark.column
-    has_tab = any(b"\t" in text for text in data.splitlines()[line : line + 1])
-    cause = "YAML does not allow a tab here; use spaces" if has_tab else f"not valid YAML or JSON: {error.problem}"
+    text = b"".join(data.splitlines()[max(line - 1, 0) : line + 1])  # the parser may stumble a line late
+    causes = (cause for mark, cause in _UNSEEN_CAUSES.items() if mark.encode() in text)
+    cause = next(causes, f"not valid YAML or JSON: {error.problem}")
     return f"line {line + 1}, column {column + 1}: {cause}"
 
 

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_DELAY = 8.0
 _STOP_WITHIN = 3.0
+_IDLE_AFTER_DISCOVERY = 3.0
 _NOTHING = "metadata.name=-"
 
 
@@ -49,6 +50,8 @@ class Watches:
         self._logged_in = False
         self._requesters: WeakSet[asyncio.Task[Any]] = WeakSet()
         """When one of kopf's watchers dies, it leaves the others running."""
+        self._undiscovered: set[Mirror[Any] | None] = set()
+        self._unanswered = self._answered = 0
 
     @property
     def live(self) -> bool:
@@ -81,6 +84,7 @@ class Watches:
         # `kopf.operator` is this plus a shutdown that waits 5 s for every task in the process, ours included.
         self._logged_in = False
         self._restart.clear()
+        self._undiscovered = set(self._mirrors)
         tasks = await kopf.spawn_tasks(
             registry=self._registry(),
             settings=self._settings(),
@@ -89,11 +93,20 @@ class Watches:
             standalone=True,
         )
         self._lifetime.catch_signals()
-        tasks = [*tasks, asyncio.create_task(self._restart.wait())]
+        tasks = [*tasks, asyncio.create_task(self._restart.wait()), asyncio.create_task(self._missed_in_discovery())]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
             await _stop({*tasks, *self._requesters})
+
+    async def _missed_in_discovery(self) -> None:
+        """Ends only if so. kopf looks once, and never watches a kind that a lagging API server left out."""
+        while self._undiscovered:
+            answered = self._answered
+            await asyncio.sleep(_IDLE_AFTER_DISCOVERY)
+            if self._undiscovered and not self._unanswered and answered == self._answered:
+                return
+        await asyncio.Future()
 
     def _registry(self) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
@@ -147,11 +160,16 @@ class Watches:
         if mirror and not watching:
             # The mirror lists for itself, so kopf needs only the resource version: spare it thousands of tasks.
             request.url = request.url.update_query(fieldSelector=",".join(filter(None, (mirror.fields, _NOTHING))))
+        self._undiscovered.discard(mirror)
+        self._unanswered += 1
         try:
             response = await send(request)
         except (aiohttp.ClientError, TimeoutError) as error:
             self._record(mirror, no_answer(self._cluster.server, error))
             raise
+        finally:
+            self._unanswered -= 1
+            self._answered += 1
         if mirror and response.status == 404:
             self.restart()  # `prepare` will say what is missing
         elif response.status >= 300 and response.status not in (404, 410):

@@ -2,13 +2,30 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import grpc
 
-from sandbox import NRT_OPERATOR, Recorder, attributes, container, pod, run_pod, wait_until
+from sandbox import NRT_OPERATOR, Recorder, amounts, attributes, container, pod, run_pod, wait_until
 from tests.e2e.agents import RunningAgent, wait_until_quiet
 
 WARMED = pod("warmed", container(2), init=[container(10)])
+SERVICE = "v1.PodResourcesLister"
+
+
+@contextmanager
+def serving(node, calls):
+    """A kubelet directory whose socket answers these calls alone."""
+    folder = node.folder / "other"
+    (folder / "pod-resources").mkdir(parents=True)
+    handlers = {name: grpc.unary_unary_rpc_method_handler(answer) for name, answer in calls.items()}
+    server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler(SERVICE, handlers)])
+    server.add_insecure_port(f"unix:{folder}/pod-resources/kubelet.sock")
+    server.start()
+    try:
+        yield folder
+    finally:
+        server.stop(0).wait()
 
 
 def test_a_missing_socket_and_a_damaged_state_file(add_node, recorder):
@@ -31,9 +48,13 @@ def test_a_missing_socket_and_a_damaged_state_file(add_node, recorder):
     agent.wait_not_ready("cpu_manager_state is damaged: it is cut short")
     wait_until(lambda: attributes(recorder.latest(node)).get("unreadStateFiles"), "the attribute")
     assert recorder.amounts(node, "cpu") == [4, 16]
+    agent.process.stop()
+    successor = RunningAgent(node)
+    successor.wait_not_ready("keeping the last object until cpu_manager_state can be read")
     run_pod(node, pod("next", container(2)))
-    agent.wait_ready()
+    successor.wait_ready()
     recorder.wait_for(node, "cpu", [2, 16])
+    assert max(amounts(version.topology, "cpu")[0] for version in recorder.versions(node, since)) == 4
     assert [len(agent.lines(words)) for words in ("no kubelet socket", "is damaged")] == [1, 1]
 
 
@@ -57,21 +78,29 @@ def test_a_socket_that_may_not_be_opened(cluster, add_node, recorder):
 
 def test_a_server_without_the_allocatable_call(add_node, recorder):
     node = add_node()
-    (node.folder / "old/pod-resources").mkdir(parents=True)
-    only_list = {"List": grpc.unary_unary_rpc_method_handler(lambda request, context: b"")}
-    server = grpc.server(
-        ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("v1.PodResourcesLister", only_list)]
-    )
-    server.add_insecure_port(f"unix:{node.folder}/old/pod-resources/kubelet.sock")
-    server.start()
-    try:
-        agent = RunningAgent(node, "--kubelet-dir", node.folder / "old")
+    with serving(node, {"List": lambda request, context: b""}) as folder:
+        agent = RunningAgent(node, "--kubelet-dir", folder)
         agent.wait_not_ready("does not implement the pod-resources call GetAllocatableResources")
         wait_until(lambda: agent.metric("nrt_agent_kubelet_errors_total", code="UNIMPLEMENTED") > 2, "retries")
-    finally:
-        server.stop(0)
     assert len(agent.lines("does not implement")) == 1
     assert recorder.latest(node) is None
+
+
+def test_a_kubelet_that_is_always_slow_is_still_believed(add_node, recorder):
+    node = add_node()
+    with grpc.insecure_channel(f"unix:{node.kubelet_dir}/pod-resources/kubelet.sock") as kubelet:
+
+        def late(call):
+            def answer(request, context):
+                time.sleep(1)
+                return kubelet.unary_unary(f"/{SERVICE}/{call}")(request)
+
+            return answer
+
+        with serving(node, {call: late(call) for call in ("List", "GetAllocatableResources")}) as folder:
+            RunningAgent(node, "--kubelet-dir", folder)
+            run_pod(node, pod("db", container(4)))
+            recorder.wait_for(node, "cpu", [10, 16], timeout=90)
 
 
 def test_without_configz_the_file_decides_and_a_broken_one_is_waited_out(add_node, recorder):

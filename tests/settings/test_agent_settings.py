@@ -52,6 +52,8 @@ def test_a_file_as_people_save_it(load, saved):
         ("resync: 1s\n---\nresync: 2s", "resync is set twice"),
         ("resync: 1s\nresync: 2s", "line 2: the key 'resync' is given twice"),
         ("excludeList:\n\tn1: []", "line 2, column 1: YAML does not allow a tab"),
+        ("resync: 1s\nheartbeat:\xa01s\nhttpPort: 1", "no-break space"),
+        ("```yaml\nresync: 1s\n```", "a Markdown fence"),
         ("- resync", "must be a mapping of settings"),
         ("#" * 2**21, "larger than 1 MiB"),
         ("a: " + "[" * 200 + "]" * 200, "nested more than 100 levels"),

@@ -1,0 +1,25 @@
+from nrt_operator.agent.mirrors import parse_pod
+from nrt_operator.cluster.kinds import NODES
+from nrt_operator.cluster.mirror import Mirror
+from sandbox import container, pod
+
+
+def version(number):
+    return {"metadata": {"name": "n1", "resourceVersion": str(number)}}
+
+
+def test_a_writes_late_answer_does_not_bring_a_deleted_object_back():
+    mirror = Mirror(NODES, dict, lambda *_: None)
+    mirror.apply(version(10))
+    mirror.apply(version(11), deleted=True)
+    mirror.apply(version(10))
+    assert mirror.items == {}
+    mirror.apply(version(12))
+    assert mirror.items == {"n1": version(12)}
+
+
+def test_a_pod_with_an_unreadable_request_is_kept(caplog):
+    body = pod("odd", container(extra={"ephemeral-storage": "100e198"})) | {"status": {"phase": "Running"}}
+    kept = parse_pod(body)
+    assert (kept.name, kept.phase) == ("odd", "Running")
+    assert "100e198" in caplog.text
