@@ -18,6 +18,7 @@ from nrt_operator.model.machine import Cpu, Machine, NumaNode
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
+from nrt_operator.service.process import calm_garbage_collector
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import GIB, NIC
 
@@ -121,6 +122,7 @@ def milliseconds(scale: int) -> float:
 
 
 if __name__ == "__main__":
+    calm_garbage_collector()
     one, ten = milliseconds(1), milliseconds(10)
     print(f"250 pods, 1,024 CPUs, 16 zones, 512 devices: {one:.1f} ms of CPU")
     print(f"ten times the pods, CPUs and devices: {ten:.1f} ms, {ten / one:.1f} times as much")

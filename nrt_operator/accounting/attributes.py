@@ -1,6 +1,7 @@
 """The object's top-level attributes."""
 
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 from nrt_operator.accounting.cpus import CpuPool
 from nrt_operator.accounting.devices import DevicePool
@@ -11,7 +12,7 @@ from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.fingerprint import InformerMode, counted_by_scheduler, fingerprint
 from nrt_operator.model.kubelet import KubeletView
 from nrt_operator.model.layout import DeviceGroup, format_cores, format_cpu_lists, format_device_groups
-from nrt_operator.model.machine import Machine
+from nrt_operator.model.machine import Cpu, Machine
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.quantity import Amount
@@ -48,16 +49,23 @@ def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str])
 
 def _cpu_attributes(machine: Machine, pool: CpuPool) -> dict[str, str]:
     zoned = frozenset().union(*(node.cpus for node in machine.nodes))
+    return {
+        **_hardware_attributes(tuple(map(machine.cpus.__getitem__, zoned))),
+        names.RESERVED_CPUS: format_cpu_list(zoned - pool.allocatable),
+        names.FREE_CPUS: format_cpu_list(zoned & pool.free),
+    }
+
+
+@lru_cache(maxsize=1)
+def _hardware_attributes(cpus: tuple[Cpu, ...]) -> dict[str, str]:
     cores: dict[int, list[int]] = {}
     sockets: dict[int, list[int]] = {}
-    for cpu in map(machine.cpus.__getitem__, zoned):
+    for cpu in cpus:
         cores.setdefault(cpu.core, []).append(cpu.id)
         sockets.setdefault(cpu.socket, []).append(cpu.id)
     return {
         names.CPU_CORES: format_cores(cores.values()),
         names.CPU_SOCKETS: format_cpu_lists(sockets[socket] for socket in sorted(sockets)),
-        names.RESERVED_CPUS: format_cpu_list(zoned - pool.allocatable),
-        names.FREE_CPUS: format_cpu_list(zoned & pool.free),
     }
 
 

@@ -1,6 +1,5 @@
 """Starts and stops the agent."""
 
-import gc
 import logging
 
 from nrt_operator import __version__
@@ -10,7 +9,7 @@ from nrt_operator.model import names
 from nrt_operator.service.health import Health
 from nrt_operator.service.http import serve_http
 from nrt_operator.service.logs import configure_logs
-from nrt_operator.service.process import Lifetime
+from nrt_operator.service.process import Lifetime, calm_garbage_collector
 from nrt_operator.settings.agent import AgentSettings
 
 log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ async def run_agent(settings: AgentSettings) -> None:
             log.info("nrt-operator %s is the agent of %s%s", __version__, settings.node_name, mode)
             for warning in settings.warnings:
                 log.warning("%s", warning)
-            gc.freeze()  # a full collection over the imported modules would take longer than a whole publication
+            calm_garbage_collector()
             loops = agent.run(), agent.watches.run(), agent.heartbeat.run(), agent.events.run()
             await lifetime.run(*loops, *(extension.run() for extension in agent.extensions))
             await agent.heartbeat.release()

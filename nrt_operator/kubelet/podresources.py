@@ -1,5 +1,6 @@
 """The pod-resources gRPC API on the kubelet's socket."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import grpc
@@ -114,9 +115,15 @@ def _resources(message: wire.Container | wire.AllocatableReply) -> Resources:
         by_id = devices.setdefault(entry.resource_name, {})
         for device in entry.device_ids:
             by_id[device] = zones.union(by_id.get(device, ()))
-    memory = sorted(MemoryBlock(block.memory_type, block.size, _zones(block.topology)) for block in message.memory)
+    memory = sorted([MemoryBlock(block.memory_type, block.size, _zones(block.topology)) for block in message.memory])
     return Resources(frozenset(message.cpu_ids), tuple(memory), devices)
 
 
 def _zones(topology: wire.Topology) -> tuple[int, ...]:
-    return tuple(sorted(zone.ID for zone in topology.nodes if zone.ID >= 0))
+    return _decoded_zones(topology.SerializeToString())
+
+
+@lru_cache(maxsize=256)
+def _decoded_zones(topology: bytes) -> tuple[int, ...]:
+    """Thousands of entries share a few of these."""
+    return tuple(sorted(zone.ID for zone in wire.Topology.FromString(topology).nodes if zone.ID >= 0))

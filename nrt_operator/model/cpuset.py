@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from itertools import groupby
 
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.text import quoted
@@ -38,6 +37,10 @@ def parse_cpu_mask(text: str) -> frozenset[int]:
 
 
 def format_cpu_list(ids: Iterable[int]) -> str:
-    runs = groupby(enumerate(sorted(ids)), key=lambda pair: pair[1] - pair[0])
-    spans = ([cpu for _, cpu in run] for _, run in runs)
-    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
+    spans: list[list[int]] = []
+    for cpu in sorted(ids):
+        if spans and spans[-1][1] == cpu - 1:
+            spans[-1][1] = cpu
+        else:
+            spans.append([cpu, cpu])
+    return ",".join([f"{first}-{last}" if first < last else str(first) for first, last in spans])

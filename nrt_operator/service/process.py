@@ -1,6 +1,7 @@
 """The life of a long-running program: its loops run until a signal comes or one of them fails."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -11,6 +12,12 @@ from typing import Any
 log = logging.getLogger(__name__)
 
 _EXIT_WITHIN = 10.0
+
+
+def calm_garbage_collector() -> None:
+    """Call once all is imported. A full collection over the modules would take longer than a whole publication."""
+    gc.freeze()
+    gc.set_threshold(10_000)  # a reading makes thousands of objects, none of them in a cycle
 
 
 class Lifetime:
