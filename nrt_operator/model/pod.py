@@ -150,7 +150,7 @@ class Pod(Value):
 
     def _qos_pairs(self) -> list[tuple[Amount, Amount]]:
         if self.has_pod_level_resources:
-            requests = self.resources.limits | self._container_requests() | self.resources.requests
+            requests = self.pod_requests
             return [(requests.get(name, 0), self.resources.limits.get(name, 0)) for name in ("cpu", "memory")]
         return [
             (container.resources.requested.get(name, 0), container.resources.limits.get(name, 0))
@@ -161,10 +161,17 @@ class Pod(Value):
     @cached_property
     def total_requests(self) -> Mapping[str, Amount]:
         """What the pod takes from the node's plain totals, one of its `pods` included."""
-        requests = self.resources.limits | self._container_requests() | self.resources.requests
-        return _sum(requests, self.overhead, {"pods": 1})
+        return _sum(self.pod_requests, self.overhead, {"pods": 1})
 
-    def _container_requests(self) -> dict[str, Amount]:
+    @property
+    def pod_requests(self) -> dict[str, Amount]:
+        """As the API server defaults them: from the containers, else from the pod's limit. Hugepages, the other way."""
+        limits = self.resources.limits
+        hugepages = {name: size for name, size in limits.items() if name.startswith("hugepages-")}
+        return limits | self.container_requests() | hugepages | self.resources.requests
+
+    def container_requests(self) -> dict[str, Amount]:
+        """The most that its containers ask for at one time."""
         # During a resize the kubelet counts what it has granted, not what the spec asks.
         granted = {status.name: status.allocated_resources for status in (*self.init_statuses, *self.statuses)}
         running: dict[str, Amount] = {}
