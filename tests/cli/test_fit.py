@@ -58,6 +58,7 @@ SAME = {
     "UTF-16": POD.encode("utf-16"),
     "documents": f"---\nkind: Service\n---\n# nothing\n---\n{POD}---\nkind: Job\napiVersion: batch.volcano.sh/v1\n",
     "List": json.dumps({"kind": "List", "items": [{"kind": "ConfigMap"}, BODY]}),
+    "empty pod resources": POD + "  resources: {}\n",
     "limits alone": POD.replace("requests: &size", "limits:").replace("limits: *size", "requests:"),
     **{f"cpu {text}": POD.replace("12", text) for text in ('"12"', "12000m", "12.0", "1.2e1", "'+12'")},
     **{f"memory {text}": POD.replace("1Gi", text) for text in ("1e9", "1.0e+9", "1G", "1073741824", "1.5Gi")},
@@ -93,6 +94,21 @@ BAD = {
     "above": (POD.replace("*size", "{cpu: 2}"), "requests.cpu: 12 is above the limit of 2"),
     "half a device": (POD.replace("cpu: 12", "a.io/gpu: 0.5"), "must be a whole number"),
     "device without limit": (POD.replace("cpu", "a.io/gpu").replace("*size", "{}"), "needs an equal limit"),
+    "pod limit": (POD + "  resources: {limit: {cpu: 99}}", "spec.resources.limit: is not a field of resources"),
+    "pod claims": (POD + "  resources: {claims: [{name: a}]}", "spec.resources.claims: is not a field"),
+    "limits in spec": (POD + "  limits: {cpu: 99}", "spec.limits: is not a field of a pod"),
+    "initcontainers": (POD + "  initcontainers: []", "spec.initcontainers: is not a field of a pod; write initC"),
+    "pod request": (POD + "  resources: {requests: {cpu: 1}}", "spec.resources.requests.cpu: 1 is below the 12 that"),
+    "pod limit below the sum": (
+        json.dumps(pod("p", container(2), container(2), resources={"limits": {"cpu": 3}})),
+        "spec.resources.limits.cpu: 3 is below the 4 that",
+    ),
+    "above the pod": (POD + "  resources: {limits: {cpu: 2}}", "limits.cpu: 12 is above the pod's limit of 2"),
+    "pod device": (POD + "  resources: {limits: {a.io/gpu: 1}}", "a.io/gpu: a pod's own resources are cpu"),
+    "overhead": (POD + "  overhead: {cpu: -1}", "spec.overhead.cpu: must not be negative"),
+    "part of a page": (POD.replace("cpu: 12", "hugepages-1Gi: 1500Mi"), "1500Mi is not a whole number of pages"),
+    "no page size": (POD.replace("cpu: 12", "hugepages-1GB: 1Gi"), "hugepages-1GB: names no page size"),
+    "pages alone": (POD.replace("cpu: 12, memory", "hugepages-1Gi"), "hugepages need cpu or memory"),
     "aliases": (BOMB, "which is the limit"),
     "nesting": ("a: " + "[" * 200 + "]" * 200, "which is the limit"),
     "size": (b"#" * (16 * 2**20 + 1), "larger than 16 MiB"),
@@ -189,3 +205,10 @@ def test_names_cannot_reach_the_terminal(fit, style):
     _, out, err = fit(manifest, "-o", style, "--replicas=2", "--scale-up", nodes=[made_up_node(name=evil)])
     assert "[2J" in out
     assert not {"\x1b", "\x9b"} & set(out + err)
+
+
+@pytest.mark.parametrize(("limit", "status"), [("2Gi", 0), ("8Gi", 1)])
+def test_the_pods_hugepage_limit_is_its_request(fit, limit, status):
+    own = {"limits": {"cpu": 2, "memory": "1Gi", "hugepages-1Gi": limit}}
+    result, out, _ = fit(json.dumps(pod("p", container(1, "1Gi", {"hugepages-1Gi": "1Gi"}), resources=own)))
+    assert (result, "requests 8Gi of hugepages-1Gi in all" in out) == (status, bool(status))
