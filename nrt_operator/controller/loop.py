@@ -72,7 +72,7 @@ class Controller:
         self._mark(name)
         waiting = self._mirrors.pods.items
         if self._acting and waiting and new and (old is None or old.content != new.content):
-            self._schedule.published(new, waiting.values(), time.monotonic())
+            self._schedule.published(old, new, waiting.values(), time.monotonic())
             self._wake.set()
 
     def _on_node(self, name: str, _old: NodeRecord | None, _new: NodeRecord | None) -> None:
@@ -83,8 +83,10 @@ class Controller:
         if new:
             self._schedule.restart(time.monotonic())
             self._wake.set()
-        elif not self._mirrors.pods.items:
-            self._schedule.stop()
+        else:
+            self._schedule.pod_left()
+            if not self._mirrors.pods.items:
+                self._schedule.stop()
 
     async def run(self) -> NoReturn:
         self._health.wait("lists", "the cluster has not been read yet")

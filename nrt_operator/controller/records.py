@@ -1,22 +1,18 @@
 """What the controller keeps of each object, Node and unscheduled pod: little, since there are thousands."""
 
-import sys
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from nrt_operator.cluster.mirror import key_of
+from nrt_operator.controller.room import Demand, Room, demand_of, room_of
 from nrt_operator.model import names
 from nrt_operator.model.pod import Pod
-from nrt_operator.model.quantity import Amount
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import LEGACY_POLICIES, NUMA_ZONE_TYPE, zones_writer
+from nrt_operator.model.topology import zones_writer
 from nrt_operator.validation.faults import Fault
 from nrt_operator.validation.outline import Outline
 from nrt_operator.validation.rules import faults_of
 
-Amounts = Mapping[str, Amount]
 _PLUGIN_REFUSALS = ("cannot align", "invalid node topology data")
 
 
@@ -40,12 +36,11 @@ class ObjectRecord:
     flag: Flag
     woken: bool
     faults: tuple[Fault, ...]
-    room: tuple[Amounts, ...]
-    """What is available to one container: in each zone, or in all together where it may span them."""
+    room: Room
 
     @classmethod
     def of(cls, body: Json) -> Self:
-        metadata, outline = body["metadata"], Outline(body)
+        metadata, outline, writer = body["metadata"], Outline(body), zones_writer(body)
         annotations = outline.annotations
         owners = (owner["uid"] for owner in metadata.get("ownerReferences", ()) if owner["kind"] == "Node")
         return cls(
@@ -53,33 +48,18 @@ class ObjectRecord:
             uid=metadata["uid"],
             version=metadata["resourceVersion"],
             content=(metadata.get("generation", 0), annotations.get(names.FINGERPRINT_ANNOTATION)),
-            writer=zones_writer(body),
+            writer=writer,
             owner_uid=next(owners, None),
             terminating="deletionTimestamp" in metadata,
             flag=Flag(metadata.get("labels", {}).get(names.PROBLEM_LABEL), annotations.get(names.REASONS_ANNOTATION)),
             woken=names.WAKE_ANNOTATION in annotations,
             faults=tuple(faults_of(outline)),
-            room=_room(outline),
+            room=room_of(outline, writer),
         )
 
     @property
     def ours(self) -> bool:
         return self.writer == names.AGENT_MANAGER
-
-
-def _room(outline: Outline) -> tuple[Amounts, ...]:
-    zones = [
-        {sys.intern(resource.name): resource.figures.get("available", 0) for resource in zone.resources}
-        for zone in outline.zones
-        if zone.type == NUMA_ZONE_TYPE
-    ]
-    legacy = LEGACY_POLICIES.get(str(outline.policies[0]), ("none",)) if outline.policies else ("none",)
-    if outline.attributes.get(names.POLICY, legacy[0]) == "single-numa-node":
-        return tuple(zones)
-    total: Counter[str] = Counter()
-    for zone in zones:
-        total.update(zone)
-    return (dict(total),)
 
 
 class NodeRecord(NamedTuple):
@@ -95,8 +75,7 @@ def node_record(body: Json, startup_taint: str | None) -> NodeRecord:
 
 class WaitingPod(NamedTuple):
     uid: str
-    demands: frozenset[tuple[tuple[str, Amount], ...]]
-    """For each container, the requests that the topology plugin holds against a zone."""
+    demand: Demand
 
 
 def waiting_pod(body: Json) -> WaitingPod | None:
@@ -109,18 +88,4 @@ def waiting_pod(body: Json) -> WaitingPod | None:
     if not any(refusal in message for message in messages for refusal in _PLUGIN_REFUSALS):
         return None
     pod = Pod.parse(body, f"pod {key_of(body)}")
-    guaranteed = pod.qos_class == "Guaranteed"
-    demands = (
-        tuple((name, amount) for name, amount in container.resources.requested.items() if guaranteed or "/" in name)
-        for container in (*pod.init_containers, *pod.containers)
-    )
-    return None if pod.terminating else WaitingPod(pod.uid, frozenset(demands))
-
-
-def may_fit(pod: WaitingPod, room: tuple[Amounts, ...]) -> bool:
-    """False only if the pod surely does not fit. A resource that no zone lists is no obstacle."""
-    listed = {name for zone in room for name in zone}
-    return all(
-        any(all(amount <= zone.get(name, 0) for name, amount in demand if name in listed) for zone in room)
-        for demand in pod.demands
-    )
+    return None if pod.terminating else WaitingPod(pod.uid, demand_of(pod))

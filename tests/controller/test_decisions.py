@@ -1,16 +1,19 @@
 """Staleness and the wake-up, on a made-up clock."""
 
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 
-from nrt_operator.controller.records import ObjectRecord, may_fit, waiting_pod
+from nrt_operator.controller.records import ObjectRecord, waiting_pod
+from nrt_operator.controller.room import may_fit
 from nrt_operator.controller.silence import Silence
 from nrt_operator.controller.wakeup import WakeSchedule
 from sandbox import NIC, container, pod
 
 
-def record(name="n1", uid="u", manager="nrt-operator", problem=None, free=(3, 3), policy="SingleNUMANodePodLevel"):
+def record(
+    name="n1", uid="u", manager="nrt-operator", problem=None, free=(3, 3), policy="SingleNUMANodePodLevel", **attributes
+):
     metadata = {
         "name": name,
         "uid": uid,
@@ -20,11 +23,14 @@ def record(name="n1", uid="u", manager="nrt-operator", problem=None, free=(3, 3)
     }
     cpus = [{"name": "cpu", "capacity": 8, "allocatable": 8, "available": available} for available in free]
     zones = [{"name": f"node-{index}", "type": "Node", "resources": [cpu]} for index, cpu in enumerate(cpus)]
-    return ObjectRecord.of({"metadata": metadata, "topologyPolicies": [policy], "zones": zones})
+    listed = [{"name": name, "value": value} for name, value in attributes.items()]
+    return ObjectRecord.of({"metadata": metadata, "topologyPolicies": [policy], "attributes": listed, "zones": zones})
 
 
-def refused(*containers, message="1 cannot align pod."):
+def refused(*containers, message="1 cannot align pod.", uid="p", init=()):
     body = pod("p", *containers)
+    body["metadata"]["uid"] = uid
+    body["spec"]["initContainers"] = list(init)
     return waiting_pod(
         body | {"status": {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}}
     )
@@ -102,15 +108,59 @@ def writes(schedule, until, event=lambda now: None):
 def test_a_pod_that_can_never_fit_costs_seven_writes_however_the_objects_change():
     schedule, waiting = WakeSchedule(), [refused(container(20))]
     schedule.restart(0)
-    made = writes(schedule, 20_000, lambda now: now % 50 == 49 and schedule.published(record(), waiting, now))
+    made = writes(schedule, 20_000, lambda now: now % 50 == 49 and schedule.published(record(), record(), waiting, now))
     assert made == [2, 6, 14, 30, 62, 126, 254]
 
 
 def test_room_for_a_pod_that_has_waited_long_starts_a_new_series():
     schedule, waiting = WakeSchedule(), [refused(container(4))]
     schedule.restart(0)
-    made = writes(schedule, 1010, lambda now: now == 1000 and schedule.published(record(free=(3, 4)), waiting, now))
+    made = writes(
+        schedule, 1010, lambda now: now == 1000 and schedule.published(record(), record(free=(3, 4)), waiting, now)
+    )
     assert made[7:] == [1002, 1006]
+
+
+FULL, FREE = record(free=(0, 0)), record()
+
+
+@pytest.mark.parametrize("every", [3, 10, 60, 300])
+@pytest.mark.parametrize("before", [[FREE], [FULL], [FREE, FULL]], ids=["old room", "new room", "both"])
+def test_a_pod_that_a_selector_keeps_from_the_room_is_backed_off(every, before):
+    schedule, waiting, olds = WakeSchedule(), [refused(container(1))], cycle(before)
+    schedule.restart(0)
+    made = writes(schedule, 10_800, lambda now: now % every or schedule.published(next(olds), FREE, waiting, now))
+    assert sum(now < 3600 for now in made) <= 7 * (1 + 6 * len(before))  # the first series, and one for each hold
+    assert sum(now >= 7200 for now in made) <= 7 * len(before)
+
+
+def held_back(waiting, old):
+    schedule = WakeSchedule()
+    writes(schedule, 3000, lambda now: now % 10 or schedule.published(old, FREE, waiting, now))
+    assert schedule.due is None
+    return schedule
+
+
+def test_new_room_is_prompt_however_often_other_nodes_had_room():
+    waiting = [refused(container(1))]
+    schedule = held_back(waiting, FREE)
+    schedule.published(FULL, FREE, waiting, 3000)
+    assert schedule.due == 3002
+
+
+def test_one_pods_back_off_does_not_delay_another():
+    waiting = [refused(container(1)), refused(container(4), uid="large")]
+    schedule = held_back(waiting, FULL)
+    schedule.published(FULL, record(free=(4, 0)), waiting, 3000)
+    assert schedule.due == 3002
+
+
+def test_pods_that_queue_for_the_same_room_are_not_backed_off():
+    waiting = [refused(container(1))]
+    schedule = held_back(waiting, FULL)
+    schedule.pod_left()
+    schedule.published(FULL, FREE, waiting, 3000)
+    assert schedule.due == 3002
 
 
 def test_a_stream_of_refused_pods_neither_starves_the_first_nor_floods_the_server():
@@ -120,7 +170,7 @@ def test_a_stream_of_refused_pods_neither_starves_the_first_nor_floods_the_serve
 
 def test_busy_publishers_make_writes_needless():
     schedule, waiting = WakeSchedule(), [refused(container(1))]
-    assert writes(schedule, 100, lambda now: schedule.published(record(), waiting, now)) == []
+    assert writes(schedule, 100, lambda now: schedule.published(record(), record(), waiting, now)) == []
 
 
 @pytest.mark.parametrize(
@@ -134,7 +184,36 @@ def test_busy_publishers_make_writes_needless():
     ],
 )
 def test_only_what_the_plugin_compares_rules_a_pod_out(asked, policy, fits):
-    assert may_fit(refused(asked), record(policy=policy).room) == fits
+    assert may_fit(refused(asked).demand, record(policy=policy).room) == fits
+
+
+@pytest.mark.parametrize(
+    ("scope", "free", "init", "cpus", "fits"),
+    [
+        ("pod", (7, 7), (), (5, 5), False),
+        ("pod", (7, 7), (7,), (3, 4), True),
+        ("pod", (7, 7), (8,), (1,), False),
+        ("container", (7, 7), (), (5, 5), True),
+        ("container", (7, 7), (), (5, 5, 5), False),
+        ("container", (7, 7), (7, 7), (7, 7), True),
+        ("container", (7, 7), (8,), (1,), False),
+        ("container", (7, 3), (), (3, 7), False),  # each container takes the lowest zone that has room
+        ("container", (3, 7), (), (3, 7), True),
+    ],
+)
+def test_containers_add_up_as_the_scope_says(scope, free, init, cpus, fits):
+    demand = refused(*map(container, cpus), init=map(container, init)).demand
+    by_attribute = record(free=free, topologyManagerScope=scope)
+    by_policy = record(free=free, policy=f"SingleNUMANode{scope.capitalize()}Level")
+    assert [may_fit(demand, each.room) for each in (by_attribute, by_policy)] == [fits, fits]
+
+
+@pytest.mark.parametrize(
+    ("manager", "more", "fits"), [("nrt-operator", "", False), ("nrt-operator", f",{NIC}=1", True), ("nfd", "", True)]
+)
+def test_a_device_that_the_node_is_known_to_lack_rules_a_pod_out(manager, more, fits):
+    room = record(manager=manager, nodeFree=f"cpu=6,memory=8Gi{more}").room
+    assert may_fit(refused(container(1, extra={NIC: 1})).demand, room) == fits
 
 
 def test_pods_that_other_plugins_refused_are_not_ours_to_wake():
