@@ -32,7 +32,7 @@ agent:
     configz: true
     # The kubelet's --config and --config-dir, read when /configz fails. Default: config.yaml in `dir`.
     configFile: ""
-    configDir: ""
+    configDir: ""  # created, empty, on a node that lacks it
     # Directories in `dir` that are hidden from the agent.
     maskDirs: [pods, pki, plugins, plugins_registry, checkpoints]
     # Files in `dir` that are hidden, such as a kubeconfig. Each must exist, or the container cannot start.

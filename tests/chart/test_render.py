@@ -132,6 +132,11 @@ def test_the_kubelets_directory_does_not_pin_other_pods_volumes():
     assert propagation["/var/lib/kubelet"] == "HostToContainer"
 
 
+def test_a_node_without_the_drop_in_directory_can_start_the_agent():
+    volumes = pod_spec(render({"agent": {"kubelet": {"configDir": "/etc/kubelet.d"}}}), "agent")["volumes"]
+    assert {"path": "/etc/kubelet.d", "type": "DirectoryOrCreate"} in [volume.get("hostPath") for volume in volumes]
+
+
 def test_a_pool_narrows_each_alternative_of_the_users_affinity():
     required = "requiredDuringSchedulingIgnoredDuringExecution"
     zones = [{"key": "zone", "operator": "In", "values": [zone]} for zone in "ab"]

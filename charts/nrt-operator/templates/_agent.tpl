@@ -45,7 +45,7 @@ nodes). Each pool leaves out the nodes of those before it, and `default` takes t
 {{- $source := dict "hostPath" (dict "path" $top "type" "Directory") }}
 {{- $mounts := list (dict "name" "kubelet" "path" $top "source" $source "propagate" (not .podResourcesOnly)) }}
 
-{{- $others := list (list "kubelet-config" .configFile "File") (list "kubelet-drop-ins" .configDir "Directory") }}
+{{- $others := list (list "kubelet-config" .configFile "File") (list "kubelet-drop-ins" .configDir "DirectoryOrCreate") }}
 {{- if not .podResourcesOnly }}
   {{- $others = append $others (list "device-plugins" .devicePluginsDir "Directory") }}
 {{- end }}
