@@ -17,6 +17,26 @@ SCHEDULER_ZONE_LIMIT = 64
 """The upstream scheduler has room for the ids below this."""
 _NUMA_ZONE_NAME = re.compile(r"node-(\d{1,9})", re.ASCII)
 _POLICY_NAMES = {"best-effort": "BestEffort", "restricted": "Restricted", "single-numa-node": "SingleNUMANode"}
+_AGENTS_OWN = frozenset(
+    {
+        names.TOPOLOGY_OPTIONS,
+        names.CPU_POLICY,
+        names.CPU_OPTIONS,
+        names.MEMORY_POLICY,
+        names.EXCLUSIVE_CPUS,
+        names.EXCLUSIVE_MEMORY,
+        names.EXCLUSIVE_DEVICES,
+        names.NODE_FREE,
+        names.CPU_CORES,
+        names.CPU_SOCKETS,
+        names.RESERVED_CPUS,
+        names.FREE_CPUS,
+        names.DEVICE_GROUPS,
+        names.EXCLUDED_RESOURCES,
+        names.UNREAD_STATE_FILES,
+    }
+)
+"""The attributes that no other publisher writes."""
 
 
 def zone_name(numa_id: int) -> str:
@@ -102,7 +122,18 @@ class Topology(Value):
 
     @classmethod
     def from_wire(cls, body: Json, source: str) -> Self:
-        """Reads either version, with the attributes that a write through v1alpha1 carried in an annotation."""
+        """Reads either version, without the attributes that our agent left behind when another publisher took over."""
+        topology = cls._with_carried_attributes(body, source)
+        if _AGENTS_OWN.isdisjoint(topology.attributes) or zones_writer(body) in (None, names.AGENT_MANAGER):
+            return topology
+        # Others write a placement too, but one that lies among our leftovers is ours.
+        frozen = _AGENTS_OWN | {names.PLACEMENT_METADATA}
+        kept = {name: value for name, value in topology.attributes.items() if name not in frozen}
+        return topology.model_copy(update={"attributes": kept})
+
+    @classmethod
+    def _with_carried_attributes(cls, body: Json, source: str) -> Self:
+        """A write through v1alpha1 carries them in an annotation."""
         topology = cls.parse(body, source)
         carried = topology.annotations.get(names.ATTRIBUTES_ANNOTATION)
         if topology.attributes or carried is None:
@@ -174,7 +205,8 @@ def zones_writer(body: Json) -> str | None:
         case [{"attributes": [*attributes]}, *_] if signature in attributes:
             return names.AGENT_MANAGER
     writes = []
-    entries = body["metadata"].get("managedFields")
+    metadata = body.get("metadata")
+    entries = metadata.get("managedFields") if isinstance(metadata, dict) else None
     for entry in entries if isinstance(entries, list) else ():  # a saved file can hold anything
         match entry:
             case {"manager": str(manager), "fieldsV1": {"f:zones": _}}:
