@@ -47,7 +47,7 @@ async def plan_cleanup(cluster: Cluster, *, force: bool) -> Plan:
     except MissingCrdError:
         pass  # the objects went with it
     else:
-        async for page in cluster.pages(kind.path(), metadata_only=True):
+        async for page in cluster.pages(kind.path()):  # whole, since a zone's attribute can make an object ours
             steps += filter(None, (_object_step(kind, body, spared) for body in page["items"]))
     for lease in leases:
         metadata = lease["metadata"]
