@@ -17,6 +17,7 @@ from nrt_operator.model.text import quoted
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 100_000
 LONG_FILE_BYTES = 2**16
+_LONGEST_INTEGER = 100
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _COLLECTIONS = frozenset({dict, list})
 _UNSEEN_CAUSES = {
@@ -41,6 +42,11 @@ class _Loader(yaml.CSafeLoader):
 
 for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+# In hexadecimal or base 60, a long integer gets past Python's limit on digits, and then cannot be printed.
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda loader, node: loader.construct_yaml_int(node) if len(node.value) <= _LONGEST_INTEGER else node.value,
+)
 
 
 def parse_documents(data: bytes, source: str, progress: Callable[[float], None] = lambda _: None) -> list[Any]:
