@@ -53,11 +53,11 @@ class Census:
         if pod.reason in TOPOLOGY_REJECTIONS:
             self.rejections[pod.key] = Rejection(node, str(pod.reason), parse_time(pod.started_at))
         if pod.phase == "Running":
-            for container in body["spec"]["containers"]:
+            for index, container in enumerate(body["spec"]["containers"]):
                 line = str((container.get("command"), container.get("args")))
                 if any(name in line for name in _OTHER_PUBLISHERS) and "-no-publish" not in line:
                     self.publishers[node] = pod.key
-                if "--config" in line and (scheduler := scheduler_pod(body, container["name"])):
+                if "--config" in line and (scheduler := scheduler_pod(body, index)):
                     self.schedulers.append(scheduler)
 
     def add_event(self, body: Json) -> None:

@@ -70,10 +70,10 @@ class _Pod(Value):
     statuses: tuple[_Status, ...] = Field((), validation_alias=AliasPath("status", "containerStatuses"))
 
 
-def scheduler_pod(body: Json, container_name: str) -> SchedulerPod | None:
+def scheduler_pod(body: Json, container_index: int) -> SchedulerPod | None:
     """None unless that container runs a scheduler with a --config."""
     pod = _Pod.parse(body, "a pod")
-    container = next(each for each in pod.containers if each.name == container_name)
+    container = pod.containers[container_index]
     words = " ".join((*container.command, *container.args)).replace("--config=", "--config ").split()
     path = next((PurePosixPath(value) for flag, value in pairwise(words) if flag == "--config"), None)
     if path is None or not any("scheduler" in text for text in (container.image, *container.command[:1], words[0])):

@@ -12,6 +12,8 @@ from nrt_operator.model.text import quoted
 Amount: TypeAlias = int | Fraction
 
 MAX_LENGTH = 64
+_TOO_LARGE = 10**200
+"""Above all that text of that length can spell."""
 _NANO = 10**9
 _BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
@@ -24,6 +26,8 @@ def parse_quantity(value: object) -> Amount:
         raise InputError(f"{quoted(value)} is not a quantity; write it like 2, 500m or 4Gi")
     if isinstance(value, str | float):
         return _parse_text(str(value).strip())
+    if abs(value) >= _TOO_LARGE:  # YAML's hexadecimal can spell an integer that Python refuses to print
+        raise InputError("so large a number is not a quantity; write it like 2, 500m or 4Gi")
     return _simplest(value)
 
 

@@ -128,6 +128,12 @@ def test_zones_that_offer_too_much(doctor):
     assert details(doctor(ours, small))["capacity"][0].endswith("a.com/gpu 4 in zones, 2 on the Node")
 
 
+def test_a_scheduler_whose_container_has_a_number_for_a_name(doctor):
+    body, settings = scheduler()
+    body["spec"]["containers"][0]["name"] = body["status"]["containerStatuses"][0]["name"] = 5
+    assert "scheduler" in problems(doctor(signed(creationTimestamp="2026-01-01T12:00:01Z"), body, settings))
+
+
 def test_an_object_newer_than_the_scheduler_matters_only_with_its_cache(doctor):
     new = signed(creationTimestamp="2026-01-01T12:00:01Z")
     assert "delete pod scheduler" in problems(doctor(new, *scheduler()))["scheduler"]["mend"]

@@ -109,6 +109,8 @@ BAD = {
     "part of a page": (POD.replace("cpu: 12", "hugepages-1Gi: 1500Mi"), "1500Mi is not a whole number of pages"),
     "no page size": (POD.replace("cpu: 12", "hugepages-1GB: 1Gi"), "hugepages-1GB: names no page size"),
     "pages alone": (POD.replace("cpu: 12, memory", "hugepages-1Gi"), "hugepages need cpu or memory"),
+    "endless integer": (POD.replace("12", "0x" + "f" * 5000), "requests.cpu: '0xfff"),
+    "endless integer in a list": (POD.replace("12", f"[0x{'f' * 5000}]"), "is not a quantity"),
     "aliases": (BOMB, "which is the limit"),
     "nesting": ("a: " + "[" * 200 + "]" * 200, "which is the limit"),
     "size": (b"#" * (16 * 2**20 + 1), "larger than 16 MiB"),

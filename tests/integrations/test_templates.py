@@ -116,3 +116,18 @@ def test_a_malformed_saved_object_is_named(saved, tmp_path, capsys, kind, part, 
     status, _, err = run(tmp_path, capsys, [saved[0].to_wire("v1alpha2"), node])
     assert status == 2
     assert f"a saved {kind}: {field}" in err
+
+
+@pytest.mark.parametrize("resource", [NIC, "cpu", "memory"])
+def test_a_negative_amount_in_a_saved_pod_is_named(saved, tmp_path, capsys, resource):
+    daemon = on_node(pod("d", container(extra={resource: -1})), ownerReferences=[DAEMON_SET])
+    status, _, err = run(tmp_path, capsys, [saved[0].to_wire("v1alpha2"), daemon])
+    assert status == 2
+    assert f"Pod default/d: spec.containers[0].resources.limits.{resource}: must not be negative" in err
+
+
+def test_a_claims_owner_is_known_by_its_uid(saved):
+    topology, others = saved
+    del others["ResourceClaim"][0]["metadata"]["ownerReferences"][0]["name"]
+    (own,) = sanitise(SavedCluster(others).node_info(topology), "s").node.pods[1].claims
+    assert own["metadata"]["ownerReferences"][0]["name"] == "daemon-s"

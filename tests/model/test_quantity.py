@@ -47,3 +47,11 @@ def test_formatting_loses_nothing(numerator, denominator, resource):
 def test_any_text_is_an_amount_or_an_input_error(text):
     with suppress(InputError):
         assert (parse_quantity(text) * 10**9).denominator == 1
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_integers_are_bounded_like_text(sign):
+    largest = sign * parse_quantity("9" * 61 + "e99")
+    assert parse_quantity(largest) == largest
+    with pytest.raises(InputError, match="is not a quantity"):
+        parse_quantity(sign * 16**5000)

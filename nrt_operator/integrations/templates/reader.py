@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 from pydantic import AliasPath, Field, StrictStr
 
 from nrt_operator.admission.snapshot import NodeInfo, PodInfo
+from nrt_operator.admission.specs import negative_amounts
 from nrt_operator.cluster.kinds import NODES, PODS, field_equals
 from nrt_operator.integrations.dra.counting import published_figures
 from nrt_operator.integrations.dra.objects import Claim, ClaimName, Slice
 from nrt_operator.integrations.dra.pods import claims_of
 from nrt_operator.integrations.templates.sanitise import comes_with_every_node
 from nrt_operator.model.documents import without_nulls
+from nrt_operator.model.errors import InputError
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Owner, Pod
 from nrt_operator.model.schema import Json, Value
@@ -92,6 +94,8 @@ def _node_info(
         Slice.parse(body, f"ResourceSlice {body['metadata']['name']}")
     infos = []
     for pod, body in pods:
+        for fault in negative_amounts(pod):
+            raise InputError(f"Pod {pod.key}: spec.{fault}")
         named = sorted(claims_of(pod) & claims.keys())
         for name in named:
             Claim.parse(claims[name], f"ResourceClaim {name}")

@@ -85,8 +85,8 @@ class _Renaming(NamedTuple):
     def uid(self, old: object) -> str:
         return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{old}/{self.suffix}"))
 
-    def metadata(self, body: Json, *, owned_by: str = "") -> Json:
-        """`owned_by` is the old UID of a pod that is renamed too."""
+    def metadata(self, body: Json, *, owned_by: Pod | None = None) -> Json:
+        """`owned_by` is a pod that is renamed too."""
         old = body["metadata"]
         kept = {key: old[key] for key in ("namespace", "labels", "annotations") if key in old}
         new = {"name": self.name(old["name"]), "uid": self.uid(old.get("uid", old["name"])), **kept}
@@ -94,12 +94,12 @@ class _Renaming(NamedTuple):
             new["ownerReferences"] = owners
         return new
 
-    def _owners(self, owners: Collection[Json], pod_uid: str) -> Iterator[Json]:
+    def _owners(self, owners: Collection[Json], pod: Pod | None) -> Iterator[Json]:
         for owner in owners:
             if owner.get("kind") == "Node":
                 yield owner | {"name": self.new_node, "uid": self.uid(owner.get("uid"))}
-            elif pod_uid and owner.get("uid") == pod_uid:
-                yield owner | {"name": self.name(owner["name"]), "uid": self.uid(pod_uid)}
+            elif pod and owner.get("uid") == pod.uid:
+                yield owner | {"name": self.name(pod.name), "uid": self.uid(pod.uid)}
             else:
                 yield owner
 
@@ -158,7 +158,7 @@ class _Renaming(NamedTuple):
             status["allocation"] = {"devices": allocation.get("devices", {}) | {"results": results}}
             if "nodeSelector" in allocation:
                 status["allocation"]["nodeSelector"] = self.moved(allocation["nodeSelector"])
-        return body | {"metadata": self.metadata(body, owned_by=pod.uid), "status": status}
+        return body | {"metadata": self.metadata(body, owned_by=pod), "status": status}
 
     def slice(self, body: Json) -> Json:
         pool = body["spec"]["pool"] | {"name": self.name(body["spec"]["pool"]["name"])}
