@@ -131,3 +131,10 @@ def test_a_claims_owner_is_known_by_its_uid(saved):
     del others["ResourceClaim"][0]["metadata"]["ownerReferences"][0]["name"]
     (own,) = sanitise(SavedCluster(others).node_info(topology), "s").node.pods[1].claims
     assert own["metadata"]["ownerReferences"][0]["name"] == "daemon-s"
+
+
+@pytest.mark.parametrize(("value", "cpus"), [("true", [2, 16]), ("false", [14, 16])])
+def test_the_autoscalers_annotation_makes_a_daemon(value, cpus):
+    daemon = on_node(pod("d", container(12)), annotations={"cluster-autoscaler.kubernetes.io/daemonset-pod": value})
+    fresh = sanitise(SavedCluster({"Pod": [daemon]}).node_info(made_up_node(name="busy")), "s").node
+    assert amounts(fresh.topology.to_wire("v1alpha2"), "cpu") == cpus

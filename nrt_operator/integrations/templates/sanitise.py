@@ -17,6 +17,7 @@ from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
 
 _HOSTNAME = "kubernetes.io/hostname"
+_DAEMON_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _POD_HASHES = ("kubernetes.io/config.hash", "kubernetes.io/config.mirror")
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedBy", "DeletionCandidateOf")
 _LONGEST_NAME = 63
@@ -29,8 +30,8 @@ class Template(NamedTuple):
 
 
 def comes_with_every_node(pod: Pod) -> bool:
-    in_every = pod.is_static or any(owner.kind == "DaemonSet" for owner in pod.owners)
-    return in_every and not pod.finished and not pod.terminating
+    is_daemon = any(owner.kind == "DaemonSet" for owner in pod.owners) or pod.annotations.get(_DAEMON_POD) == "true"
+    return (pod.is_static or is_daemon) and not pod.finished and not pod.terminating
 
 
 def sanitise(live: NodeInfo, suffix: str) -> Template:
