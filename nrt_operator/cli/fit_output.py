@@ -8,7 +8,9 @@ from nrt_operator.cli.output import Colour, note, painter, print_data, screen_wi
 from nrt_operator.integrations.templates.scale_up import Plan
 from nrt_operator.model.schema import Json
 
-_NOT_JUDGED = "Not judged: node selectors, affinity, taints, spread, volumes, ports, preemption and LimitRanges."
+_NOT_JUDGED = (
+    "Not judged: nodeName, node selectors, affinity, taints, spread, volumes, ports, preemption and LimitRanges."
+)
 _DRA = (
     "The kubelet does not align DRA devices with CPUs or memory: the scheduler picks them, from any zone. "
     "The verdicts and counts leave the pod's claims out."

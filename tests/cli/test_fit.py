@@ -71,7 +71,7 @@ SAME = {
 def test_every_spelling_gets_the_same_answer(fit, manifest):
     status, out, err = fit(manifest, "-o", "json")
     assert (status, json.loads(out)) == (0, ANSWER)
-    assert "affinity, taints" in err
+    assert "nodeName, node selectors, affinity, taints" in err
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
