@@ -24,6 +24,10 @@ class Gaps(NamedTuple):
     """Those that are set and not modelled."""
     warnings: tuple[str, ...] = ()
     """These bear on every pod."""
+    unlocated: tuple[tuple[str, int], ...] = ()
+    """By resource, the devices that the node has in unknown zones."""
+    unlocated_free: bool = False
+    """On a live node they are unhealthy; on a fresh one they would be free."""
 
 
 class NodeState(NamedTuple):

@@ -39,6 +39,7 @@ CPU_SOCKETS = "cpuSockets"
 RESERVED_CPUS = "reservedCpus"
 FREE_CPUS = "freeCpus"
 DEVICE_GROUPS = "deviceGroups"
+UNLOCATED_DEVICES = "unlocatedDevices"
 EXCLUDED_RESOURCES = "excludedResources"
 UNREAD_STATE_FILES = "unreadStateFiles"
 FINGERPRINT = "nodeTopologyPodsFingerprint"
@@ -55,6 +56,11 @@ CPUSET = "cpuset"
 DRA_PREFIX = "dra.nrt-operator.io/"
 """With a driver's name, the zone resource that counts its devices. No Node has such a resource."""
 PLACEMENT_VECTOR = "topology.node.k8s.io/numaplacement-vector"
+
+
+def is_extended(resource: str) -> bool:
+    """A device plugin can register no other name. That leaves out Koordinator's tiers, under kubernetes.io."""
+    return "/" in resource and "kubernetes.io/" not in resource
 
 
 def format_pairs(pairs: Mapping[str, object]) -> str:
