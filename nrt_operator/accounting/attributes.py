@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from nrt_operator.accounting.cpus import CpuPool
-from nrt_operator.accounting.devices import DevicePool
+from nrt_operator.accounting.devices import DevicePool, unlocated_devices
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.model import names
@@ -42,6 +42,11 @@ def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str])
     """What `fit` needs, beyond the zones' counts, to pick the CPUs and devices that the kubelet would."""
     groups = (group for name, pool in ledger.devices.items() if name not in excluded for group in _groups(name, pool))
     attributes = {names.DEVICE_GROUPS: format_device_groups(groups)}
+    if inputs.node:
+        unlocated = unlocated_devices(inputs.node, ledger.devices)
+        attributes[names.UNLOCATED_DEVICES] = names.format_pairs(
+            {name: count for name, count in unlocated.items() if name not in excluded}
+        )
     if inputs.kubelet.config.exclusive_cpus and "cpu" not in excluded:
         attributes |= _cpu_attributes(inputs.machine, ledger.cpus)
     return {name: value for name, value in attributes.items() if value}

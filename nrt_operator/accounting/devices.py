@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from nrt_operator.accounting.holders import Holder
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.model.names import is_extended
+from nrt_operator.model.node import Node
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,14 @@ def device_pools(inputs: Inputs, holders: Iterable[Holder]) -> dict[str, DeviceP
         if zones:
             pools[resource] = DevicePool(zones, frozenset(healthy.get(resource, ())), frozenset(held.get(resource, ())))
     return pools
+
+
+def unlocated_devices(node: Node, pools: Mapping[str, DevicePool]) -> dict[str, int]:
+    """How many the Node counts beyond the known ones: those that were unhealthy before the agent saw them."""
+    counts = {}
+    for resource, capacity in node.capacity.items():
+        if resource in pools:
+            counts[resource] = capacity // 1 - len(pools[resource].zones)
+        elif is_extended(resource) and node.allocatable.get(resource) == 0:  # else no device plugin is behind it
+            counts[resource] = capacity // 1
+    return {resource: count for resource, count in counts.items() if count > 0}

@@ -6,17 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from nrt_operator.model.names import is_extended
 from nrt_operator.model.pod import Container, Pod
 from nrt_operator.model.quantity import Amount
 
 
 def is_memory(resource: str) -> bool:
     return resource == "memory" or resource.startswith("hugepages-")
-
-
-def is_extended(resource: str) -> bool:
-    """A device plugin can register no other name. That leaves out Koordinator's tiers, under kubernetes.io."""
-    return "/" in resource and "kubernetes.io/" not in resource
 
 
 class Request(NamedTuple):

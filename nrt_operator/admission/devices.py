@@ -33,6 +33,14 @@ class Devices(NamedTuple):
         pairs = list(zip(self.places, counts, strict=True))
         return tuple(sum(count for place, count in pairs if place >> zone & 1) for zone in range(zones))
 
+    def with_more(self, place: Mask, known: int, free: int) -> "Devices":
+        """Before an admission, when none is reusable."""
+        at = dict(zip(self.places, zip(self.known, self.free, strict=True), strict=True))
+        before = at.get(place, (0, 0))
+        at[place] = before[0] + known, before[1] + free
+        counts, available = zip(*at.values(), strict=True)
+        return Devices(self.resource, tuple(at), counts, available, (0,) * len(at), self.any_healthy or free > 0)
+
     def allocations(self, count: int, mask: Mask, lasts: bool) -> Iterator[tuple["Devices", Mask]]:
         """Every way in which the kubelet may take them, each with the zones used.
 

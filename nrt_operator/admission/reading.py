@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from nrt_operator.admission.cpus import CpuLayout, Cpus
-from nrt_operator.admission.demand import is_extended, is_memory
+from nrt_operator.admission.demand import is_memory
 from nrt_operator.admission.devices import Devices
 from nrt_operator.admission.masks import Distances, Mask
 from nrt_operator.admission.memory import Memory
@@ -14,6 +14,7 @@ from nrt_operator.model.cpuset import parse_cpu_list
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet_config import is_true
 from nrt_operator.model.layout import DeviceGroup, parse_cores, parse_cpu_lists, parse_device_groups
+from nrt_operator.model.names import is_extended
 from nrt_operator.model.quantity import Amount
 from nrt_operator.model.text import quoted
 from nrt_operator.model.topology import Topology, Zone
@@ -49,7 +50,10 @@ def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
         excluded=frozenset(filter(None, attributes.get(names.EXCLUDED_RESOURCES, "").split(","))),
         cpu_options=tuple(option for option in cpu_options if option not in _MODELLED_CPU_OPTIONS),
         warnings=() if empty else _warnings(topology),
+        unlocated=_unlocated(attributes.get(names.UNLOCATED_DEVICES, "")),
+        unlocated_free=empty,
     )
+    devices = resources.union(name for name, _ in gaps.unlocated)
     return NodeState(
         tuple(zone.name for zone in zones),
         _one_of(topology.policy, POLICIES, "policy"),
@@ -57,7 +61,7 @@ def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
         distances,
         cpus,
         _memory(zones, ids, filter(is_memory, resources), says_groups, empty) if pins_memory else None,
-        _devices(zones, ids, resources, _device_groups(attributes.get(names.DEVICE_GROUPS, "")), empty),
+        _devices(zones, ids, devices, _device_groups(attributes.get(names.DEVICE_GROUPS, "")), empty),
         _zone_totals(zones, resources, empty) if gaps.totals else names.parse_amounts(attributes[names.NODE_FREE]),
         gaps,
     )
@@ -72,6 +76,12 @@ def _one_of(value: str | None, choices: Sequence[str], what: str) -> str | None:
 @lru_cache(maxsize=64)
 def _options_set(text: str) -> tuple[str, ...]:
     return tuple(name for name, value in names.parse_pairs(text).items() if is_true(value))
+
+
+@lru_cache(maxsize=64)
+def _unlocated(text: str) -> tuple[tuple[str, int], ...]:
+    counts = names.parse_amounts(text)
+    return tuple((name, count // 1) for name, count in counts.items() if is_extended(name) and count >= 1)
 
 
 def _warnings(topology: Topology) -> tuple[str, ...]:

@@ -1,16 +1,17 @@
 """The answer for one pod on one node, with what the object leaves open."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
-from nrt_operator.admission.demand import Demand, is_extended, is_memory
+from nrt_operator.admission.demand import Demand, is_memory
 from nrt_operator.admission.kubelet import Course, courses
 from nrt_operator.admission.masks import Mask, TooWide, members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reading import POLICIES, SCOPES
 from nrt_operator.admission.reasons import Refusal, amount_of, listed
+from nrt_operator.model.names import is_extended
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,27 @@ def _missing_resource(node: NodeState, demand: Demand) -> Verdict | None:
 
 
 def _judge(node: NodeState, demand: Demand) -> Verdict:
+    """The kubelet takes a request's preferred width from all devices, unhealthy ones too.
+
+    Those in unknown zones are tried at both extremes: in no zone, and in every zone.
+    """
+    verdict = _replay(node, demand)
+    unlocated = [each for each in node.gaps.unlocated if each[0] in demand.whole.devices and each[0] in node.devices]
+    if not unlocated:
+        return verdict
+    everywhere, fresh = (1 << len(node.zones)) - 1, node.gaps.unlocated_free
+    pools = {name: node.devices[name].with_more(everywhere, count, count * fresh) for name, count in unlocated}
+    other = _replay(node._replace(devices={**node.devices, **pools}), demand)
+    counts = listed(amount_of(count, name) for name, count in unlocated)
+    gap = f"the object does not give the zones of {counts} that the agent has never seen healthy"
+    if verdict.admitted and not other.admitted:
+        return Verdict.unknown(f"{gap}; the kubelet counts those too, and may then want fewer zones for the pod")
+    if other.admitted and not verdict.admitted:
+        return Verdict.unknown(f"{gap}; without those: {verdict.reason.removeprefix('cannot tell: ')}")
+    return replace(verdict, caveats=(*verdict.caveats, gap)) if verdict.zones != other.zones else verdict
+
+
+def _replay(node: NodeState, demand: Demand) -> Verdict:
     outcomes = courses(node, demand)
     admitted = [outcome for outcome in outcomes if isinstance(outcome, Course)]
     refusal = next((outcome for outcome in outcomes if isinstance(outcome, Refusal)), None)

@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from nrt_operator.admission.demand import is_extended
 from nrt_operator.admission.kubelet import finished
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reading import read_state
@@ -12,6 +11,7 @@ from nrt_operator.admission.snapshot import NodeInfo, PodInfo
 from nrt_operator.admission.verdict import judge
 from nrt_operator.integrations.templates.dra import with_fresh_devices
 from nrt_operator.integrations.templates.figures import with_state
+from nrt_operator.model.names import is_extended
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
@@ -45,6 +45,11 @@ def sanitise(live: NodeInfo, suffix: str) -> Template:
     state, pods, warnings = _empty_state(live, node), [], []
     if node is None:
         warnings.append(f"without the Node {live.name} and its pods, its totals and DaemonSets are not counted")
+    for resource, count in state.gaps.unlocated:
+        warnings.append(
+            f"the zones lack {count} {resource} that the agent on {live.name} has never seen healthy; "
+            "a fresh node would have more room"
+        )
     for each in sorted((each for each in live.pods if comes_with_every_node(each.pod)), key=_arrival):
         pod = renaming.pod(each)
         verdict = judge(state, pod.demand)
