@@ -39,14 +39,14 @@ class _Loader(yaml.CSafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_integer(self, node: yaml.ScalarNode) -> object:
+        """A long one stays text: in hexadecimal it gets past Python's limit on digits, and then cannot be printed."""
+        return self.construct_yaml_int(node) if len(node.value) <= _LONGEST_INTEGER else node.value
+
 
 for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
-# In hexadecimal or base 60, a long integer gets past Python's limit on digits, and then cannot be printed.
-_Loader.add_constructor(
-    "tag:yaml.org,2002:int",
-    lambda loader, node: loader.construct_yaml_int(node) if len(node.value) <= _LONGEST_INTEGER else node.value,
-)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
 
 
 def parse_documents(data: bytes, source: str, progress: Callable[[float], None] = lambda _: None) -> list[Any]:

@@ -26,7 +26,7 @@ def parse_quantity(value: object) -> Amount:
         raise InputError(f"{quoted(value)} is not a quantity; write it like 2, 500m or 4Gi")
     if isinstance(value, str | float):
         return _parse_text(str(value).strip())
-    if abs(value) >= _TOO_LARGE:  # YAML's hexadecimal can spell an integer that Python refuses to print
+    if not -_TOO_LARGE < value < _TOO_LARGE:  # Python refuses to print an integer of thousands of digits
         raise InputError("so large a number is not a quantity; write it like 2, 500m or 4Gi")
     return _simplest(value)
 
