@@ -40,7 +40,9 @@ def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
 
 def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str]) -> dict[str, str]:
     """What `fit` needs, beyond the zones' counts, to pick the CPUs and devices that the kubelet would."""
-    groups = (group for name, pool in ledger.devices.items() if name not in excluded for group in _groups(name, pool))
+    real = frozenset(node.id for node in inputs.machine.nodes)
+    pools = {name: pool for name, pool in ledger.devices.items() if name not in excluded}
+    groups = (group for name, pool in pools.items() for group in _groups(name, pool, real))
     attributes = {names.DEVICE_GROUPS: format_device_groups(groups)}
     if inputs.node:
         unlocated = unlocated_devices(inputs.node, ledger.devices)
@@ -74,11 +76,14 @@ def _hardware_attributes(cpus: tuple[Cpu, ...]) -> dict[str, str]:
     }
 
 
-def _groups(resource: str, pool: DevicePool) -> Iterator[DeviceGroup]:
-    for zones in set(pool.zones.values()):
-        if len(zones) != 1:
-            ids = {device for device, place in pool.zones.items() if place == zones}
-            yield DeviceGroup(resource, tuple(sorted(zones)), len(ids), len(ids & pool.healthy), len(ids & pool.free))
+def _groups(resource: str, pool: DevicePool, real: frozenset[int]) -> Iterator[DeviceGroup]:
+    places: dict[tuple[frozenset[int], bool], set[str]] = {}
+    for device, named in pool.zones.items():
+        if len(zones := named & real) != 1:
+            places.setdefault((zones, bool(named and not zones)), set()).add(device)
+    for (zones, astray), ids in places.items():
+        counts = len(ids), len(ids & pool.healthy), len(ids & pool.free)
+        yield DeviceGroup(resource, tuple(sorted(zones)), *counts, astray)
 
 
 def pod_attributes(inputs: Inputs, node: Node, ledger: Ledger, mode: InformerMode) -> dict[str, str]:

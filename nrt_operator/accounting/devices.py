@@ -35,7 +35,7 @@ def device_pools(inputs: Inputs, holders: Iterable[Holder]) -> dict[str, DeviceP
     pools = {}
     for resource in sorted({*healthy, *held, *inputs.earlier_devices}):
         zones = {**held.get(resource, {}), **healthy.get(resource, {})}
-        with_earlier = {**inputs.earlier_devices.get(resource, {}), **zones}
+        with_earlier = {**zones, **inputs.earlier_devices.get(resource, {}), **healthy.get(resource, {})}
         # The Node's capacity counts unhealthy devices and not removed ones, which tells the two apart.
         if inputs.node and len(with_earlier) <= inputs.node.capacity.get(resource, 0):
             zones = with_earlier

@@ -10,6 +10,8 @@ from nrt_operator.admission.masks import Family, Mask, TooWide
 from nrt_operator.admission.reasons import UNEXPECTED, Refusal, amount_of, zone_names
 
 MAX_WIDE_GROUPS = 12
+ASTRAY: Mask = 1 << 64
+"""The place of devices whose plugin names only zones that the machine lacks. It is past the last zone of any mask."""
 
 
 class Devices(NamedTuple):
@@ -68,7 +70,7 @@ class Devices(NamedTuple):
             reused, fresh = taken[index], taken[len(self.places) + index]
             free.append(self.free[index] - fresh)
             reusable.append(self.reusable[index] + (-reused if lasts else fresh))
-            used |= (place & mask or place) if reused or fresh else 0
+            used |= (place & mask or place & ~ASTRAY) if reused or fresh else 0
         return self._replace(free=tuple(free), reusable=tuple(reusable)), used
 
 
@@ -125,6 +127,9 @@ class DeviceHints(Hints):
 
     def obstacles(self, names: Sequence[str]) -> Iterator[str]:
         for place in self._required:
-            yield f"the devices of its init containers tie it to {zone_names(place, names)}"
+            if place != ASTRAY:
+                yield f"the devices of its init containers tie it to {zone_names(place, names)}"
+        if astray := dict(zip(self._devices.places, self._usable, strict=True)).get(ASTRAY):
+            yield f"the device plugin puts {astray} on a NUMA node that the machine lacks, such as -1"
         if zoneless := sum(count for place, count in zip(self._devices.places, self._usable, strict=True) if not place):
             yield f"{zoneless} more have no zone, and do not count"

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from nrt_operator.admission.cpus import CpuLayout, Cpus
 from nrt_operator.admission.demand import is_memory
-from nrt_operator.admission.devices import Devices
+from nrt_operator.admission.devices import ASTRAY, Devices
 from nrt_operator.admission.masks import Distances, Mask
 from nrt_operator.admission.memory import Memory
 from nrt_operator.admission.node import Gaps, NodeState
@@ -245,7 +245,7 @@ def _pool(
         own_free = max(free[index] - sum(group.available for group in shared), 0)
         places[1 << index] = max(known[index] - sum(group.capacity for group in shared), own_free), own_free
     for group in groups:
-        before = places.get(place := _mask(group.zones, ids), (0, 0))
+        before = places.get(place := ASTRAY if group.astray else _mask(group.zones, ids), (0, 0))
         places[place] = before[0] + group.capacity, before[1] + group.available
     if len(places) > 2 * MAX_ZONES:
         raise InputError(f"the object has {resource} in more than {2 * MAX_ZONES} places, which is the limit")

@@ -112,6 +112,9 @@ def _resources(message: wire.Container | wire.AllocatableReply) -> Resources:
     devices: dict[str, dict[str, frozenset[int]]] = {}
     for entry in message.devices:  # a device on several zones may come once for each
         zones = frozenset(_zones(entry.topology))
+        if not zones and isinstance(message, wire.AllocatableReply):
+            # The kubelet aligns a device whose plugin names the node -1, unlike one that has no topology.
+            zones = frozenset(zone.ID for zone in entry.topology.nodes)
         by_id = devices.setdefault(entry.resource_name, {})
         for device in entry.device_ids:
             by_id[device] = zones.union(by_id.get(device, ()))

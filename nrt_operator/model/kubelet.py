@@ -22,7 +22,10 @@ class MemoryBlock(NamedTuple):
 
 
 DeviceZones: TypeAlias = Mapping[str, Mapping[str, frozenset[int]]]
-"""Resource name, then device id, to the zones that the device sits on; none for a device without topology."""
+"""Resource name, then device id, to the zones that the device sits on; none for a device without topology.
+
+An allocatable device has the ids that its plugin gave, which may be -1 or of no zone of the machine.
+"""
 
 
 @dataclass(frozen=True, slots=True)

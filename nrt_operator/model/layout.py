@@ -8,7 +8,7 @@ from nrt_operator.model.cpuset import MAX_ID, format_cpu_list, parse_cpu_list
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.text import quoted
 
-_DEVICE_GROUP = re.compile(r"([^@]+)@([\d,-]*)=(\d{1,9})/(\d{1,9})/(\d{1,9})", re.ASCII)
+_DEVICE_GROUP = re.compile(r"([^@]+)@(\?|[\d,-]*)=(\d{1,9})/(\d{1,9})/(\d{1,9})", re.ASCII)
 
 
 def format_cpu_lists(sets: Iterable[Iterable[int]]) -> str:
@@ -63,12 +63,15 @@ class DeviceGroup(NamedTuple):
     capacity: int
     allocatable: int
     available: int
+    astray: bool = False
+    """Their plugin names only zones that the machine lacks. The kubelet then tries to align them, and cannot."""
 
 
 def format_device_groups(groups: Iterable[DeviceGroup]) -> str:
     """Such as `example.com/flat@=2/2/1;example.com/wide@0-1=2/2/2`."""
     return ";".join(
-        f"{group.resource}@{format_cpu_list(group.zones)}={group.capacity}/{group.allocatable}/{group.available}"
+        f"{group.resource}@{'?' if group.astray else format_cpu_list(group.zones)}"
+        f"={group.capacity}/{group.allocatable}/{group.available}"
         for group in sorted(groups)
     )
 
@@ -80,6 +83,6 @@ def parse_device_groups(text: str) -> list[DeviceGroup]:
             raise InputError(f"{quoted(part)} is not a group of devices such as example.com/gpu@0-1=2/2/1")
         matches.append(match)
     return [
-        DeviceGroup(match[1], tuple(sorted(zones)), int(match[3]), int(match[4]), int(match[5]))
-        for match, zones in zip(matches, _id_lists(match[2] for match in matches), strict=True)
+        DeviceGroup(match[1], tuple(sorted(zones)), int(match[3]), int(match[4]), int(match[5]), match[2] == "?")
+        for match, zones in zip(matches, _id_lists(match[2].strip("?") for match in matches), strict=True)
     ]

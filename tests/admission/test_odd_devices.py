@@ -88,3 +88,29 @@ def test_the_example_of_a_kind_lacks_no_device():
 @pytest.mark.parametrize(("one", "other"), [([[]] * 2, [[]] * 8), ([[0, 1]], nics(1, 1)), ([[0], []], [[0]])])
 def test_kinds_differ_by_the_devices_in_each_place(one, other):
     assert kinds(node(one, name="a"), node(other, name="b"), node(other, name="c")) == {"a": 1, "b": 2}
+
+
+@pytest.mark.parametrize("zones", [[-1], [5], [-1, 5]])
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        ("single-numa-node", "TopologyAffinityError"),
+        ("restricted", "TopologyAffinityError"),
+        ("best-effort", "yes"),
+        ("none", "yes"),
+    ],
+)
+def test_a_device_in_no_real_zone_cannot_be_aligned(zones, policy, expected):
+    info, zoneless = node([zones, []], policy=policy), node([[], []], policy=policy)
+    assert info.topology.zones == zoneless.topology.zones
+    assert (answer(info, 1), answer(zoneless, 1)) == (expected, "yes")
+    for each in (info, sanitise(info, "s").node):
+        assert each.topology.attributes[names.DEVICE_GROUPS] == f"{NIC}@=1/1/1;{NIC}@?=1/1/1"
+
+
+def test_a_real_zone_beside_a_false_one_counts():
+    info = node([[1, 5], [-1]])
+    assert info.topology.attributes[names.DEVICE_GROUPS] == f"{NIC}@?=1/1/1"
+    assert answer(info, 1) == "yes"
+    refusal = info.judge(pod_info(pod("p", container(None, None, {NIC: 2}))))
+    assert refusal.reason.endswith("the device plugin puts 1 on a NUMA node that the machine lacks, such as -1")

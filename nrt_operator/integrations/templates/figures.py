@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from nrt_operator.admission.devices import ASTRAY
 from nrt_operator.admission.masks import members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.integrations.koordinator.tiers import BATCH_FREE
@@ -46,7 +47,9 @@ def _lasting(attributes: Mapping[str, str]) -> dict[str, str]:
 def _device_groups(state: NodeState, ids: Sequence[int]) -> Iterator[DeviceGroup]:
     for name, pool in state.devices.items():
         for place, known, free in zip(pool.places, pool.known, pool.free, strict=True):
-            if place.bit_count() != 1:
+            if place == ASTRAY:
+                yield DeviceGroup(name, (), known, known, free, astray=True)
+            elif place.bit_count() != 1:
                 yield DeviceGroup(name, tuple(ids[zone] for zone in members(place)), known, known, free)
 
 
