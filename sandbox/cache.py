@@ -21,9 +21,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "nrt-operator-sandbox"
 
 
+def kubernetes_minor() -> str:
+    return os.environ.get("SANDBOX_KUBERNETES") or DEFAULT_KUBERNETES
+
+
 def programs(kubernetes: str | None = None) -> Path:
     """The folder that holds etcd, helm and the Kubernetes programs of one minor version."""
-    minor = kubernetes or os.environ.get("SANDBOX_KUBERNETES") or DEFAULT_KUBERNETES
+    minor = kubernetes or kubernetes_minor()
     packages = [*(f"kubernetes-{part} {minor}.*" for part in ("server", "node", "client")), "kubernetes-helm", "etcd"]
     return _from_conda_forge(f"kubernetes-{minor}", f"Kubernetes {minor}, etcd and Helm", packages) / "bin"
 

@@ -52,13 +52,8 @@ def _spans(held: Resources, machine: Machine, devices: Collection[str]) -> list[
     ]
 
 
-def is_extended(resource: str) -> bool:
-    """A name that a device plugin can have."""
-    return "/" in resource and "kubernetes.io/" not in resource
-
-
 def listed_devices(topology: Topology) -> frozenset[str]:
-    return frozenset(name for zone in topology.zones for name in zone.resources if is_extended(name))
+    return frozenset(name for zone in topology.zones for name in zone.resources if names.is_extended(name))
 
 
 def lasting_containers(pod: Pod) -> list[Container]:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from nrt_operator.accounting.placement import is_extended
 from nrt_operator.model import names
 from nrt_operator.model.cpuset import parse_cpu_list
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet_config import is_true
 from nrt_operator.model.layout import parse_cores
+from nrt_operator.model.names import is_extended
 from nrt_operator.model.quantity import Amount
 from nrt_operator.model.topology import Topology, Zone
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from nrt_operator.accounting.holders import find_holders
 from nrt_operator.accounting.inputs import Inputs
-from nrt_operator.accounting.placement import is_extended, lasting_containers, listed_devices
+from nrt_operator.accounting.placement import lasting_containers, listed_devices
 from nrt_operator.accounting.room import is_memory, is_pinned
 from nrt_operator.integrations.dra.pods import HeldDevice
 from nrt_operator.integrations.hints.alignment import lies_away
@@ -17,6 +17,7 @@ from nrt_operator.integrations.koordinator.tiers import cgroup_values, pod_qos, 
 from nrt_operator.model import names
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.kubelet import WHOLE_POD, Resources
+from nrt_operator.model.names import is_extended
 from nrt_operator.model.placement import ContainerName
 from nrt_operator.model.pod import Container, Pod, PodName
 from nrt_operator.model.quantity import Amount, format_quantity

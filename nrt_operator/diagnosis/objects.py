@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 
-from nrt_operator.accounting.placement import is_extended
 from nrt_operator.accounting.room import is_memory
 from nrt_operator.diagnosis.findings import Finding, counted
 from nrt_operator.diagnosis.pods import Rejection, parse_time
 from nrt_operator.model import names
+from nrt_operator.model.names import is_extended
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.quantity import format_quantity

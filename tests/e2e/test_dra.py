@@ -8,6 +8,7 @@ import pytest
 from sandbox import NRT_OPERATOR, PODS, Recorder, amounts, container, create_pod, delete_pods, pod, run_pod
 from tests.e2e.agents import RunningAgent
 from tests.e2e.conftest import started_cluster
+from tests.e2e.versions import from_kubernetes
 from tests.integrations.dra.builders import DRIVER, RESOURCE, device, resource_slice
 
 DRA = "/apis/resource.k8s.io/v1"
@@ -42,6 +43,7 @@ def grant(cluster, name, *rules):
     cluster.api.create(f"{RBAC}/clusterrolebindings", binding)
 
 
+@from_kubernetes(34)
 def test_devices_are_counted_by_zone_through_the_life_of_their_claims(fresh_cluster):
     cluster, api = fresh_cluster, fresh_cluster.api
     if not api.find(DRA):

@@ -3,6 +3,7 @@
 from sandbox import GIB, NIC, NODES, PODS, attributes, container, create_pod, pod, run_pod, start_agent, wait_until
 from tests.e2e.agents import RunningAgent, settles_on
 from tests.e2e.test_kubelet_agrees import probe, zones_admit
+from tests.e2e.versions import from_kubernetes
 
 
 def node_free(recorder, node):
@@ -16,6 +17,7 @@ def resize(cluster, name, **fields):
     cluster.api.patch(f"{PODS}/{name}/resize", changes)
 
 
+@from_kubernetes(33)
 def test_resizes_and_ephemeral_containers(cluster, add_node, recorder):
     node = add_node()
     start_agent(node)
@@ -52,6 +54,7 @@ def test_pod_level_resources(cluster, add_node, recorder):
     assert node_free(recorder, node)["cpu"] == ("24" if honoured else "28")
 
 
+@from_kubernetes(33)
 def test_strict_cpu_reservation(add_node, recorder):
     node = add_node(config={"cpuManagerPolicyOptions": {"strict-cpu-reservation": "true"}})
     start_agent(node)
