@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from collections.abc import Iterable
 
 from rich.console import Console
 from rich.table import Table
@@ -119,10 +120,25 @@ def tour(cluster: Cluster) -> None:
     show_controller(cluster)
 
 
+def closing_notes(nodes: Iterable[Node]) -> str:
+    flags = (
+        shlex.join(("--node-name", node.name, "--kubelet-dir", str(node.kubelet_dir), "--sysfs-root", str(node.sysfs)))
+        for node in nodes
+    )
+    lines = (
+        "\nNo container runs, so `kubectl exec` and `kubectl logs` cannot work.",
+        "To read a node, give `nrt-operator hints`, `pods`, `doctor` or `snapshot` its flags:",
+        *(f"  {each}" for each in flags),
+        "No controller manager runs, so `helm upgrade` and `helm uninstall` do not change the running programs.",
+    )
+    return "\n".join(lines)
+
+
 def keep_running(cluster: Cluster) -> None:
     heading("The cluster stays up until Ctrl-C. In another terminal:")
     console.out(f'export KUBECONFIG={cluster.kubeconfig} PATH="{NRT_OPERATOR.parent}:{cluster.programs}:$PATH"')
     console.out("kubectl get nrt n1 -o yaml")
+    console.out(closing_notes(cluster.nodes.values()))
     console.out("The chart's pods show as not ready here, since the kubelets' probes cannot reach their programs.")
     signal.pause()
 
