@@ -24,6 +24,7 @@ _UNSEEN_CAUSES = {
     "\t": "YAML does not allow a tab here; use spaces",
     "\xa0": "the line has a no-break space, as pasted text may; use a plain one",
     "```": "a Markdown fence is not YAML; remove the line",
+    "{{": "this is a template; render it first, as with `helm template`",
 }
 
 
