@@ -32,6 +32,7 @@ def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
     zones, ids = list(by_id.values()), tuple(by_id)
     if not 0 < len(zones) <= MAX_ZONES:
         raise InputError(f"the object has {len(zones)} NUMA zones (type Node, named node-N), not 1 to {MAX_ZONES}")
+    _check_figures(topology, empty)
     resources = {name for zone in zones for name in zone.resources}
     cpu_options = _options_set(attributes.get(names.CPU_OPTIONS, ""))
     closest = "prefer-closest-numa-nodes" in _options_set(attributes.get(names.TOPOLOGY_OPTIONS, ""))
@@ -65,6 +66,21 @@ def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
         _zone_totals(zones, resources, empty) if gaps.totals else names.parse_amounts(attributes[names.NODE_FREE]),
         gaps,
     )
+
+
+def _check_figures(topology: Topology, empty: bool) -> None:
+    """Which of two figures that contradict each other is right cannot be known. An empty node needs no `available`."""
+    seen = set()
+    for zone in topology.zones:
+        if zone.numa_id is None:
+            continue
+        if zone.name in seen:
+            raise InputError(f"the object lists {zone.name} twice; `validate` lists every fault")
+        seen.add(zone.name)
+        for name, figures in zone.resources.items():
+            if not 0 <= (0 if empty else figures.available) <= figures.allocatable <= figures.capacity:
+                stated = ", ".join(f"{key} {value}" for key, value in figures.to_wire(name).items() if key != "name")
+                raise InputError(f"the object's figures contradict each other: {zone.name} has {name} {stated}")
 
 
 def _one_of(value: str | None, choices: Sequence[str], what: str) -> str | None:

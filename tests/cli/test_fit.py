@@ -214,3 +214,35 @@ def test_the_pods_hugepage_limit_is_its_request(fit, limit, status):
     own = {"limits": {"cpu": 2, "memory": "1Gi", "hugepages-1Gi": limit}}
     result, out, _ = fit(json.dumps(pod("p", container(1, "1Gi", {"hugepages-1Gi": "1Gi"}), resources=own)))
     assert (result, "requests 8Gi of hugepages-1Gi in all" in out) == (status, bool(status))
+
+
+def with_cpu_figures(**figures):
+    node = made_up_node(name="odd")
+    first, *others = node.zones
+    resources = first.resources | {"cpu": first.resources["cpu"].model_copy(update=figures)}
+    return node.model_copy(update={"zones": (first.model_copy(update={"resources": resources}), *others)})
+
+
+@pytest.mark.parametrize("figures", [{"available": 12, "allocatable": 8}, {"capacity": 2}, {"available": -1}])
+def test_figures_that_contradict_each_other_give_no_answer(fit, figures):
+    status, out, _ = fit(POD, "-o", "json", nodes=[with_cpu_figures(**figures)])
+    (row,) = json.loads(out)
+    assert (status, row["admitted"]) == (1, False)
+    assert row["reason"].startswith("cannot tell: the object's figures contradict each other: node-0 has cpu ")
+
+
+def test_a_zone_that_is_listed_twice_gives_no_answer(fit):
+    node = made_up_node(name="odd")
+    status, out, _ = fit(POD, "-o", "json", nodes=[node.model_copy(update={"zones": (*node.zones, node.zones[0])})])
+    assert (status, "cannot tell: the object lists node-0 twice" in out) == (1, True)
+
+
+def test_no_replica_is_counted_on_an_unsound_object(fit):
+    _, out, _ = fit(POD, "--replicas", "1", "--scale-up", nodes=[with_cpu_figures(available=12, allocatable=8)])
+    assert "0 of 1" in out
+
+
+@pytest.mark.parametrize("value", ["{{ .Values.cpu }}", '{{ include "cpu" . | quote }}', "{{- .Values.cpu -}}"])
+def test_an_unrendered_template_is_named(fit, value):
+    status, _, err = fit(POD.replace("cpu: 12", f"cpu: {value}"))
+    assert (status, "helm template" in err) == (2, True)
