@@ -16,7 +16,9 @@ from nrt_operator.integrations.koordinator.cpus import moved_pods
 from nrt_operator.integrations.koordinator.tiers import cgroup_values, pod_qos, pod_tier, uses_koordinator
 from nrt_operator.model import names
 from nrt_operator.model.cpuset import format_cpu_list
+from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet import WHOLE_POD, Resources
+from nrt_operator.model.layout import parse_device_groups
 from nrt_operator.model.names import is_extended
 from nrt_operator.model.placement import ContainerName
 from nrt_operator.model.pod import Container, Pod, PodName
@@ -181,9 +183,34 @@ def _pinned_shares(pod: Pod, container: Container, topology: Topology | None, zo
         if not amount:
             continue
         if is_extended(name):
-            yield Share(name, amount, zones if topology is None or name in listed_devices(topology) else frozenset())
+            yield Share(name, amount, zones if topology is None else _device_zones(topology, name, zones))
         elif managed and (is_memory(name) or (name == "cpu" and amount.denominator == 1)) and _pins(topology, name):
             yield Share(name, amount, zones)
+
+
+def _device_zones(topology: Topology, resource: str, container_zones: Zones) -> Zones:
+    """The object does not say who holds a device, so it is known only if all that the container may hold lie alike."""
+    if resource not in listed_devices(topology):
+        return frozenset()
+    try:
+        groups = parse_device_groups(topology.attributes.get(names.DEVICE_GROUPS, ""))
+    except InputError:
+        return None
+    groups = [group for group in groups if group.resource == resource]
+    if not groups or not container_zones:
+        return container_zones
+    (numa_id,) = container_zones
+    taken: dict[Zones, Amount] = {
+        None if group.astray else frozenset(group.zones): group.capacity - group.available
+        for group in groups
+        if numa_id in group.zones or not group.zones
+    }
+    if (zone := topology.numa_zones.get(numa_id)) and (figures := zone.resources.get(resource)):
+        # A zone's figures include the groups that reach it.
+        in_groups = sum(count for place, count in taken.items() if place)
+        taken[container_zones] = figures.capacity - figures.available - in_groups
+    places = [place for place, count in taken.items() if count > 0]
+    return places[0] if len(places) == 1 else None
 
 
 def _pins(topology: Topology | None, resource: str) -> bool:

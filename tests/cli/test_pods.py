@@ -1,8 +1,10 @@
 import pytest
 
-from nrt_operator.cli.pods_containers import Placed, Share, as_koordinator_runs, by_kubelet
+from nrt_operator.cli.pods_containers import Placed, Share, as_koordinator_runs, by_kubelet, by_requests
 from nrt_operator.model.fingerprint import fingerprint
+from nrt_operator.model.placement import ContainerName
 from nrt_operator.model.pod import Pod, PodName
+from nrt_operator.model.topology import Topology
 from sandbox import NIC, container, pod
 from tests.captured import captured_inputs
 from tests.cli.made_up import HOSTILE, is_inert, run_command, saved, topology, zone
@@ -175,3 +177,24 @@ def test_lining_up(cpus, memory, nic, annotations, aligned, reason):
     spec = Pod(containers=[], annotations=annotations)
     placed = Placed(spec.key, "app", "n1", spec, shares[0], memory=(shares[1],), devices=(shares[2],))
     assert (placed.aligned, placed.misalignment) == (aligned, reason)
+
+
+@pytest.mark.parametrize(
+    ("groups", "figures", "expected"),
+    [
+        ("", (1, 2), {0}),
+        (f"{NIC}@0-1=2/2/1", (1, 2), {0, 1}),
+        (f"{NIC}@0-1=2/2/1", (3, 4), {0, 1}),
+        (f"{NIC}@0-1=2/2/2", (3, 4), {0}),
+        (f"{NIC}@0-1=2/2/1", (2, 4), None),
+        (f"{NIC}@=2/2/1", (2, 2), set()),
+        (f"{NIC}@=2/2/1", (1, 2), None),
+        (f"{NIC}@1-2=2/2/1", (1, 2), {0}),
+        ("nonsense", (1, 2), None),
+    ],
+)
+def test_from_outside_a_device_lies_where_its_group_does(groups, figures, expected):
+    body = topology("n1", [zone("node-0", RESOURCES | {NIC: figures})], attributes={"deviceGroups": groups})
+    holder = Pod.parse(running("ns/net", container(2, "1Gi", {NIC: 1}, name="main")), "pod")
+    (found,) = by_requests(holder, Topology.from_wire(body, "n1"), {ContainerName(holder.key, "main"): 0})
+    assert (found.devices[0].zones, found.aligned) == (expected, None if expected is None else True)
