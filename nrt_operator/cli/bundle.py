@@ -80,7 +80,13 @@ _POD = _fields(
 _NODE_OBJECT = _fields(
     metadata=_fields("name"), status=_fields("capacity", "allocatable", nodeInfo=_fields("kubeletVersion"))
 )
-_OBJECT = _fields("apiVersion", "kind", "topologyPolicies", "attributes", "zones", metadata=_fields("name"))
+_OBJECT_METADATA = _fields(
+    "name",
+    annotations=_fields(names.ATTRIBUTES_ANNOTATION, names.FINGERPRINT_ANNOTATION),
+    # Who wrote the zones decides whether the agent's attributes still hold.
+    managedFields=_fields("manager", "time", fieldsV1={"f:zones": _fields()}),
+)
+_OBJECT = _fields("apiVersion", "kind", "topologyPolicies", "attributes", "zones", metadata=_OBJECT_METADATA)
 _STATE_FILES = {
     CPU_STATE: _fields("policyName", "defaultCpuSet", "entries"),
     MEMORY_STATE: _fields("policyName", "machineState", "entries"),

@@ -1,6 +1,7 @@
 """`nrt-operator doctor`."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
@@ -31,17 +32,19 @@ def run(arguments: argparse.Namespace) -> int:
 
     settings = node_settings(arguments)
     elsewhere = bool(arguments.nodes or arguments.selector)
-    if arguments.bundle and (elsewhere or arguments.objects or arguments.source == "cluster"):
+    on_node = is_on_node(arguments, settings, settings.kubelet_dir, elsewhere=elsewhere)
+    outside = elsewhere or arguments.objects or arguments.source == "cluster"
+    if arguments.bundle and (outside or not (on_node or os.path.exists(settings.kubelet_dir))):  # noqa: PTH110
         raise InputError(
             "--bundle saves the node that it runs on; run `kubectl exec AGENT-POD -- nrt-operator doctor --bundle -`"
         )
-    if arguments.bundle or is_on_node(arguments, settings, settings.kubelet_dir, elsewhere=elsewhere):
+    if arguments.bundle or on_node:
         from nrt_operator.cli.bundle import save_bundle
         from nrt_operator.cli.doctor_node import examine_node
 
         visit = asyncio.run(examine_node(arguments, settings))
         findings = visit.findings
-        if not arguments.source and arguments.output in ("table", "wide"):
+        if not (arguments.source or arguments.bundle) and arguments.output in ("table", "wide"):
             note(f"Checking the node {settings.node_name}; --source cluster checks all nodes from outside.")
         if arguments.bundle:
             save_bundle(arguments.bundle, settings, visit)

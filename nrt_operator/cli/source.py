@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nrt_operator.cluster.client import Cluster
 
 FIRST_PROCESS = Path("/proc/1/cmdline")
+_PATHS = {"kubelet_dir", "sysfs_root", "proc_root", "device_plugins_dir", "kubelet_config", "kubelet_config_dir"}
 
 
 def add_source_flags(parser: argparse.ArgumentParser, *more_settings: str) -> None:
@@ -54,7 +55,7 @@ def is_on_node(arguments: argparse.Namespace, settings: AgentSettings, sign: Pat
         return bool(arguments.source == "node")
     if elsewhere or arguments.objects:
         return False
-    if settings.model_fields_set & {"kubelet_dir", "sysfs_root", "kubelet_config"}:
+    if settings.model_fields_set & _PATHS:
         return True
     return not arguments.context and os.path.exists(sign)  # noqa: PTH110 - unlike Path's, it never raises
 

@@ -1,12 +1,16 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from nrt_operator.cli import doctor_node, source
+from nrt_operator.cli.bundle import save_bundle
 from nrt_operator.kubelet.process import KubeletFlags
 from nrt_operator.model.fingerprint import fingerprint
 from nrt_operator.model.pod import PodName
+from nrt_operator.model.topology import Topology
+from nrt_operator.settings.agent import AgentSettings
 from sandbox import Hardware, container
 from tests.captured import CAPTURES, state_bytes
 from tests.cli.made_up import HOSTILE, cpu_zones, is_inert, node, run_command, saved, topology, zone
@@ -305,3 +309,26 @@ def test_a_changed_bundle(on_node, capsys, tmp_path, change, words):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     result = run_command(capsys, "snapshot", "--bundle", path)
     assert (result.status, words in result.err) == (2 if change else 0, True)
+
+
+@pytest.mark.usefixtures("on_node")
+@pytest.mark.parametrize(("flags", "is_saved"), [([], False), (["n1"], False), (["--source", "node"], True)])
+def test_a_workstation_is_bundled_only_on_request(capsys, monkeypatch, tmp_path, flags, is_saved):
+    paths = {"kubelet_dir": tmp_path / "absent", "sysfs_root": tmp_path / "sys"}
+    defaults = AgentSettings.model_construct(set(), **dict(AgentSettings.load(paths, {})))
+    monkeypatch.setattr("nrt_operator.cli.doctor.node_settings", lambda _: defaults)
+    monkeypatch.setattr(doctor_node, "running_kubelets", list)
+    result = run_command(capsys, "doctor", *flags, "--bundle", tmp_path / "b.json")
+    assert ((tmp_path / "b.json").exists(), "run `kubectl exec" in result.err) == (is_saved, not is_saved)
+    assert "--source cluster" not in result.err
+
+
+@pytest.mark.parametrize(("writer", "trusted"), [("nrt-operator", True), ("rte", False)])
+def test_a_bundle_keeps_who_wrote_the_zones(tmp_path, writer, trusted):
+    writes = [{"manager": writer, "time": NOON, "fieldsV1": {"f:zones": {}, "f:metadata": {"f:private": {}}}}]
+    body = topology("n1", cpu_zones(4), attributes={"freeCpus": "0-3"}, managedFields=writes, labels={"private": "x"})
+    visit = SimpleNamespace(findings=[], view=None, node=None, pods=[], machine=None, published=body)
+    save_bundle(str(tmp_path / "b.json"), AgentSettings.load({"sysfs_root": tmp_path}, {}), visit)
+    published = json.loads((tmp_path / "b.json").read_text())["published"]
+    assert ("freeCpus" in Topology.from_wire(published, "bundle").attributes) == trusted
+    assert "private" not in str(published)
