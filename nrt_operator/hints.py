@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-import math
 import os
+import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
@@ -16,6 +16,18 @@ from nrt_operator.settings.agent import AgentSettings
 __all__ = ["ContainerHints", "NrtError", "get_hints", "get_hints_async"]
 
 log = logging.getLogger(__name__)
+
+
+def _check_arguments(pod: object, wait: object, annotations: object) -> None:
+    """The paths are checked with the settings."""
+    if not isinstance(pod, str | None):
+        raise InputError(f"pod must be text, as NAMESPACE/POD; got {quoted(pod)}")
+    if not isinstance(wait, int | float) or not 0 <= wait <= sys.float_info.max:
+        raise InputError(f"wait must be a number of seconds from 0 up; got {quoted(wait)}")
+    if annotations is not None and not (
+        isinstance(annotations, Mapping) and all(isinstance(text, str) for pair in annotations.items() for text in pair)
+    ):
+        raise InputError(f"annotations must map text to text; got {quoted(annotations)}")
 
 
 async def get_hints_async(
@@ -31,8 +43,7 @@ async def get_hints_async(
     A pod that is being created is awaited for `wait` seconds; the answer is then what the kubelet has, perhaps nothing.
     Given the pod's `annotations`, no API server is asked. Raises `NrtError` if the kubelet cannot be asked.
     """
-    if not 0 <= wait < math.inf:
-        raise InputError(f"wait must be a number of seconds from 0 up; got {quoted(wait)}")
+    _check_arguments(pod, wait, annotations)
     if annotations is not None and pod is None:
         raise InputError("annotations belong to one pod; name it")
     settings = AgentSettings.load({"kubelet_dir": kubelet_dir, "kubeconfig": kubeconfig}, os.environ)

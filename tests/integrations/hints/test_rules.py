@@ -129,7 +129,18 @@ def test_what_lies_away(zones, devices, away):
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [({"pod": "web"}, "NAMESPACE/POD"), ({"wait": -1}, "from 0 up"), ({"annotations": {}}, "name it")],
+    [
+        ({"pod": "web"}, "NAMESPACE/POD"),
+        ({"wait": -1}, "from 0 up"),
+        ({"annotations": {}}, "name it"),
+        ({"wait": "1s"}, "number of seconds"),
+        ({"wait": None}, "number of seconds"),
+        ({"wait": 10**400}, "number of seconds"),
+        ({"pod": ("a", "b")}, "NAMESPACE/POD"),
+        ({"pod": "a/b", "annotations": ["a"]}, "text to text"),
+        ({"pod": "a/b", "annotations": {"a": True}}, "text to text"),
+        ({"kubeconfig": 3}, "kubeconfig"),
+    ],
 )
 def test_the_api_names_a_wrong_argument(arguments, words, tmp_path):
     with pytest.raises(NrtError, match=words):
