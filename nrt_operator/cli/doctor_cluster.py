@@ -25,7 +25,7 @@ from nrt_operator.model.node import Node
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
 from nrt_operator.model.schema import Json
 from nrt_operator.model.selector import parse_selector
-from nrt_operator.model.text import nearest, quoted
+from nrt_operator.model.text import quoted, suggestion
 from nrt_operator.model.topology import Topology, is_ours
 from nrt_operator.settings.agent import AgentSettings
 
@@ -109,7 +109,7 @@ class Survey:
     def narrow(self, wanted: Collection[str], selector: str | None) -> None:
         known = self.nodes.keys() | self.bodies.keys()
         if missing := [name for name in wanted if name not in known]:
-            hint = f"; did you mean {nearest(missing[0], known)}?" if known else ""
+            hint = suggestion(missing[0], known)
             raise InputError(f"there is no node {quoted(missing[0])}{hint}")
         chosen = parse_selector(selector)
         if not wanted and not chosen.requirements:

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from nrt_operator import __version__
 from nrt_operator.model.errors import NrtError
-from nrt_operator.model.text import nearest, printable, quoted
+from nrt_operator.model.text import printable, quoted, suggestion
 
 COMMANDS = {
     "top": "show what is used and available in each node's zones",
@@ -78,7 +78,8 @@ def split_command(words: Sequence[str]) -> tuple[str | None, list[str]]:
 
 def command_parser(name: str, program: str = "nrt-operator") -> argparse.ArgumentParser:
     if name not in COMMANDS:
-        raise NrtError(f"unknown command {quoted(name)}; did you mean {nearest(name, COMMANDS)}?")
+        hint = suggestion(name, COMMANDS, otherwise=f"; see `{program} --help`")
+        raise NrtError(f"unknown command {quoted(name)}{hint}")
     summary = COMMANDS[name]
     parser = _Parser(prog=f"{program} {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     module = importlib.import_module(f"nrt_operator.cli.{name}")
@@ -96,10 +97,23 @@ def _parse(program: str, words: list[str]) -> argparse.Namespace:
     parser = command_parser(name, program)
     arguments, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
-        flags = [word.strip("[]") for word in parser.format_help().split() if word.lstrip("[").startswith("--")]
-        hint = f"did you mean {nearest(unknown[0], flags)}?" if unknown[0].startswith("--") else "see --help"
-        raise NrtError(f"unknown argument {unknown[0]}; {hint}")
+        raise NrtError(_unknown_argument(unknown[0], name, parser))
     return arguments
+
+
+def _unknown_argument(word: str, command: str, parser: argparse.ArgumentParser) -> str:
+    hint = f"; see `{parser.prog} --help`"
+    if word.startswith("--"):
+        flag = word.partition("=")[0]
+        if flag[2:] in _long_flags(command_parser("agent")):
+            return f"{command} does not take {flag}, which is a flag of the agent{hint}"
+        hint = suggestion(flag[2:], _long_flags(parser), "--{}", hint)
+    return f"unknown argument {word}{hint}"
+
+
+def _long_flags(parser: argparse.ArgumentParser) -> list[str]:
+    """Without the dashes, which would make any two look alike."""
+    return [flag[2:] for action in parser._actions for flag in action.option_strings if flag.startswith("--")]
 
 
 def _overview(program: str, words: list[str]) -> NoReturn:

@@ -23,7 +23,7 @@ from nrt_operator.model.documents import parse_documents
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.schema import Json
 from nrt_operator.model.selector import Selector, parse_selector
-from nrt_operator.model.text import nearest, quoted
+from nrt_operator.model.text import quoted, suggestion
 from nrt_operator.model.topology import Topology
 from nrt_operator.settings.files import MEBIBYTE, read_file
 
@@ -195,8 +195,8 @@ def _chosen(
         present = {entry.name for entry in entries}
         if missing := [name for name in nodes if name not in present]:
             others = present.difference(nodes)
-            hint = f"did you mean {nearest(missing[0], others)}?" if others else "`doctor` lists the nodes without one"
-            raise InputError(f"the node {quoted(missing[0])} has no {names.KIND} object; {hint}")
+            hint = suggestion(missing[0], others, otherwise="; `doctor` lists the nodes without one")
+            raise InputError(f"the node {quoted(missing[0])} has no {names.KIND} object{hint}")
         entries = [entry for entry in entries if entry.name in nodes]
     if selector.requirements:
         labels = {str(metadata_of(body).get("name")): labels_of(body) for body in node_bodies}

@@ -30,7 +30,7 @@ from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.schema import Json
 from nrt_operator.model.selector import parse_selector
-from nrt_operator.model.text import nearest, quoted
+from nrt_operator.model.text import quoted, suggestion
 from nrt_operator.settings.agent import AgentSettings
 
 _Claimed: TypeAlias = Mapping[PodName, Mapping[str, Sequence[HeldDevice]]]
@@ -65,7 +65,7 @@ class _Choice:
         known = {text for key in present if self._namespace in (None, key.namespace) for text in (key.name, str(key))}
         if missing := sorted(self._names - known):
             where = f" in the namespace {self._namespace}" if self._namespace else ""
-            hint = f"; did you mean {nearest(missing[0], known)}?" if known else ""
+            hint = suggestion(missing[0], known)
             raise InputError(f"no pod {quoted(missing[0])} is running or starting{where}{hint}")
 
 

@@ -10,7 +10,7 @@ from nrt_operator.cli.top_nodes import NodeUsage
 from nrt_operator.cli.top_text import Page
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.quantity import Amount
-from nrt_operator.model.text import nearest, quoted
+from nrt_operator.model.text import quoted, suggestion
 
 NO_OBJECTS = "No objects found; `doctor` lists the nodes without one."
 
@@ -41,8 +41,8 @@ class View:
     def check_order(self, nodes: Collection[NodeUsage]) -> None:
         if nodes and self.sort_by not in (None, *_ORDERS) and not any(self.sort_by in node.totals() for node in nodes):
             known = {*_ORDERS, *(name for node in nodes for name in node.totals())}
-            hint = nearest(str(self.sort_by), known)
-            raise InputError(f"--sort-by: no node has {quoted(self.sort_by)}; did you mean {hint}?")
+            hint = suggestion(str(self.sort_by), known, otherwise=f"; give a resource, or one of {', '.join(_ORDERS)}")
+            raise InputError(f"--sort-by: no node has {quoted(self.sort_by)}{hint}")
 
     def print(self, nodes: Collection[NodeUsage]) -> None:
         if not self.is_text:

@@ -8,7 +8,7 @@ from kubernetes.aio import client, config
 from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from nrt_operator.model.errors import NrtError
-from nrt_operator.model.text import nearest, quoted
+from nrt_operator.model.text import quoted, suggestion
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _DEFAULT_KUBECONFIG = "~/.kube/config"
@@ -72,5 +72,6 @@ def _loader(files: str, context: str | None) -> Any:
     context = context or next(filter(None, (file.get("current-context") for file in merged.config_files.values())), "")
     if (known := _contexts(merged)) and context not in known:
         cause = f"has no context {quoted(context)}" if context else "names no current context"
-        raise NrtError(f"the kubeconfig {files} {cause}; did you mean --context {nearest(context, known)}?")
+        hint = suggestion(context, known, "--context {}", f"; choose one, such as --context {min(known)}")
+        raise NrtError(f"the kubeconfig {files} {cause}{hint}")
     return KubeConfigLoader(merged.config, active_context=context or None, config_base_path=None)

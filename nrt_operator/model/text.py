@@ -19,3 +19,11 @@ def quoted(value: object) -> str:
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     return difflib.get_close_matches(word[:100], list(choices), n=1, cutoff=0)[0]
+
+
+def suggestion(word: str, choices: Iterable[str], form: str = "{}", otherwise: str = "") -> str:
+    """The end of an error message. It names a choice only if that is close to the word, or starts with it."""
+    known = sorted(choices)
+    close = difflib.get_close_matches(word[:100], known, n=1, cutoff=0.65)
+    close = close or [choice for choice in known if len(word) > 2 and choice.startswith(word)]
+    return f"; did you mean {form.format(close[0])}?" if close else otherwise

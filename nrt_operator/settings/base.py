@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from nrt_operator.model.documents import parse_documents, without_nulls
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.schema import explain, field_path
-from nrt_operator.model.text import nearest, quoted
+from nrt_operator.model.text import quoted, suggestion
 from nrt_operator.settings.files import read_file
 
 _Given = dict[str, tuple[str, Any]]
@@ -30,7 +30,8 @@ def _spelling(key: object) -> str:
 
 
 def _unknown_key(where: str, key: object, known: list[str]) -> InputError:
-    return InputError(f"{where}: unknown key {quoted(key)}; did you mean {nearest(str(key), known)!r}?")
+    hint = suggestion(str(key), known, "{!r}", "; remove it, or see --help for the settings")
+    return InputError(f"{where}: unknown key {quoted(key)}{hint}")
 
 
 class Section(BaseModel):

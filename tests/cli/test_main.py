@@ -40,6 +40,11 @@ def test_flags_may_come_before_the_command(capsys, tmp_path):
     [
         (["tpo"], "did you mean top?"),
         (["top", "--wach"], "did you mean --watch?"),
+        (["snapshot", "--dra"], "snapshot does not take --dra, which is a flag of the agent; see"),
+        (["snapshot", "--configz=false"], "snapshot does not take --configz, which is a flag of the agent; see"),
+        (["snapshot", "--sysfs=/a/long/path/to/somewhere"], "did you mean --sysfs-root?"),
+        (["snapshot", "--verbose"], "unknown argument --verbose; see `nrt-operator snapshot --help`"),
+        (["install"], "unknown command 'install'; see `nrt-operator --help`"),
         (["top", "-o", "name"], "invalid choice"),
         (["top", "--request-timeout", "soon"], "is not a duration"),
         ([HOSTILE], "unknown command"),
