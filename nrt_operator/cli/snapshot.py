@@ -82,3 +82,11 @@ def _print_zones(topology: Topology) -> None:
         print()
         distances = [(zone.name, *(str(zone.costs.get(other.name, "?")) for other in zones)) for zone in zones]
         print_table(("DISTANCE", *(zone.name for zone in zones)), distances)
+    if any(zone.numa_id is None for zone in topology.zones):
+        print()
+        places = [
+            (zone.name, zone.type, zone.parent or "-", zone.attributes.get(names.CPUSET) or "-")
+            for zone in topology.zones
+            if not zone.is_placeholder
+        ]
+        print_table(("ZONE", "TYPE", "PARENT", "CPUS"), places)

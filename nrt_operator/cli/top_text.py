@@ -99,7 +99,8 @@ class Page:
         yield from self._grid(node, [zone for zone in zones if zone.resources])
         for zone in zones:
             if not zone.resources:
-                facts = (zone.type, zone.parent and f"in {zone.parent}", zone.attributes.get(names.CPUSET))
+                kind = "no resources" if zone.numa_id is not None else zone.type
+                facts = (kind, zone.parent and f"in {zone.parent}", zone.attributes.get(names.CPUSET))
                 yield from wrapped(f"  {printable(zone.name):<11}  ", ", ".join(filter(None, facts)), self._width)
         for label, text in self._verdicts(node.room):
             yield from wrapped(f"  {label:<13}", text, self._width)

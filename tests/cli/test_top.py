@@ -175,3 +175,7 @@ def test_colour_is_for_terminals(top, monkeypatch):
     assert "\x1b" not in top(items, "-o", "json").out
     monkeypatch.setenv("NO_COLOR", "1")
     assert "\x1b" not in top(items).out
+
+
+def test_a_numa_zone_without_resources_says_so(top):
+    assert "  node-1       no resources" in top([topology("n1", [*cpu_zones(6), zone("node-1", {})])]).out.splitlines()
