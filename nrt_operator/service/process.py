@@ -25,6 +25,10 @@ class Lifetime:
         self._stop = asyncio.Event()
         self.catch_signals()
 
+    @property
+    def stopping(self) -> bool:
+        return self._stop.is_set()
+
     def catch_signals(self) -> None:
         """Needed again after each start of kopf, which takes the signals for itself."""
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -33,6 +37,7 @@ class Lifetime:
     async def run(self, *loops: Coroutine[Any, Any, object]) -> None:
         tasks = [asyncio.create_task(coroutine) for coroutine in (self._stop.wait(), *loops)]
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        self._stop.set()
         log.info("stopping")
         # kopf's own last resort is a SIGKILL to itself, which does nothing to pid 1.
         last_resort = threading.Timer(_EXIT_WITHIN, os._exit, [1])

@@ -47,7 +47,7 @@ class Watches:
         self._mirrors: Sequence[Mirror[Any]] = ()
         self._backoff = Backoff(0.5, _LONGEST_DELAY)
         self._restart = asyncio.Event()
-        self._logged_in = False
+        self._logged_in = self._closing = False
         self._requesters: WeakSet[asyncio.Task[Any]] = WeakSet()
         """When one of kopf's watchers dies, it leaves the others running."""
         self._undiscovered: set[Mirror[Any] | None] = set()
@@ -82,7 +82,7 @@ class Watches:
 
     async def _run_kopf(self) -> None:
         # `kopf.operator` is this plus a shutdown that waits 5 s for every task in the process, ours included.
-        self._logged_in = False
+        self._logged_in = self._closing = False
         self._restart.clear()
         self._undiscovered = set(self._mirrors)
         tasks = await kopf.spawn_tasks(
@@ -97,6 +97,7 @@ class Watches:
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
+            self._closing = True
             await _stop({*tasks, *self._requesters})
 
     async def _missed_in_discovery(self) -> None:
@@ -165,7 +166,8 @@ class Watches:
         try:
             response = await send(request)
         except (aiohttp.ClientError, TimeoutError) as error:
-            self._record(mirror, no_answer(self._cluster.server, error))
+            if not (self._closing or self._lifetime.stopping):  # kopf closes its session under its own requests
+                self._record(mirror, no_answer(self._cluster.server, error))
             raise
         finally:
             self._unanswered -= 1

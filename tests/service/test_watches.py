@@ -1,6 +1,8 @@
 import asyncio
 import json
+import signal
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
@@ -17,6 +19,16 @@ KIND = topologies("v1alpha2")
 def serving(plural):
     verbs = ["list", "watch", "patch"]
     return {"resources": [{"name": plural, "kind": "K", "singularName": "k", "namespaced": False, "verbs": verbs}]}
+
+
+def connect(server, folder):
+    config = {
+        "current-context": "a",
+        "clusters": [{"name": "a", "cluster": {"server": f"http://127.0.0.1:{server.port}"}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+    }
+    (folder / "config").write_text(json.dumps(config))
+    return Cluster.connect(folder / "config")
 
 
 async def watch_a_lagging_server(folder):
@@ -38,21 +50,45 @@ async def watch_a_lagging_server(folder):
     async def prepare():
         return [Mirror(KIND, dict, lambda *_: None)]
 
-    async with RawTestServer(answer) as server:
-        config = {
-            "current-context": "a",
-            "clusters": [{"name": "a", "cluster": {"server": f"http://127.0.0.1:{server.port}"}}],
-            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-        }
-        (folder / "config").write_text(json.dumps(config))
-        async with Cluster.connect(folder / "config") as cluster:
-            watches = Watches(cluster, Health(60), Lifetime(), prepare, lambda: watches.live and live.set())
-            running = asyncio.create_task(watches.run())
-            await asyncio.wait_for(live.wait(), 30)
-            running.cancel()
-            await asyncio.wait([running])
+    async with RawTestServer(answer) as server, connect(server, folder) as cluster:
+        watches = Watches(cluster, Health(60), Lifetime(), prepare, lambda: watches.live and live.set())
+        running = asyncio.create_task(watches.run())
+        await asyncio.wait_for(live.wait(), 30)
+        running.cancel()
+        await asyncio.wait([running])
     return asked.count("/apis")
 
 
 def test_a_kind_that_discovery_left_out_is_looked_for_again(tmp_path):
     assert asyncio.run(watch_a_lagging_server(tmp_path)) == 2
+
+
+async def lose_requests(folder, signalled):
+    dropped, retried = [], asyncio.Event()
+
+    async def drop(request):
+        if signalled and not dropped:
+            signal.raise_signal(signal.SIGTERM)
+        while signalled and not lifetime.stopping:
+            await asyncio.sleep(0.01)
+        dropped.append(request.path)
+        if dropped.count(request.path) > 2:  # aiohttp itself tries twice
+            retried.set()
+        request.transport.abort()
+        return web.Response()
+
+    async def prepare():
+        return [Mirror(KIND, dict, lambda *_: None)]
+
+    lifetime = Lifetime()
+    async with RawTestServer(drop) as server, connect(server, folder) as cluster:
+        running = asyncio.create_task(Watches(cluster, Health(60), lifetime, prepare, lambda: None).run())
+        await asyncio.wait_for(retried.wait(), 30)
+        running.cancel()
+        await asyncio.wait([running])
+
+
+@pytest.mark.parametrize("signalled", [False, True])
+def test_a_request_that_is_lost_while_stopping_is_no_outage(tmp_path, caplog, signalled):
+    asyncio.run(lose_requests(tmp_path, signalled))
+    assert ("cannot reach the API server" in caplog.text) != signalled
