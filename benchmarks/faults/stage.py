@@ -16,7 +16,7 @@ from sandbox.proxy import Proxy
 _BY_ZONE = {"cpu": (46, 48), "memory": (28 * GIB, 29 * GIB), NIC: (24, 24)}
 _ALLOCATABLE = Held({(name, zone): amount for name, zones in _BY_ZONE.items() for zone, amount in enumerate(zones)})
 _SECRETS = "/api/v1/namespaces/default/secrets"
-_TOLERATED = 1.0
+_RECORDER_LAG = 1.0
 
 
 class Stage:
@@ -29,6 +29,8 @@ class Stage:
         )
         self.node = cluster.add_node("n1", HARDWARE, devices=DEVICES)
         self.policy = "single-numa-node", "container"
+        self.tolerated = 1.0
+        """For so many seconds a new version may still show as free what a pod holds."""
         self.proxy = stack.enter_context(Proxy(cluster))
         self.recorder = stack.enter_context(Recorder(cluster))
         self.witness = stack.enter_context(Witness(self.node))
@@ -97,13 +99,13 @@ class Stage:
             # The controller's label makes a version too, but only carries the agent's last figures along.
             elif event == "ADDED" or before.topology["metadata"].get("labels") == metadata.get("labels"):
                 alive = {uid for uid, deleted in self.churn.deleted_at.copy().items() if deleted > arrived}
-                held = self.witness.held(alive, self._earliest_write(arrived) - _TOLERATED, arrived)
+                held = self.witness.held(alive, self._earliest_write(arrived) - self.tolerated, arrived)
                 if excess := _available(topology) - (_ALLOCATABLE - held):
                     yield f"version {metadata['resourceVersion']} showed as free {dict(excess)}"
 
     def _earliest_write(self, arrived: float) -> float:
         """A version written just before an outage of the API server reaches us only after it."""
-        return next((start for start, end in self.api_outages if start <= arrived <= end + _TOLERATED), arrived)
+        return next((start for start, end in self.api_outages if start <= arrived <= end + _RECORDER_LAG), arrived)
 
     def _environment(self) -> dict[str, str]:
         return {

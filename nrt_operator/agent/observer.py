@@ -44,9 +44,7 @@ class Observer:
         self._was_slow = False
 
     async def observe(self, earlier_devices: DeviceZones, *, urgent: bool) -> Inputs:
-        if await self._kubelet.reconnect():
-            self._answered = self._settled = False
-            self._kubelet_settings.forget()
+        await self._notice_restart()
         if not self._answered:  # the hold counts from the first answer, not from a dead kubelet's socket
             await self._kubelet.ping()
             self._answered, self._connected_at = True, time.monotonic()
@@ -59,6 +57,8 @@ class Observer:
         machine = self._read_machine(urgent)
         read_at = time.monotonic()
         inputs = Inputs(machine, await self._kubelet.read(config), node, pods, earlier_devices)
+        if await self._notice_restart():  # the answers may be a new kubelet's first, which are empty
+            raise NotYetError("the kubelet has just started")
         if not self._pod_resources:
             inputs = without_socket(inputs)
         self._report_state_files()
@@ -79,6 +79,12 @@ class Observer:
 
     async def close(self) -> None:
         await self._kubelet.close()
+
+    async def _notice_restart(self) -> bool:
+        if restarted := await self._kubelet.reconnect():
+            self._answered = self._settled = False
+            self._kubelet_settings.forget()
+        return restarted
 
     def _read_machine(self, urgent: bool) -> Machine:
         """sysfs sends no events, so it is read at the timer's pace and kept off the path of a pod's admission."""

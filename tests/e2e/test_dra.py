@@ -8,7 +8,7 @@ import pytest
 from sandbox import NRT_OPERATOR, PODS, Recorder, amounts, container, create_pod, delete_pods, pod, run_pod
 from tests.e2e.agents import RunningAgent
 from tests.e2e.conftest import started_cluster
-from tests.e2e.versions import from_kubernetes
+from tests.e2e.versions import from_kubernetes, is_before
 from tests.integrations.dra.builders import DRIVER, RESOURCE, device, resource_slice
 
 DRA = "/apis/resource.k8s.io/v1"
@@ -125,7 +125,7 @@ def test_devices_are_counted_by_zone_through_the_life_of_their_claims(fresh_clus
 def test_a_cluster_without_dra_gets_one_message():
     off = "--runtime-config=resource.k8s.io/v1=false", "--feature-gates=DynamicResourceAllocation=false"
     with (
-        started_cluster(api_server_flags=off) as cluster,
+        started_cluster(api_server_flags=() if is_before(34) else off) as cluster,
         Recorder(cluster) as recorder,
     ):
         cluster.install_crds()

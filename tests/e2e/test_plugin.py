@@ -208,7 +208,8 @@ def test_doctor_finds_what_is_broken(add_node, recorder, cluster):
     agent.stop()
     too_many = {"name": "cpu", "capacity": "64", "allocatable": "64", "available": "65"}
     cluster.api.patch(
-        f"{TOPOLOGIES}/{node.name}", [{"op": "replace", "path": "/zones/0/resources/0", "value": too_many}]
+        f"{TOPOLOGIES}/{node.name}?fieldManager=nrt-operator",
+        [{"op": "replace", "path": "/zones/0/resources/0", "value": too_many}],
     )
     findings = data(cluster, "doctor", node.name, status=1)
     details = {check: each["subjects"][0]["detail"] for check, each in problems(findings).items()}

@@ -25,6 +25,7 @@ from sandbox import (
 )
 from sandbox.cluster import CRDS
 from tests.e2e.agents import RunningAgent, wait_until_quiet
+from tests.e2e.versions import is_before
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 CRD = yaml.safe_load((CRDS / "noderesourcetopologies.yaml").read_text())
@@ -49,7 +50,8 @@ def test_an_agents_life(cluster, add_node, recorder):
     owner = {"apiVersion": "v1", "kind": "Node", "name": node.name}
     owner["uid"] = cluster.api.get(f"{NODES}/{node.name}")["metadata"]["uid"]
     assert old_view["metadata"]["ownerReferences"] == [owner]
-    assert json.loads(node.run(NRT_OPERATOR, "snapshot", "-o", "json").stdout)["zones"] == old_view["zones"]
+    if not is_before(34):  # else `List` keeps the finished pod, and only the API could tell
+        assert json.loads(node.run(NRT_OPERATOR, "snapshot", "-o", "json").stdout)["zones"] == old_view["zones"]
 
     records = [json.loads(line) for line in agent.process.log.splitlines()]
     first = next(record for record in records if "node-0 cpu available 14 -> 10" in record.get("changes", ()))
