@@ -1,6 +1,7 @@
 """The agent's three watches, each limited to its node by the server: the pods, the Node and the object."""
 
 import logging
+import time
 from collections.abc import Callable
 
 from nrt_operator.cluster.kinds import NODES, PODS, field_equals, topologies
@@ -8,10 +9,12 @@ from nrt_operator.cluster.mirror import Mirror, key_of
 from nrt_operator.model import names
 from nrt_operator.model.errors import InputError, NrtError
 from nrt_operator.model.node import Node
-from nrt_operator.model.pod import Pod
+from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.schema import Json
 
 log = logging.getLogger(__name__)
+
+_KUBELET_LAG = 1.0
 
 
 def parse_pod(body: Json) -> Pod:
@@ -33,6 +36,7 @@ class NodeMirrors:
         self.written: Json | None = None
         """The object as our last write left it."""
         self.writing = False
+        self._departed: dict[PodName, float] = {}
         by_name = field_equals("metadata.name", node_name)
         self.pods = Mirror(PODS, parse_pod, self._pod_changed, fields=field_equals("spec.nodeName", node_name))
         self.nodes = Mirror(NODES, lambda body: Node.parse(body, "the Node"), lambda *_: mark("Node"), fields=by_name)
@@ -48,7 +52,17 @@ class NodeMirrors:
     def live_object(self) -> Json | None:
         return self.objects.items.get(self._node_name)
 
+    @property
+    def just_departed(self) -> set[PodName]:
+        """Finished pods that were deleted a moment ago. Before 1.34 the kubelet lists them until it hears of that."""
+        return {pod for pod, until in self._departed.items() if until > time.monotonic()}
+
     def _pod_changed(self, key: str, old: Pod | None, new: Pod | None) -> None:
+        if new:
+            self._departed.pop(new.key, None)
+        elif old and old.finished:
+            self._departed = {pod: self._departed[pod] for pod in self.just_departed}
+            self._departed[old.key] = time.monotonic() + _KUBELET_LAG
         self._on_pod(old, new)
         if old is None or new is None:
             self._mark(f"pod {key} {'added' if old is None else 'deleted'}")

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 
 from nrt_operator.accounting.doubts import disputed_pods, still_starting
 from nrt_operator.accounting.inputs import Inputs
@@ -54,9 +55,12 @@ class Observer:
             raise NotYetError("the kubelet has just started: it does not serve /configz yet")
         # Pods first: one that the API shows as admitted is then surely in what the kubelet says.
         node, pods = self._mirrors.node, tuple(self._mirrors.pods.items.values())
-        machine = self._read_machine(urgent)
+        departed, machine = self._mirrors.just_departed, self._read_machine(urgent)
         read_at = time.monotonic()
-        inputs = Inputs(machine, await self._kubelet.read(config), node, pods, earlier_devices)
+        view = await self._kubelet.read(config)
+        if not departed.isdisjoint(view.listed):
+            view = replace(view, listed={pod: held for pod, held in view.listed.items() if pod not in departed})
+        inputs = Inputs(machine, view, node, pods, earlier_devices)
         if await self._notice_restart():  # the answers may be a new kubelet's first, which are empty
             raise NotYetError("the kubelet has just started")
         if not self._pod_resources:

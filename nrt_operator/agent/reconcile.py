@@ -119,6 +119,7 @@ class Agent:
     async def _reconcile(self, wakeup: Wakeup) -> float | None:
         await self._follow_crd_upgrade()
         await self.watches.refresh()
+        rejected = self._rejections.unreported
         inputs = await self._observer.observe(self._devices, urgent=wakeup.causes != (TIMER,))
         draft = self._draft(inputs)
         lost = self._observer.lost_files(inputs) if self._inherited else ()
@@ -127,7 +128,7 @@ class Agent:
         self._inherited = False
         assert inputs.node
         delay = await self._output.publish(draft, inputs.node, wakeup)
-        for event in self._rejections.events(inputs.pods, draft):
+        for event in self._rejections.events(rejected, draft):
             self._post(event)
         if delay is None:
             self.heartbeat.object_is_true(None if self._settings.no_publish else inputs.node)

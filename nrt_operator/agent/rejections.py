@@ -1,6 +1,6 @@
 """Counts the pods that the kubelet rejects for topology, and tells each what the zones had."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from nrt_operator.accounting.differences import available_figures
 from nrt_operator.agent.metrics import AgentMetrics
@@ -14,7 +14,7 @@ _MOST_WAITING = 100
 class Rejections:
     def __init__(self, metrics: AgentMetrics) -> None:
         self._metrics = metrics
-        self._unreported: list[Pod] = []
+        self.unreported: Sequence[Pod] = []
         for reason in TOPOLOGY_REJECTIONS:
             metrics.rejections.labels(reason)
 
@@ -22,16 +22,12 @@ class Rejections:
         """A pod first seen as rejected is not counted: the figures of that moment are gone."""
         if old and new and not old.finished and new.phase == "Failed" and new.reason in TOPOLOGY_REJECTIONS:
             self._metrics.rejections.labels(new.reason).inc()
-            self._unreported = [*self._unreported[-_MOST_WAITING:], new]
+            self.unreported = [*self.unreported[-_MOST_WAITING:], new]
 
-    def events(self, pods: tuple[Pod, ...], draft: Topology) -> Iterator[Event]:
-        """Only from a draft that knows of the rejection, and so has taken back what the pod held for a moment."""
-        if not self._unreported:
-            return
-        counted = {pod.uid for pod in pods if not pod.finished}
-        ready = [pod for pod in self._unreported if pod.uid not in counted]
-        self._unreported = [pod for pod in self._unreported if pod.uid in counted]
-        for pod in ready:
+    def events(self, known: Sequence[Pod], draft: Topology) -> Iterator[Event]:
+        """`known` were `unreported` before the draft's reading, so it has taken back what they held for a moment."""
+        self.unreported = [pod for pod in self.unreported if pod not in known]
+        for pod in known:
             message = (
                 f"The kubelet of {draft.name} rejected the pod with {pod.reason} under policy {draft.policy}, "
                 f"scope {draft.scope}. Available then: {available_figures(draft)}"

@@ -35,7 +35,7 @@ async def observe_across_a_restart(folder):
     server.add_insecure_port(f"unix:{socket}")
     await server.start()
     settings = AgentSettings(kubelet_dir=folder, sysfs_root=folder / "sys", configz=False)
-    mirrors = SimpleNamespace(node=Node(name="n1"), pods=SimpleNamespace(items={}))
+    mirrors = SimpleNamespace(node=Node(name="n1"), pods=SimpleNamespace(items={}), just_departed=set())
     observer = Observer(settings, SimpleNamespace(kubelet_tls=lambda ca: None), mirrors, Health(60))
     try:
         with contextlib.suppress(NotYetError):  # a busy machine makes the reading too slow

@@ -41,7 +41,8 @@ class RunningAgent:
 
 def wait_until_quiet(recorder, node, seconds=1.5):
     """Returns the moment from which the object has stood unchanged."""
-    wait_until(lambda: time.monotonic() - recorder.versions(node)[-1].arrived > seconds, "writes to end")
+    start = time.monotonic()
+    wait_until(lambda: time.monotonic() - max(start, recorder.versions(node)[-1].arrived) > seconds, "writes to end")
     return time.monotonic()
 
 

@@ -205,10 +205,12 @@ def test_doctor_finds_what_is_broken(add_node, recorder, cluster):
     wait_until(
         lambda: cluster.api.find(f"/apis/coordination.k8s.io/v1/namespaces/default/leases/{node.name}"), "a Lease"
     )
+    findings = data(cluster, "doctor", node.name, status=1)
+    assert "ignoreList" in next(each["mend"] for each in findings if each["check"] == "kai")
     agent.stop()
     too_many = {"name": "cpu", "capacity": "64", "allocatable": "64", "available": "65"}
     cluster.api.patch(
-        f"{TOPOLOGIES}/{node.name}?fieldManager=nrt-operator",
+        f"{TOPOLOGIES}/{node.name}",
         [{"op": "replace", "path": "/zones/0/resources/0", "value": too_many}],
     )
     findings = data(cluster, "doctor", node.name, status=1)
@@ -217,7 +219,6 @@ def test_doctor_finds_what_is_broken(add_node, recorder, cluster):
     assert details["capacity"] == "cpu 80 in zones, 32 on the Node"
     assert "informerMode Shared" in details["fingerprints"]
     assert details["rejections"].startswith(f"TopologyAffinityError on {node.name}")
-    assert "ignoreList" in next(each["mend"] for each in findings if each["check"] == "kai")
     cluster.api.delete("/api/v1/namespaces/default/configmaps/numa")
 
     # The real kubelet agrees that it cannot start like this.
