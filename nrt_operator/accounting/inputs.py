@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from nrt_operator.model.kubelet import DeviceZones, KubeletView
 from nrt_operator.model.machine import Machine
 from nrt_operator.model.node import Node
-from nrt_operator.model.pod import Pod
+from nrt_operator.model.pod import Pod, PodName
 
 
 @dataclass(frozen=True)
@@ -18,3 +18,5 @@ class Inputs:
     """The node's pods as the API showed them before the kubelet was read."""
     earlier_devices: DeviceZones = field(default_factory=dict)
     """From the last ledger: the kubelet stops naming a device that turns unhealthy."""
+    ended: frozenset[PodName] = frozenset()
+    """Deleted pods that the kubelet is done with, though the API does not show that yet."""

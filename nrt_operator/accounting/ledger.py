@@ -24,7 +24,7 @@ class Ledger:
 
 
 def build_ledger(inputs: Inputs) -> Ledger:
-    holders = find_holders(inputs.kubelet, inputs.pods)
+    holders = [holder for holder in find_holders(inputs.kubelet, inputs.pods) if holder.pod not in inputs.ended]
     return Ledger(
         holders,
         cpu_pool(inputs.machine, inputs.kubelet, holders),

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nrt_operator.accounting.doubts import disputed_pods, still_starting
@@ -13,9 +14,9 @@ from nrt_operator.cluster.client import Cluster
 from nrt_operator.kubelet.reader import KubeletReader
 from nrt_operator.machine.reader import MachineReader
 from nrt_operator.model.errors import NrtError
-from nrt_operator.model.kubelet import DeviceZones
+from nrt_operator.model.kubelet import DeviceZones, KubeletView
 from nrt_operator.model.machine import Machine
-from nrt_operator.model.pod import PodName
+from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.service.health import Health
 from nrt_operator.settings.agent import AgentSettings
 
@@ -43,6 +44,7 @@ class Observer:
         self._disputed: frozenset[PodName] = frozenset()
         self._relist_at = math.inf
         self._was_slow = False
+        self._once_listed: set[PodName] = set()
 
     async def observe(self, earlier_devices: DeviceZones, *, urgent: bool) -> Inputs:
         await self._notice_restart()
@@ -57,10 +59,10 @@ class Observer:
         node, pods = self._mirrors.node, tuple(self._mirrors.pods.items.values())
         departed, machine = self._mirrors.just_departed, self._read_machine(urgent)
         read_at = time.monotonic()
-        view = await self._kubelet.read(config)
+        view = await self._kubelet.read(config, at_rest=not urgent)
         if not departed.isdisjoint(view.listed):
             view = replace(view, listed={pod: held for pod, held in view.listed.items() if pod not in departed})
-        inputs = Inputs(machine, view, node, pods, earlier_devices)
+        inputs = Inputs(machine, view, node, pods, earlier_devices, self._ended(pods, view))
         if await self._notice_restart():  # the answers may be a new kubelet's first, which are empty
             raise NotYetError("the kubelet has just started")
         if not self._pod_resources:
@@ -87,8 +89,14 @@ class Observer:
     async def _notice_restart(self) -> bool:
         if restarted := await self._kubelet.reconnect():
             self._answered = self._settled = False
+            self._once_listed.clear()
             self._kubelet_settings.forget()
         return restarted
+
+    def _ended(self, pods: Sequence[Pod], view: KubeletView) -> frozenset[PodName]:
+        """Only a pod that this kubelet process has listed can be known to be gone from its list."""
+        self._once_listed = {pod.key for pod in pods if pod.key in view.listed or pod.key in self._once_listed}
+        return frozenset(pod.key for pod in pods if pod.terminating) & (self._once_listed - view.listed.keys())
 
     def _read_machine(self, urgent: bool) -> Machine:
         """sysfs sends no events, so it is read at the timer's pace and kept off the path of a pod's admission."""

@@ -11,7 +11,7 @@ TIMER = "timer"
 _QUIET = 0.002
 _LONGEST_COALESCING = 0.015
 # Admission, `List` and the API do not change at one instant, and a pod's end may write no file at all.
-_LOOK_AGAIN = (0.025, 0.2, 1.2)
+_LOOK_AGAIN = (0.012, 0.04, 0.2, 1.2)
 _MOST_CAUSES = 5
 
 
@@ -31,7 +31,7 @@ class Triggers:
         self._looks: list[float] = []
         self._recall = math.inf
         # The kubelet allows 100 calls a second, 10 at once, to all its clients together.
-        self._readings = Budget(burst=4, interval=0.05)
+        self._readings = Budget(burst=6, interval=0.05)
 
     def mark(self, cause: str) -> None:
         if not self._causes:

@@ -48,6 +48,10 @@ class PodResourcesClient:
             ) from None
         return status.st_ino, status.st_mtime_ns
 
+    @property
+    def connected(self) -> bool:
+        return self._channel is not None and self._channel.get_state() == grpc.ChannelConnectivity.READY
+
     async def list_pods(self) -> dict[PodName, Containers]:
         reply = await self._call("List")
         if reply != self._list_reply:

@@ -1,16 +1,19 @@
 """Puts the socket, the state files and the settings together into one view of the kubelet."""
 
 import time
+from collections.abc import Collection
 
 from nrt_operator.kubelet.config_file import read_config_files
 from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
 from nrt_operator.kubelet.state_files import StateFiles, Unread
 from nrt_operator.model.errors import InputError, NrtError
-from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, KubeletView, Resources
+from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, Containers, KubeletView, Resources
 from nrt_operator.model.kubelet_config import KubeletConfig
+from nrt_operator.model.pod import PodName
 from nrt_operator.settings.agent import AgentSettings
 
 _ALLOCATABLE_LIFETIME = 1.0
+_ANSWERS_LIFETIME = 60.0
 
 
 def config_from_files(settings: AgentSettings) -> KubeletConfig:
@@ -40,7 +43,8 @@ class KubeletReader:
         self._state = StateFiles(settings)
         self._identity: tuple[int, int] | None = None
         self._allocatable = Resources()
-        self._allocatable_until = 0.0
+        self._listed: dict[PodName, Containers] = {}
+        self._allocatable_until = self._answers_until = 0.0
         self.unread: dict[str, Unread] = {}
         """Why each of the last view's `unread_files` could not be read."""
 
@@ -57,12 +61,13 @@ class KubeletReader:
     async def ping(self) -> None:
         await self._client.list_pods()
 
-    async def read(self, config: KubeletConfig) -> KubeletView:
-        if DEVICE_STATE in self._state.refresh() or self._allocatable_is_due(config):
-            self._allocatable_until = 0.0
-            self._allocatable = await self._client.allocatable()
-            self._allocatable_until = time.monotonic() + _ALLOCATABLE_LIFETIME
-        listed = await self._client.list_pods()
+    async def read(self, config: KubeletConfig, *, at_rest: bool = False) -> KubeletView:
+        """`at_rest` says that nothing has signalled a change, so that recent answers may stand."""
+        changed = self._state.refresh()
+        # Each call stirs all of gRPC's threads, which would be most of what an idle agent costs.
+        still_good = self._client.connected and time.monotonic() < self._answers_until and not self.unread
+        if changed or not (at_rest and still_good):
+            await self._ask(config, changed)
         config = config.model_copy(update=self._policies_in_force() | self._settings.kubelet_overrides)
         matters = {
             CPU_STATE: config.exclusive_cpus,
@@ -70,15 +75,27 @@ class KubeletReader:
             DEVICE_STATE: bool(self._allocatable.devices),
         }
         self.unread = {name: unread for name, unread in self._state.unread.items() if matters[name]}
-        return KubeletView(config, self._allocatable, listed, dict(self._state.files), tuple(self.unread))
+        return KubeletView(config, self._allocatable, self._listed, dict(self._state.files), tuple(self.unread))
 
     async def close(self) -> None:
         await self._client.close()
 
-    def _allocatable_is_due(self, config: KubeletConfig) -> bool:
-        """Asking only when it can have changed halves the calls in a burst of pods."""
+    async def _ask(self, config: KubeletConfig, changed: Collection[str]) -> None:
+        self._answers_until = 0.0
+        if DEVICE_STATE in changed or self._allocatable_is_due(config, admitting=bool(changed)):
+            self._allocatable_until = 0.0
+            self._allocatable = await self._client.allocatable()
+            self._allocatable_until = time.monotonic() + _ALLOCATABLE_LIFETIME
+        self._listed = await self._client.list_pods()
+        if not changed:  # else `List` may still trail the files
+            self._answers_until = time.monotonic() + _ANSWERS_LIFETIME
+
+    def _allocatable_is_due(self, config: KubeletConfig, *, admitting: bool) -> bool:
+        """Asking only when it can have changed halves the calls in a burst of pods, and speeds each admission."""
         starting = not self._allocatable or (config.exclusive_memory and not self._allocatable.memory)
-        return starting or time.monotonic() >= self._allocatable_until
+        return (
+            starting or not self._allocatable_until or (not admitting and time.monotonic() >= self._allocatable_until)
+        )
 
     def _policies_in_force(self) -> dict[str, str]:
         """The kubelet's own flags override its config file, so what its managers do outranks what the file says."""

@@ -85,6 +85,11 @@ def test_the_files_carry_a_live_pod_that_list_lacks():
     assert available(replace(inputs, pods=())) == IDLE
 
 
+def test_a_pod_that_the_kubelet_is_done_with_holds_nothing():
+    inputs = with_view(captured_inputs("init-larger"), listed={})
+    assert available(replace(inputs, ended=frozenset({inputs.pods[0].key}))) == IDLE
+
+
 def test_a_static_policy_with_nothing_allocatable_is_not_believed():
     assert still_starting(captured_inputs("idle")) is None
     assert still_starting(with_view(captured_inputs("idle"), allocatable=Resources())) == "it offers no CPUs yet"
