@@ -117,7 +117,7 @@ def measure(cluster: Cluster, nodes: int, seconds: float) -> Cost:
     process, idle_from = psutil.Process(controller.pid), time.monotonic()
     start_cpu = sum(process.cpu_times()[:2])
     note(f"first pass over {nodes} after {idle_from - started:.1f} s; idling for {seconds:g} s")
-    if (share := keep_alive(cluster, nodes, seconds)) < 1:
+    if (share := keep_alive(cluster, nodes, seconds)) < 0.99:
         note(f"this machine made only {share:.0%} of the cluster's writes, so the idle figure is too low")
     time.sleep(max(idle_from + seconds - time.monotonic(), 0))
     millicores = 1000 * (sum(process.cpu_times()[:2]) - start_cpu) / (time.monotonic() - idle_from)

@@ -88,7 +88,7 @@ def _groups(resource: str, pool: DevicePool, real: frozenset[int]) -> Iterator[D
 
 def pod_attributes(inputs: Inputs, node: Node, ledger: Ledger, mode: InformerMode) -> dict[str, str]:
     counted = [pod.key for pod in inputs.pods if counted_by_scheduler(pod, mode)]
-    if any(_awaits_admission(pod, inputs.kubelet) for pod in inputs.pods):
+    if any_awaits_admission(inputs):
         # A match would let the scheduler drop its reservation for a pod that the figures do not show yet.
         counted.append(NO_SUCH_POD)
     return {
@@ -96,6 +96,10 @@ def pod_attributes(inputs: Inputs, node: Node, ledger: Ledger, mode: InformerMod
         names.FINGERPRINT: fingerprint(counted),
         names.FINGERPRINT_METHOD: "all",
     }
+
+
+def any_awaits_admission(inputs: Inputs) -> bool:
+    return any(_awaits_admission(pod, inputs.kubelet) for pod in inputs.pods)
 
 
 def _awaits_admission(pod: Pod, view: KubeletView) -> bool:

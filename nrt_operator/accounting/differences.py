@@ -42,10 +42,10 @@ def attribute_differences(old: Topology, new: Topology) -> list[str]:
     )
 
 
-def counts_same_pods(live: Json | None, draft: Topology) -> bool:
+def counts_same_pods(live: Json, draft: Topology) -> bool:
     """Whether the live object is ours, and was written for the pods that are there now."""
     try:
-        said = Topology.from_wire(live, "").attributes if live and is_ours(live) else {}
+        said = Topology.from_wire(live, "").attributes if is_ours(live) else {}
     except InputError:
         return False
     return said.get(names.FINGERPRINT, "") == draft.attributes.get(names.FINGERPRINT)

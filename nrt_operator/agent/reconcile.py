@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import Any, NoReturn
 
+from nrt_operator.accounting.attributes import any_awaits_admission
 from nrt_operator.accounting.differences import counts_same_pods
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.inputs import Inputs
@@ -123,7 +124,9 @@ class Agent:
         inputs = await self._observer.observe(self._devices, urgent=wakeup.causes != (TIMER,))
         draft = self._draft(inputs)
         lost = self._observer.lost_files(inputs) if self._inherited else ()
-        if lost and counts_same_pods(self._mirrors.live_object, draft):
+        live = self._mirrors.live_object
+        # The admission of a new pod is about to write the files anew.
+        if lost and live and (counts_same_pods(live, draft) or any_awaits_admission(inputs)):
             raise NrtError(f"keeping the last object until {', '.join(lost)} can be read or the node's pods change")
         self._inherited = False
         assert inputs.node
