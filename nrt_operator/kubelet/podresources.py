@@ -1,5 +1,6 @@
 """The pod-resources gRPC API on the kubelet's socket."""
 
+import socket
 from functools import lru_cache
 from pathlib import Path
 
@@ -28,8 +29,8 @@ class KubeletError(NrtError):
 
 
 class PodResourcesClient:
-    def __init__(self, socket: Path) -> None:
-        self._socket = socket
+    def __init__(self, path: Path) -> None:
+        self._socket = path
         self._channel: grpc.aio.Channel | None = None
         self._list_reply = b""
         self._listed: dict[PodName, Containers] = {}
@@ -48,9 +49,11 @@ class PodResourcesClient:
             ) from None
         return status.st_ino, status.st_mtime_ns
 
-    @property
-    def connected(self) -> bool:
-        return self._channel is not None and self._channel.get_state() == grpc.ChannelConnectivity.READY
+    def is_listening(self) -> bool:
+        """A kubelet that has died leaves its socket behind."""
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            return probe.connect_ex(str(self._socket)) == 0
 
     async def list_pods(self) -> dict[PodName, Containers]:
         reply = await self._call("List")

@@ -64,10 +64,11 @@ class KubeletReader:
     async def read(self, config: KubeletConfig, *, at_rest: bool = False) -> KubeletView:
         """`at_rest` says that nothing has signalled a change, so that recent answers may stand."""
         changed = self._state.refresh()
-        # Each call stirs all of gRPC's threads, which would be most of what an idle agent costs.
-        still_good = self._client.connected and time.monotonic() < self._answers_until and not self.unread
-        if changed or not (at_rest and still_good):
+        still_good = not changed and not self.unread and time.monotonic() < self._answers_until
+        if not (at_rest and still_good and self._client.is_listening()):
             await self._ask(config, changed)
+        else:
+            await self._client.close()  # an open channel keeps up to 16 threads waking, which is most of the idle cost
         config = config.model_copy(update=self._policies_in_force() | self._settings.kubelet_overrides)
         matters = {
             CPU_STATE: config.exclusive_cpus,
