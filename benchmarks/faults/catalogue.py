@@ -43,8 +43,19 @@ def _controller_killed(stage: Stage, _: random.Random) -> Iterator[None]:
     stage.start_controller()
 
 
+def _kill_kubelet(stage: Stage) -> None:
+    """Not between two paired writes of a state file, after which a kubelet refuses to start."""
+    while True:
+        stage.node.kubelet.signal(SIGSTOP)
+        time.sleep(0.1)
+        if time.monotonic() - stage.witness.moments[-1].time > 0.3:
+            return stage.node.stop_kubelet(SIGKILL)
+        stage.node.kubelet.signal(SIGCONT)
+        time.sleep(0.25)
+
+
 def _kubelet_killed(stage: Stage, _: random.Random) -> Iterator[None]:
-    stage.node.stop_kubelet(SIGKILL)
+    _kill_kubelet(stage)
     yield
     stage.node.start_kubelet()
 
@@ -143,7 +154,8 @@ def _crd_deleted(stage: Stage, _: random.Random) -> Iterator[None]:
 def _node_deleted(stage: Stage, _: random.Random) -> Iterator[None]:
     stage.cluster.api.delete(f"{NODES}/{stage.node.name}")
     yield
-    stage.node.restart_kubelet()
+    _kill_kubelet(stage)
+    stage.node.start_kubelet()
 
 
 def _policy_changed(stage: Stage, rng: random.Random) -> Iterator[None]:
@@ -152,7 +164,7 @@ def _policy_changed(stage: Stage, rng: random.Random) -> Iterator[None]:
     )
     scope: Literal["container", "pod"] = "pod" if rng.random() < 0.5 else "container"
     stage.policy = policy, scope
-    stage.node.stop_kubelet()
+    _kill_kubelet(stage)
     yield
     stage.node.start_kubelet(topology_policy=policy, scope=scope)
 
