@@ -55,7 +55,7 @@ class KubeletReader:
             return False
         await self._client.close()
         self._state.forget_unread()
-        self._identity, self._allocatable = identity, Resources()
+        self._identity, self._allocatable, self._answers_until = identity, Resources(), 0.0
         return True
 
     async def ping(self) -> None:

@@ -19,6 +19,7 @@ async def observe_across_a_restart(folder):
     socket, calls = folder / "pod-resources/kubelet.sock", []
     socket.parent.mkdir()
     Hardware().write(folder)
+    (folder / "cpu_manager_state").write_text('{"policyName": "static"}')
     (folder / "config.yaml").write_text("cpuManagerPolicy: static")
 
     async def listed(request, context):
@@ -43,6 +44,10 @@ async def observe_across_a_restart(folder):
         calls.append("restart")
         with pytest.raises(NotYetError, match="has just started"):
             await observer.observe({}, urgent=True)
+        calls.clear()
+        with contextlib.suppress(NotYetError):
+            await observer.observe({}, urgent=False)
+        assert observer._kubelet._allocatable.cpus == {1}, "even at rest the new kubelet must be asked"
     finally:
         await observer.close()
         await server.stop(0)
