@@ -106,7 +106,8 @@ class Query:
         pod = self._pods.get(name)
         if pod is None:
             return held == earlier
-        return pod.started_at is not None or all(
+        # A start time vouches only for a listing taken after the look-up, which follows the pod's first listing.
+        return (pod.started_at is not None and earlier is not None) or all(
             resource in held[container.name].devices
             for container in (*pod.init_containers, *pod.containers)
             if container.name in held
