@@ -1,6 +1,5 @@
 """Starts and stops the controller."""
 
-import gc
 import logging
 
 from nrt_operator import __version__
@@ -10,19 +9,19 @@ from nrt_operator.model import names
 from nrt_operator.service.health import Health
 from nrt_operator.service.http import serve_http
 from nrt_operator.service.logs import configure_logs
-from nrt_operator.service.process import Lifetime
+from nrt_operator.service.process import Lifetime, calm_garbage_collector
 from nrt_operator.settings.controller import ControllerSettings
 
 log = logging.getLogger(__name__)
 
-HANG_AFTER = 180.0
+_HANG_AFTER = 180.0
 _REQUEST_TIMEOUT = 30.0
 
 
 async def run_controller(settings: ControllerSettings) -> None:
     lifetime = Lifetime()
     configure_logs(settings)
-    health = Health(hang_after=HANG_AFTER)
+    health = Health(hang_after=_HANG_AFTER)
     connection = Cluster.connect(settings.kubeconfig, manager=names.CONTROLLER_MANAGER, timeout=_REQUEST_TIMEOUT)
     async with connection as cluster:
         controller = Controller(settings, cluster, health, lifetime)
@@ -30,7 +29,7 @@ async def run_controller(settings: ControllerSettings) -> None:
         async with serve_http(settings, health, controller.metrics.registry):
             mode = ", writing nothing" if settings.dry_run else ""
             log.info("nrt-operator %s is a controller, with Leases in %s%s", __version__, controller.namespace, mode)
-            gc.freeze()  # keeps the imported modules out of every full collection
+            calm_garbage_collector()
             loops = [controller.run(), controller.wake_scheduler(), controller.watches.run()]
             await lifetime.run(*loops, *([election.run()] if election else []))
             if election:
