@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 from nrt_operator.model import names
 from nrt_operator.model.cpuset import format_cpu_list
+from nrt_operator.model.kubelet_config import TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import format_quantity
 from nrt_operator.model.schema import Json
 from nrt_operator.model.text import quoted
@@ -22,10 +24,7 @@ _ORDER = (
     ("available", "allocatable", Rule.AVAILABLE_ABOVE_ALLOCATABLE),
     ("allocatable", "capacity", Rule.ALLOCATABLE_ABOVE_CAPACITY),
 )
-_ATTRIBUTE_VALUES = {
-    names.POLICY: ("none", "best-effort", "restricted", "single-numa-node"),
-    names.SCOPE: ("container", "pod"),
-}
+_ATTRIBUTE_VALUES = {names.POLICY: get_args(TopologyPolicy), names.SCOPE: get_args(TopologyScope)}
 _POLICY_MEANINGS: dict[str, tuple[str, ...]] = {
     "None": ("none",),
     "BestEffort": ("best-effort",),

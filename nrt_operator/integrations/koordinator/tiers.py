@@ -43,7 +43,6 @@ class Tier(NamedTuple):
 
 MID = Tier("mid", "kubernetes.io/mid-cpu", "kubernetes.io/mid-memory")
 BATCH = Tier("batch", "kubernetes.io/batch-cpu", "kubernetes.io/batch-memory")
-TIERS = (MID, BATCH)
 TIER_RESOURCES = (*MID.resources, *BATCH.resources)
 
 
