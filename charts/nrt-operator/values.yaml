@@ -55,7 +55,7 @@ agent:
   #   excludeList: {"*": [hugepages-2Mi]}
   settings: {}
 
-  # About 85 MiB, and 3 millicores when idle. The limit leaves room for a command run with `kubectl exec`.
+  # docs/benchmarks.md has what it uses. The limit leaves room for a command run with `kubectl exec`.
   # A CPU limit would only delay publishing.
   resources:
     requests: {cpu: 10m, memory: 112Mi}
@@ -97,7 +97,7 @@ controller:
   #   dryRun: true
   settings: {}
 
-  # Up to 150 MiB at 5,000 nodes.
+  # Enough for 5,000 nodes: see docs/benchmarks.md.
   resources:
     requests: {cpu: 25m, memory: 192Mi}
     limits: {memory: 384Mi}
