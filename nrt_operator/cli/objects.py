@@ -46,7 +46,7 @@ class Entry:
     error: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # `asyncio.run` formats its result, which took a second for 5,000 nodes
 class Objects:
     entries: Sequence[Entry]
     """By name."""
@@ -114,12 +114,12 @@ async def fetch_objects(cluster: "Cluster", selector: str | None = None, nodes: 
     entries: list[Entry] = []
     with bulk_reading(), Progress("reading objects") as progress:
         if nodes:
-            bodies = await asyncio.gather(*(cluster.get(kind.path(name)) for name in set(nodes)))
-            entries += map(parse_entry, filter(None, bodies))
+            bodies = [*filter(None, await asyncio.gather(*(cluster.get(kind.path(name)) for name in set(nodes))))]
         else:
-            async for page in cluster.pages(kind.path(), ahead=True):
-                entries += map(parse_entry, page["items"])
-                progress.count(len(entries), len(entries) + page["metadata"].get("remainingItemCount", 0))
+            bodies = await progress.until(cluster.cached_items(kind.path()))
+        for body in bodies:
+            entries.append(parse_entry(body))
+            progress.count(len(entries), len(bodies))
         node_bodies = await cluster.items(NODES.path(), metadata_only=True) if needs_nodes(wanted) else []
     return Objects(_chosen(entries, nodes, wanted, node_bodies))
 

@@ -36,7 +36,7 @@ from nrt_operator.settings.agent import AgentSettings
 _Claimed: TypeAlias = Mapping[PodName, Mapping[str, Sequence[HeldDevice]]]
 
 
-@dataclass
+@dataclass(repr=False)  # `asyncio.run` formats its result, which is slow for many pods
 class Found:
     namespace: str | None
     """None for all."""

@@ -1,10 +1,14 @@
 """A line on stderr that shows long work going on. Short work, and a stderr that is no terminal, get none."""
 
+import asyncio
 import sys
 import time
-from typing import Self
+from collections.abc import Coroutine
+from typing import Self, TypeVar
 
 from nrt_operator.model.text import printable
+
+Result = TypeVar("Result")
 
 _QUIET_SECONDS = 0.7
 _REDRAW_SECONDS = 0.1
@@ -30,6 +34,15 @@ class Progress:
     def share(self, done: float) -> None:
         if time.monotonic() >= self._due:
             self._draw(f"{self._task}: {done:.0%}")
+
+    async def until(self, work: Coroutine[object, object, Result]) -> Result:
+        """For work that cannot be counted."""
+        task, start = asyncio.create_task(work), time.monotonic()
+        while not task.done():
+            if time.monotonic() >= self._due:
+                self._draw(f"{self._task}: {time.monotonic() - start:.0f} s")
+            await asyncio.wait([task], timeout=_REDRAW_SECONDS)
+        return task.result()
 
     def _draw(self, text: str) -> None:
         text = text[-79:]

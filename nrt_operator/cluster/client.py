@@ -173,6 +173,10 @@ class Cluster:
         pages = self.pages(path, fields=fields, labels=labels, metadata_only=metadata_only)
         return [item async for page in pages for item in page["items"]]
 
+    async def cached_items(self, path: str) -> list[Json]:
+        """A whole collection from the server's cache, as schedulers read it. From etcd it takes four times as long."""
+        return (await self.request("GET", path, {"resourceVersion": "0"})).get("items") or []
+
     async def watch(self, path: str, version: str, *, fields: str | None = None) -> AsyncIterator[Json]:
         """The events after `version`, until the server ends the stream. Status 410 means that it is too old."""
         seconds = random.randint(*_WATCH_SECONDS)

@@ -1,3 +1,4 @@
+import asyncio
 import io
 import json
 import subprocess
@@ -86,6 +87,21 @@ def test_progress_is_for_long_work_on_a_terminal(capsys, monkeypatch, terminal, 
             patch.setattr(progress.time, "monotonic", lambda: seconds)
             line.count(1500, 5000)
     assert capsys.readouterr().err == ("\rreading: 1,500 of 5,000\r\r" + " " * 23 + "\r" if shown else "")
+
+
+def test_progress_goes_on_while_the_server_is_awaited(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    with progress.Progress("reading") as line:
+        assert asyncio.run(line.until(asyncio.sleep(0, "answer"))) == "answer"
+    assert capsys.readouterr().err.startswith("\rreading: ")
+
+
+def test_the_blocking_kubernetes_client_is_not_loaded(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "nrt_operator", "top", "--kubeconfig", tmp_path / "absent"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert "kubernetes.aio.client" in imports
+    assert "kubernetes.config" not in imports
 
 
 @pytest.mark.parametrize(
