@@ -1,7 +1,9 @@
 """Signs that the inputs do not show the whole node."""
 
+from collections.abc import Collection, Iterable
+
 from nrt_operator.accounting.inputs import Inputs
-from nrt_operator.model.pod import PodName
+from nrt_operator.model.pod import Pod, PodName
 
 
 def unlisted_pods(inputs: Inputs) -> frozenset[PodName]:
@@ -13,6 +15,14 @@ def unlisted_pods(inputs: Inputs) -> frozenset[PodName]:
 def disputed_pods(inputs: Inputs) -> frozenset[PodName]:
     """Those on which the API and the kubelet disagree, either way."""
     return unlisted_pods(inputs) | (inputs.kubelet.listed.keys() - {pod.key for pod in inputs.pods})
+
+
+def arriving_pods(pods: Collection[Pod], listed: Iterable[PodName]) -> frozenset[str]:
+    """The UIDs of Pending pods. None while a listed pod may be leaving, since only a new `List` shows it gone."""
+    staying = {pod.key for pod in pods if not pod.terminating}
+    if not staying.issuperset(listed):
+        return frozenset()
+    return frozenset(pod.kubelet_uid for pod in pods if pod.phase == "Pending")
 
 
 def still_starting(inputs: Inputs) -> str | None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nrt_operator.accounting.doubts import disputed_pods, still_starting
+from nrt_operator.accounting.doubts import arriving_pods, disputed_pods, still_starting
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.without_socket import without_socket
 from nrt_operator.agent.kubelet_settings import KubeletSettings
@@ -38,7 +38,7 @@ class Observer:
         self._kubelet = KubeletReader(settings)
         self._kubelet_settings = KubeletSettings(settings, cluster, health)
         self._machine: Machine | None = None
-        self._machine_until = 0.0
+        self._machine_read_at = 0.0
         self._connected_at = 0.0
         self._answered = self._settled = False
         self._disputed: frozenset[PodName] = frozenset()
@@ -57,9 +57,10 @@ class Observer:
             raise NotYetError("the kubelet has just started: it does not serve /configz yet")
         # Pods first: one that the API shows as admitted is then surely in what the kubelet says.
         node, pods = self._mirrors.node, tuple(self._mirrors.pods.items.values())
-        departed, machine = self._mirrors.just_departed, self._read_machine(urgent)
+        departed, arriving = self._mirrors.just_departed, arriving_pods(pods, self._kubelet.listed)
+        machine = self._read_machine(urgent, admitting=bool(arriving))
         read_at = time.monotonic()
-        view = await self._kubelet.read(config, at_rest=not urgent)
+        view = await self._kubelet.read(config, at_rest=not urgent, arriving=arriving)
         if not departed.isdisjoint(view.listed):
             view = replace(view, listed={pod: held for pod, held in view.listed.items() if pod not in departed})
         inputs = Inputs(machine, view, node, pods, earlier_devices, self._ended(pods, view))
@@ -98,11 +99,12 @@ class Observer:
         self._once_listed = {pod.key for pod in pods if pod.key in view.listed or pod.key in self._once_listed}
         return frozenset(pod.key for pod in pods if pod.terminating) & (self._once_listed - view.listed.keys())
 
-    def _read_machine(self, urgent: bool) -> Machine:
+    def _read_machine(self, urgent: bool, *, admitting: bool) -> Machine:
         """sysfs sends no events, so it is read at the timer's pace and kept off the path of a pod's admission."""
         now = time.monotonic()
-        if self._machine is None or not urgent or now > self._machine_until:
-            self._machine, self._machine_until = self._machine_reader.read(), now + _MACHINE_LIFETIME
+        lifetime = _MACHINE_LIFETIME * (2 if admitting else 1) if urgent else 0
+        if self._machine is None or now >= self._machine_read_at + lifetime:
+            self._machine, self._machine_read_at = self._machine_reader.read(), now
         return self._machine
 
     def _report_state_files(self) -> None:

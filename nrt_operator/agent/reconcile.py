@@ -54,7 +54,7 @@ class Agent:
         self.events = EventQueue(cluster, health, settings.node_name)
         namespace = settings.namespace or pod_namespace()
         self.heartbeat = Heartbeat(cluster, health, namespace, settings.node_name, settings.heartbeat)
-        self._changes = KubeletChanges(settings, triggers.mark)
+        self._changes = KubeletChanges(settings, triggers.mark, triggers.hurry)
         self._observer = Observer(settings, cluster, mirrors, health)
         self._output = (
             Comparison(mirrors, metrics)

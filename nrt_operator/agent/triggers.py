@@ -26,7 +26,7 @@ class Triggers:
     def __init__(self) -> None:
         self._marked = asyncio.Event()
         self._causes: dict[str, None] = {}
-        self._since = 0.0
+        self._since = self._coalesce_until = 0.0
         self._last = Wakeup((TIMER,), 0)
         self._looks: list[float] = []
         self._recall = math.inf
@@ -36,9 +36,16 @@ class Triggers:
     def mark(self, cause: str) -> None:
         if not self._causes:
             self._since = time.monotonic()
+            self._coalesce_until = self._since + _LONGEST_COALESCING
         if len(self._causes) < _MOST_CAUSES:
             self._causes[cause] = None
         self._marked.set()
+
+    def hurry(self) -> None:
+        """No further sign belongs with those marked so far."""
+        if self._causes:
+            self._coalesce_until = 0.0
+            self._marked.set()
 
     def again_in(self, seconds: float) -> None:
         """Repeats the last wake-up, unless another comes first."""
@@ -62,7 +69,6 @@ class Triggers:
         return self._last
 
     async def _coalesce(self) -> None:
-        deadline = self._since + _LONGEST_COALESCING
         self._marked.clear()
-        while time.monotonic() < deadline and await wait_for_event(self._marked, _QUIET):
+        while time.monotonic() < self._coalesce_until and await wait_for_event(self._marked, _QUIET):
             self._marked.clear()

@@ -1,7 +1,7 @@
 """Puts the socket, the state files and the settings together into one view of the kubelet."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from nrt_operator.kubelet.config_file import read_config_files
 from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
@@ -43,7 +43,7 @@ class KubeletReader:
         self._state = StateFiles(settings)
         self._identity: tuple[int, int] | None = None
         self._allocatable = Resources()
-        self._listed: dict[PodName, Containers] = {}
+        self.listed: dict[PodName, Containers] = {}
         self._allocatable_until = self._answers_until = 0.0
         self.unread: dict[str, Unread] = {}
         """Why each of the last view's `unread_files` could not be read."""
@@ -61,14 +61,23 @@ class KubeletReader:
     async def ping(self) -> None:
         await self._client.list_pods()
 
-    async def read(self, config: KubeletConfig, *, at_rest: bool = False) -> KubeletView:
-        """`at_rest` says that nothing has signalled a change, so that recent answers may stand."""
+    async def read(
+        self, config: KubeletConfig, *, at_rest: bool = False, arriving: Set[str] = frozenset()
+    ) -> KubeletView:
+        """Recent answers of the socket may stand `at_rest`, when nothing has signalled a change.
+
+        They also stand for one reading while the files show the admission of pods whose UIDs are `arriving`.
+        """
+        before = self._recorded_pods()
         changed = self._state.refresh()
-        still_good = not changed and not self.unread and time.monotonic() < self._answers_until
-        if not (at_rest and still_good and self._client.is_listening()):
-            await self._ask(config, changed)
-        else:
+        admitted = self._recorded_pods() - before
+        recent = not self.unread and time.monotonic() < self._answers_until
+        if recent and at_rest and not changed and self._client.is_listening():
             await self._client.close()  # an open channel keeps up to 16 threads waking, which is most of the idle cost
+        elif recent and admitted and admitted <= arriving and self._files_tell_all(config, changed):
+            self._answers_until = 0.0
+        else:
+            await self._ask(config, changed)
         config = config.model_copy(update=self._policies_in_force() | self._settings.kubelet_overrides)
         matters = {
             CPU_STATE: config.exclusive_cpus,
@@ -76,10 +85,17 @@ class KubeletReader:
             DEVICE_STATE: bool(self._allocatable.devices),
         }
         self.unread = {name: unread for name, unread in self._state.unread.items() if matters[name]}
-        return KubeletView(config, self._allocatable, self._listed, dict(self._state.files), tuple(self.unread))
+        return KubeletView(config, self._allocatable, self.listed, dict(self._state.files), tuple(self.unread))
 
     async def close(self) -> None:
         await self._client.close()
+
+    def _recorded_pods(self) -> set[str]:
+        return {uid for file in self._state.files.values() for uid in file.pods}
+
+    def _files_tell_all(self, config: KubeletConfig, changed: Collection[str]) -> bool:
+        """The device manager also writes its file when a device's health changes, which only the socket tells."""
+        return not (DEVICE_STATE in changed or self._state.unread or self._allocatable_is_due(config, admitting=True))
 
     async def _ask(self, config: KubeletConfig, changed: Collection[str]) -> None:
         self._answers_until = 0.0
@@ -87,7 +103,7 @@ class KubeletReader:
             self._allocatable_until = 0.0
             self._allocatable = await self._client.allocatable()
             self._allocatable_until = time.monotonic() + _ALLOCATABLE_LIFETIME
-        self._listed = await self._client.list_pods()
+        self.listed = await self._client.list_pods()
         if not changed:  # else `List` may still trail the files
             self._answers_until = time.monotonic() + _ANSWERS_LIFETIME
 
