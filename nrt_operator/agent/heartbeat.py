@@ -4,13 +4,12 @@ import asyncio
 import math
 import random
 import time
-from contextlib import suppress
 from typing import NoReturn
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import LEASES
-from nrt_operator.cluster.leases import micro_time, new_identity
+from nrt_operator.cluster.leases import micro_time, new_identity, release_lease
 from nrt_operator.model import names
 from nrt_operator.model.errors import NrtError
 from nrt_operator.model.node import Node
@@ -79,11 +78,8 @@ class Heartbeat:
 
     async def release(self) -> None:
         """Lets an agent that stands by go on. The renewal time stays, so this does not put off staleness."""
-        if self._lease and self._lease["spec"].get("holderIdentity") == self._identity:
-            released = self._lease | {"spec": self._lease["spec"] | {"holderIdentity": None}}
-            with suppress(NrtError, TimeoutError):
-                async with asyncio.timeout(1):
-                    await self._cluster.replace(self._path, released)
+        if self._owner_uid:  # else it has never tried to take it
+            await release_lease(self._cluster, self._path, self._identity)
 
     async def _beat(self) -> None:
         if self.successor:

@@ -1,8 +1,16 @@
 """What agents' Leases and the controller's have in common."""
 
+import asyncio
 import secrets
 import socket
+from contextlib import suppress
 from datetime import UTC, datetime
+
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.errors import ApiError
+from nrt_operator.model.errors import NrtError
+
+_TIME_TO_RELEASE = 2.0
 
 
 def new_identity() -> str:
@@ -12,3 +20,16 @@ def new_identity() -> str:
 
 def micro_time() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+async def release_lease(cluster: Cluster, path: str, identity: str) -> None:
+    """For a program that stops. A renewal that it has cut short may land at any point, so the Lease is read anew."""
+    with suppress(NrtError, TimeoutError):
+        async with asyncio.timeout(_TIME_TO_RELEASE):
+            while (lease := await cluster.get(path)) and lease["spec"].get("holderIdentity") == identity:
+                try:
+                    await cluster.replace(path, lease | {"spec": lease["spec"] | {"holderIdentity": None}})
+                    return
+                except ApiError as error:
+                    if error.status != 409:
+                        raise

@@ -4,13 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NoReturn
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError, no_answer
 from nrt_operator.cluster.kinds import LEASES
-from nrt_operator.cluster.leases import micro_time, new_identity
+from nrt_operator.cluster.leases import micro_time, new_identity, release_lease
 from nrt_operator.model import names
 from nrt_operator.model.errors import NrtError
 from nrt_operator.model.schema import Json
@@ -65,11 +64,7 @@ class Election:
         if not self.leading:
             return
         self._leads_until = 0
-        with suppress(NrtError, TimeoutError):
-            async with asyncio.timeout(2):
-                lease = await self._cluster.get(self._path)  # a renewal may have been cut short
-                if lease and lease["spec"].get("holderIdentity") == self._identity:
-                    await self._cluster.replace(self._path, lease | {"spec": lease["spec"] | {"holderIdentity": None}})
+        await release_lease(self._cluster, self._path, self._identity)
 
     async def _attempt(self) -> float:
         """Returns the seconds until the next."""

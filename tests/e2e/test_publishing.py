@@ -44,6 +44,7 @@ def test_an_agents_life(cluster, add_node, recorder):
     run_pod(node, pod("job", container(2, exits=0), restartPolicy="Never"), "Succeeded")
     scheduler_counts = fingerprint(PodName("default", name) for name in ("db", "job"))
     wait_until(lambda: attributes(recorder.latest(node))["nodeTopologyPodsFingerprint"] == scheduler_counts, "a match")
+    recorder.wait_for(node, "cpu", [10, 16])  # the fingerprint already matches while the Job runs
 
     old_view = cluster.api.get(f"{TOPOLOGIES_V1ALPHA1}/{node.name}")
     assert (old_view["topologyPolicies"], amounts(old_view, "cpu")) == (["SingleNUMANodeContainerLevel"], [10, 16])
