@@ -89,7 +89,7 @@ def placed_containers(topology: Topology, pods: Sequence[Pod]) -> dict[Container
     admitted = [pod for pod in pods if not pod.finished and (pod.phase != "Pending" or pod.started_at)]
     for cpus in _possibly_on(topology, names.EXCLUSIVE_CPUS):
         for memory in _possibly_on(topology, names.EXCLUSIVE_MEMORY):
-            for counted in (running, admitted):
+            for counted in (running,) if names.EXCLUSIVE_CPUS in topology.attributes else (running, admitted):
                 containers = _names(counted, devices, cpus, memory)
                 if len(containers) == placement.containers:
                     return placement.decode(containers)

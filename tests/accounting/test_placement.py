@@ -63,3 +63,12 @@ def test_as_many_other_pods_are_not_given_the_old_ones_zones():
     successor = captured_inputs("guaranteed-nic").pods[0].model_copy(update={"name": "successor"})
     with pytest.raises(InputError, match="does not count the pods"):
         placed_containers(drafted(inputs), [successor])
+
+
+def test_a_pod_admitted_since_is_not_given_the_zone_of_one_that_has_ended():
+    inputs = captured_inputs("guaranteed-nic")
+    [first] = inputs.pods
+    ended = first.model_copy(update={"phase": "Succeeded"})
+    admitted = first.model_copy(update={"name": "next", "phase": "Pending", "started_at": "2026-01-01T00:00:00Z"})
+    with pytest.raises(InputError, match="not what the node's pods pin"):
+        placed_containers(drafted(inputs), [ended, admitted])
