@@ -32,6 +32,7 @@ _AGENTS_OWN = frozenset(
         names.RESERVED_CPUS,
         names.FREE_CPUS,
         names.DEVICE_GROUPS,
+        names.UNLOCATED_DEVICES,
         names.EXCLUDED_RESOURCES,
         names.UNREAD_STATE_FILES,
     }

@@ -2,7 +2,12 @@
 
 import pytest
 
+from nrt_operator.accounting.draft import draft_topology
+from nrt_operator.accounting.ledger import build_ledger
+from nrt_operator.model import names
 from nrt_operator.model.topology import Topology, Zone
+from nrt_operator.settings.agent import AgentSettings
+from tests.captured import CAPTURES, captured_inputs
 
 SHARED = {
     "topologyManagerPolicy": "single-numa-node",
@@ -35,3 +40,13 @@ def test_koord_managers_additions_to_our_zones_end_nothing():
 
 def test_another_publishers_own_placement_stays():
     assert read(SHARED | PLACEMENT, "resource-topology-exporter") == SHARED | PLACEMENT
+
+
+@pytest.mark.parametrize("capture", CAPTURES)
+def test_none_of_our_own_attributes_outlives_another_publishers_takeover(capture):
+    inputs = captured_inputs(capture)
+    body = draft_topology(inputs, build_ledger(inputs), AgentSettings(node_name="n1")).to_wire("v1alpha2")
+    body["attributes"].append({"name": names.UNLOCATED_DEVICES, "value": "example.com/gpu=1"})
+    body["metadata"]["managedFields"] = [{"manager": "nfd-topology-updater", "fieldsV1": {"f:zones": {}}}]
+    shared = {names.POLICY, names.SCOPE, names.MAX_NUMA_NODES, names.FINGERPRINT, names.FINGERPRINT_METHOD}
+    assert Topology.from_wire(body, "n1").attributes.keys() <= shared
