@@ -15,7 +15,7 @@ from sandbox.api import AWAY
 HARDWARE = Hardware(cores_per_zone=24)
 """So large that no pod of the churn is refused, even while the kubelet lags."""
 DEVICES = {NIC: [Device(f"nic{zone}-{index}", [zone]) for zone in HARDWARE.zones for index in range(24)]}
-_KEPT = 5
+_KEPT = 10
 
 
 class Churn:

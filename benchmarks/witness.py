@@ -12,7 +12,8 @@ from inotify_simple import INotify, flags
 from sandbox import Json, Node
 
 Held = Counter[tuple[str, int]]
-"""By resource and zone."""
+"""By resource and zone, and each CPU by its id. In counts alone, pods that left would hide pods that came."""
+CPU_ID = "CPU id"
 CPU_STATE, MEMORY_STATE = "cpu_manager_state", "memory_manager_state"
 DEVICE_STATE = "device-plugins/kubelet_internal_checkpoint"
 POD_START_OR_END = "dra_manager_state"
@@ -39,6 +40,7 @@ class Witness:
             DEVICE_STATE: _devices,
         }
         self._files: dict[str, dict[str, Held]] = {}
+        self.changed = threading.Condition()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
@@ -76,6 +78,8 @@ class Witness:
                 if name in self._parsers:
                     with suppress(OSError, ValueError):  # a fault has just removed or cut it
                         self._note(name, self._parsers[name](self._node.state(name)), now)
+            with self.changed:
+                self.changed.notify_all()
 
     def _note(self, name: str, pods: dict[str, Held], now: float) -> None:
         self._files[name] = pods
@@ -90,10 +94,14 @@ class Witness:
     def _cpus(self, state: Json) -> dict[str, Held]:
         pods = {}
         for uid, containers in state.get("entries", {}).items():
-            spans = [span.split("-") for cpus in containers.values() for span in cpus.split(",")]
-            ids = {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
-            pods[uid] = Held(("cpu", self._zone_of[cpu]) for cpu in ids)
+            ids = cpu_ids(",".join(containers.values()))
+            pods[uid] = Held(("cpu", self._zone_of[cpu]) for cpu in ids) + Held((CPU_ID, cpu) for cpu in ids)
         return pods
+
+
+def cpu_ids(text: str) -> set[int]:
+    spans = [span.split("-") for span in text.split(",") if span]
+    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
 
 
 def _memory(state: Json) -> dict[str, Held]:

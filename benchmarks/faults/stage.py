@@ -8,13 +8,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.churn import DEVICES, HARDWARE, Churn
-from benchmarks.witness import Held, Witness
+from benchmarks.witness import CPU_ID, Held, Witness, cpu_ids
 from sandbox import GIB, NIC, NODES, NRT_OPERATOR, PODS, TOPOLOGIES, Cluster, Json, Recorder, amounts, attributes, cache
 from sandbox.agent import start_agent
 from sandbox.proxy import Proxy
 
 _BY_ZONE = {"cpu": (46, 48), "memory": (28 * GIB, 29 * GIB), NIC: (24, 24)}
 _ALLOCATABLE = Held({(name, zone): amount for name, zones in _BY_ZONE.items() for zone, amount in enumerate(zones)})
+_ALLOCATABLE.update((CPU_ID, cpu) for cpu in set(HARDWARE.cpus) - {0, 48})
 _SECRETS = "/api/v1/namespaces/default/secrets"
 _RECORDER_LAG = 1.0
 
@@ -70,8 +71,16 @@ class Stage:
         path.replace(self._kubeconfig)
         api.delete(f"{_SECRETS}?fieldSelector=metadata.name!={secret}")
 
-    def why_untrue(self, newest_pod: str) -> str | None:
-        """The object must show a pod made after the fault, so that it cannot be right by luck."""
+    def wait_until_true(self, seconds: float) -> str | None:
+        """Why it is not, if time runs out. The object must show a pod made now, so that it cannot be right by luck."""
+        deadline, self.churn.paused = time.monotonic() + seconds, True
+        newest = self.churn.add()
+        while (untrue := self._why_untrue(newest)) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        self.churn.paused = False
+        return untrue
+
+    def _why_untrue(self, newest_pod: str) -> str | None:
         api = self.cluster.api
         live, node = api.find(f"{TOPOLOGIES}/{self.node.name}"), api.find(f"{NODES}/{self.node.name}")
         if not live or not node:
@@ -85,7 +94,7 @@ class Stage:
         uids = {pod["metadata"]["uid"] for pod in api.items(PODS) if pod["status"]["phase"] in ("Pending", "Running")}
         now = time.monotonic()
         shown, free = _available(live), _ALLOCATABLE - self.witness.held(uids, now, now)
-        return None if shown == free else f"it shows {dict(shown)}, and free is {dict(free)}"
+        return None if shown == free else f"it shows {dict(shown - free)} too much, {dict(free - shown)} too little"
 
     def breaches(self, since: float) -> Iterator[str]:
         """Of the versions written since then."""
@@ -93,11 +102,14 @@ class Stage:
             metadata = topology["metadata"]
             if arrived < since:
                 continue
+            earlier_uid = before.topology["metadata"]["uid"]
+            # After a compaction the recorder may have missed the deletion itself.
+            if (event == "DELETED" or metadata["uid"] != earlier_uid) and earlier_uid not in self.deleted_on_purpose:
+                yield "the live node's object was deleted"
             if event == "DELETED":
-                if metadata["uid"] not in self.deleted_on_purpose:
-                    yield "the live node's object was deleted"
+                continue
             # The controller's label makes a version too, but only carries the agent's last figures along.
-            elif event == "ADDED" or before.topology["metadata"].get("labels") == metadata.get("labels"):
+            if event == "ADDED" or before.topology["metadata"].get("labels") == metadata.get("labels"):
                 alive = {uid for uid, deleted in self.churn.deleted_at.copy().items() if deleted > arrived}
                 held = self.witness.held(alive, self._earliest_write(arrived) - self.tolerated, arrived)
                 if excess := _available(topology) - (_ALLOCATABLE - held):
@@ -119,7 +131,8 @@ class Stage:
 
 def _available(topology: Json) -> Held:
     pairs = ((name, enumerate(amounts(topology, name))) for name in _BY_ZONE)
-    return Held({(name, zone): int(amount) for name, zones in pairs for zone, amount in zones if amount})
+    figures = Held({(name, zone): int(amount) for name, zones in pairs for zone, amount in zones if amount})
+    return figures + Held((CPU_ID, cpu) for cpu in cpu_ids(attributes(topology).get("freeCpus", "")))
 
 
 @contextmanager

@@ -20,11 +20,9 @@ def inject(stage: Stage, fault: str, rng: random.Random) -> Outcome:
     start = time.monotonic()
     for _ in FAULTS[fault].cause(stage, rng):
         time.sleep(rng.uniform(1.5, 4))
-    ended, stage.churn.paused = time.monotonic(), True
-    newest = stage.churn.add()
-    while (untrue := stage.why_untrue(newest)) and time.monotonic() < ended + 2 * API:
-        time.sleep(0.05)
-    recovery, stage.churn.paused = time.monotonic() - ended, False
+    ended = time.monotonic()
+    untrue = stage.wait_until_true(2 * API)
+    recovery = time.monotonic() - ended
     time.sleep(0.5)  # for the recorder to have the version that was just read
     breaches = [*stage.breaches(start), *([f"never true again: {untrue}"] if untrue else [])]
     for process, start_again in ((stage.agent, stage.start_agent), (stage.controller, stage.start_controller)):

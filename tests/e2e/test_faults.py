@@ -1,11 +1,14 @@
 """A short fault run. How soon the object is true again is for `python -m benchmarks.faults` to judge."""
 
 import random
+import signal
+import time
 
 import pytest
 
 from benchmarks.faults.stage import staged
 from benchmarks.faults.trial import inject
+from sandbox import TOPOLOGIES, wait_until
 
 RUNS = [
     ["agent killed", "kubelet killed", "state file cut short", "socket replaced", "inotify limit", "clock jumped"],
@@ -21,3 +24,15 @@ def test_the_object_stays_true_through_faults(fresh_cluster, seed):
         stage.tolerated = 5  # the machine is busy with other tests
         for fault in RUNS[seed]:
             assert inject(stage, fault, rng).breaches == [], f"{fault}\n{stage.agent.tail()}\n{stage.controller.tail()}"
+        assert_a_false_version_is_caught(stage)
+
+
+def assert_a_false_version_is_caught(stage):
+    """Its counts are right, and only its CPU ids are not."""
+    stage.churn.paused = True
+    stage.agent.signal(signal.SIGSTOP)
+    time.sleep(stage.tolerated)
+    start, false = time.monotonic(), {"attributes": [{"name": "freeCpus", "value": "1-47,49-95"}]}
+    stage.cluster.api.patch(f"{TOPOLOGIES}/{stage.node.name}", false)
+    wait_until(lambda: any("showed as free" in breach for breach in stage.breaches(start)), "the breach to be seen")
+    stage.agent.signal(signal.SIGCONT)
