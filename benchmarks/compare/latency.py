@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from benchmarks.compare.field import Contender, Figures
-from benchmarks.witness import CPU_STATE, POD_START_OR_END
-from sandbox import PODS, TOPOLOGIES, container, create_pod, pod, wait_for_phase, wait_until
+from benchmarks.compare.field import HARDWARE, Contender, Figures
+from benchmarks.witness import POD_START_OR_END, Witness
+from sandbox import PODS, TOPOLOGIES, Json, Node, container, create_pod, pod, wait_for_phase, wait_until
 
-FLOOR = "floor"
+FLOOR, AT_ONCE = "floor", "floor, written at once"
 Samples = dict[str, dict[str, list[float]]]
 """Milliseconds by `created` or `deleted`, then by publisher."""
 _CPUS = 4
@@ -20,44 +20,71 @@ _CALM = 2.5  # the kubelet is slow to stop a pod that it has just started
 
 def sample(contenders: Sequence[Contender], rounds: int) -> Samples:
     rng, samples = random.Random(1), Samples(created=defaultdict(list), deleted=defaultdict(list))
-    api = contenders[0].node.cluster.api
-
-    def take(act: str, contender: Contender, call: Callable[[], object], cpus: int, state_file: str) -> None:
-        time.sleep(rng.uniform(0.1, 1.1))  # anywhere in a poller's period
-        start = time.monotonic()
-        call()
-        time.sleep(0.15)  # looking would compete for the CPU
-        wait_until(partial(contender.shows, cpus), f"{contender.name} to show the pod {act}", 90)
-        shown = next(arrived for arrived, held in contender.timeline() if arrived > start and held == cpus)
-        samples[act][contender.name].append((shown - start) * 1000)
-        written = wait_until(lambda: next((at for at in contender.witness.writes[state_file] if at > start), None))
-        if contender is contenders[0]:
-            samples[act][FLOOR].append((written - start + _one_write(contender)) * 1000)
-
-    for number in range(rounds):
-        names = [f"{contender.node.name}-{number}" for contender in contenders]
-        for name, contender in zip(names, contenders, strict=True):
-            take(
-                "created", contender, partial(create_pod, contender.node, pod(name, container(_CPUS))), _CPUS, CPU_STATE
-            )
-        wait_for_phase(contenders[-1].node, names[-1], "Running")
-        time.sleep(max(_CALM - 0.5 * len(contenders), 0))
-        for name, contender in zip(names, contenders, strict=True):
-            take("deleted", contender, partial(api.delete, f"{PODS}/{name}"), 0, POD_START_OR_END)
+    bare = contenders[0].node.cluster.add_node(FLOOR, HARDWARE)
+    with Witness(bare) as witness:
+        floor = _Floor(bare, witness, contenders[0])
+        for number in range(rounds):
+            for act in samples:
+                for contender in contenders:
+                    time.sleep(rng.uniform(0.1, 1.1))  # anywhere in a poller's period
+                    samples[act][contender.name].append(_delay(contender, act, number) * 1000)
+                time.sleep(0.3)
+                for name, seconds in floor.delays(act, number).items():
+                    samples[act][name].append(seconds * 1000)
+                if act == "created":
+                    wait_for_phase(bare, f"{bare.name}-{number}", "Running")
+                    time.sleep(max(_CALM - 0.5 * len(contenders), 0))
     return samples
 
 
-def _one_write(contender: Contender) -> float:
-    """Of a like object, from the call until the watch shows it."""
-    api, recorder = contender.node.cluster.api, contender.recorder
-    like = recorder.wait_for_object(contender.node)
-    if not recorder.latest(FLOOR):
-        api.create(TOPOLOGIES, like | {"metadata": {"name": FLOOR}})
-        recorder.wait_for_object(FLOOR)
-    change = {"zones": like["zones"], "attributes": [*like["attributes"], {"name": "at", "value": str(time.time())}]}
-    start = time.monotonic()
-    api.patch(f"{TOPOLOGIES}/{FLOOR}", change)
-    return wait_until(lambda: recorder.versions(FLOOR, start))[0].arrived - start
+def _call(act: str, node: Node, number: int) -> Callable[[], Json | None]:
+    name = f"{node.name}-{number}"
+    if act == "created":
+        return partial(create_pod, node, pod(name, container(_CPUS)))
+    return partial(node.cluster.api.delete, f"{PODS}/{name}")
+
+
+def _delay(contender: Contender, act: str, number: int) -> float:
+    call, cpus, start = _call(act, contender.node, number), _CPUS if act == "created" else 0, time.monotonic()
+    call()
+    time.sleep(0.15)  # looking would compete for the CPU
+    wait_until(partial(contender.shows, cpus), f"{contender.name} to show the pod {act}", 90)
+    return next(arrived for arrived, held in contender.timeline() if arrived > start and held == cpus) - start
+
+
+class _Floor:
+    """On a node with no publisher: the kubelet's time to write its state file, and one write of a like object."""
+
+    def __init__(self, node: Node, witness: Witness, like: Contender) -> None:
+        self._node, self._witness, self._recorder = node, witness, like.recorder
+        self._like = like.recorder.wait_for_object(like.node)
+        node.cluster.api.create(TOPOLOGIES, self._like | {"metadata": {"name": node.name}})
+
+    def delays(self, act: str, number: int) -> dict[str, float]:
+        """With the write made once all is calm, and made at once, while the kubelet is busy with the pod."""
+        call, start = _call(act, self._node, number), time.monotonic()
+        recorded = partial(self._recorded_at, call(), act, start)
+        with self._witness.changed:
+            written = self._witness.changed.wait_for(recorded, 90)
+        if written is None:
+            raise TimeoutError(f"the kubelet wrote no state file for the pod {act}")
+        at_once = self._write() - start
+        calm = time.monotonic()
+        return {FLOOR: written - start + self._write() - calm, AT_ONCE: at_once}
+
+    def _recorded_at(self, made: Json | None, act: str, start: float) -> float | None:
+        if made and act == "created":  # an admission's first writes only clear out pods that have ended
+            return self._witness.admitted.get(made["metadata"]["uid"])
+        return next((at for at in self._witness.writes[POD_START_OR_END] if at > start), None)
+
+    def _write(self) -> float:
+        """Returns when the watch showed it."""
+        start = time.monotonic()
+        attributes = [*self._like["attributes"], {"name": "at", "value": str(start)}]
+        change = {"zones": self._like["zones"], "attributes": attributes}
+        self._node.cluster.api.patch(f"{TOPOLOGIES}/{self._node.name}", change)
+        time.sleep(0.15)
+        return wait_until(lambda: self._recorder.versions(self._node, start))[0].arrived
 
 
 def summarise(samples: Samples) -> Figures:
