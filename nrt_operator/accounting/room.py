@@ -15,7 +15,7 @@ from nrt_operator.model.cpuset import parse_cpu_list
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet_config import is_true
 from nrt_operator.model.layout import parse_cores
-from nrt_operator.model.names import is_extended
+from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.quantity import Amount
 from nrt_operator.model.topology import Topology, Zone
 
@@ -61,10 +61,6 @@ def is_pinned(topology: Topology, resource: str) -> bool:
     if resource == "cpu":
         return topology.attributes.get(names.EXCLUSIVE_CPUS) != "false"
     return not is_memory(resource) or topology.attributes.get(names.EXCLUSIVE_MEMORY) != "false"
-
-
-def is_memory(resource: str) -> bool:
-    return resource == "memory" or resource.startswith("hugepages-")
 
 
 def _is_requestable(resource: str) -> bool:

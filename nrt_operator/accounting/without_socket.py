@@ -5,6 +5,7 @@ from dataclasses import replace
 from nrt_operator.accounting.cpus import cpu_pool
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.memory import zone_memory
+from nrt_operator.accounting.placement import lasting_containers
 from nrt_operator.model.errors import NrtError
 from nrt_operator.model.kubelet import DEVICE_STATE, KubeletView, MemoryBlock, Resources
 
@@ -27,10 +28,7 @@ def without_socket(inputs: Inputs) -> Inputs:
         for resource, size in figures.allocatable.items()
     )
     listed = {
-        pod.key: {
-            container.name: Resources()
-            for container in (*(init for init in pod.init_containers if init.is_sidecar), *pod.containers)
-        }
+        pod.key: {container.name: Resources() for container in lasting_containers(pod)}
         for pod in inputs.pods
         if not pod.finished
     }

@@ -6,13 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nrt_operator.model.names import is_extended
+from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.pod import Container, Pod
 from nrt_operator.model.quantity import Amount
-
-
-def is_memory(resource: str) -> bool:
-    return resource == "memory" or resource.startswith("hugepages-")
 
 
 class Request(NamedTuple):

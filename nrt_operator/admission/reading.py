@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from nrt_operator.admission.cpus import CpuLayout, Cpus
-from nrt_operator.admission.demand import is_memory
 from nrt_operator.admission.devices import ASTRAY, Devices
 from nrt_operator.admission.masks import Distances, Mask
 from nrt_operator.admission.memory import Memory
@@ -14,7 +13,7 @@ from nrt_operator.model.cpuset import parse_cpu_list
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet_config import is_true
 from nrt_operator.model.layout import DeviceGroup, parse_cores, parse_cpu_lists, parse_device_groups
-from nrt_operator.model.names import is_extended
+from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.quantity import Amount
 from nrt_operator.model.text import quoted
 from nrt_operator.model.topology import Topology, Zone

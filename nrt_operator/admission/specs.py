@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from nrt_operator.admission.demand import is_memory
 from nrt_operator.model.errors import InputError
-from nrt_operator.model.names import is_extended
+from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.pod import Pod, Requirements
 from nrt_operator.model.quantity import Amount, format_quantity, parse_quantity
 from nrt_operator.model.schema import Json

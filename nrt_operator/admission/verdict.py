@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
-from nrt_operator.admission.demand import Demand, is_memory
+from nrt_operator.admission.demand import Demand
 from nrt_operator.admission.kubelet import Course, courses
 from nrt_operator.admission.masks import Mask, TooWide, members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reading import POLICIES, SCOPES
 from nrt_operator.admission.reasons import Refusal, amount_of, listed
-from nrt_operator.model.names import is_extended
+from nrt_operator.model.names import is_extended, is_memory
 
 
 @dataclass(frozen=True, slots=True)

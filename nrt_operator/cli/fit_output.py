@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from nrt_operator.admission.verdict import zones_in
 from nrt_operator.cli.fit_answer import Answer, Row
 from nrt_operator.cli.output import Colour, note, painter, print_data, screen_width, table_lines, wrapped
+from nrt_operator.diagnosis.findings import counted
 from nrt_operator.integrations.templates.scale_up import Plan
 from nrt_operator.model.schema import Json
 
@@ -60,10 +61,10 @@ def _lines(answer: Answer, wide: bool) -> Iterator[str]:
     if answer.history:
         yield from (*_prose(f"{answer.workload}: {answer.history}"), "")
     if answer.rows:
-        counted = answer.replicas is not None
-        header = ["NODE", "REPLICAS" if counted else "ADMITTED", "ZONES", *(_WIDE_HEADER if wide else ()), "REASON"]
+        by_replicas = answer.replicas is not None
+        header = ["NODE", "REPLICAS" if by_replicas else "ADMITTED", "ZONES", *(_WIDE_HEADER if wide else ()), "REASON"]
         cells = [
-            [row.node.name, *_outcome(row, counted), *(_details(row, answer) if wide else ()), row.reason]
+            [row.node.name, *_outcome(row, by_replicas), *(_details(row, answer) if wide else ()), row.reason]
             for row in answer.rows
         ]
         first, *lines = table_lines(header, cells)
@@ -85,9 +86,9 @@ def _colour(row: Row) -> Colour:
     return "green" if row.share.first.admitted else "red" if row.share.first.certain else "yellow"
 
 
-def _outcome(row: Row, counted: bool) -> tuple[str, str]:
+def _outcome(row: Row, by_replicas: bool) -> tuple[str, str]:
     share, verdict = row.share, row.share.first
-    if counted:
+    if by_replicas:
         places = (f"{'+'.join(zones) or 'any'}={count}" for zones, count in sorted(share.by_zones.items()))
         return str(share.count), ",".join(places) or "-"
     if verdict.admitted:
@@ -103,20 +104,16 @@ def _details(row: Row, answer: Answer) -> tuple[str, ...]:
     return topology.policy or "?", topology.scope or "?", code or "-", ",".join(containers) or "-"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _summary(answer: Answer) -> str:
     subject = f"{answer.workload} ({answer.workload.pod.pod.qos_class})"
     unknown = sum(not (row.share.stop or row.share.first).certain for row in answer.rows)
-    tail = f"; {_count(unknown, 'node')} cannot be judged." if unknown else "."
+    tail = f"; {counted(unknown, 'node')} cannot be judged." if unknown else "."
     if answer.replicas is None:
         admitting = sum(row.share.first.admitted for row in answer.rows)
-        return f"{subject}: admitted on {admitting:,} of {_count(len(answer.rows), 'node')}{tail}"
+        return f"{subject}: admitted on {admitting:,} of {counted(len(answer.rows), 'node')}{tail}"
     used = sum(row.share.count > 0 for row in answer.rows)
-    room = f"room for {answer.placed:,} of {_count(answer.replicas, 'replica')}"
-    return f"{subject}: {room}, on {_count(used, 'node')}{tail}"
+    room = f"room for {answer.placed:,} of {counted(answer.replicas, 'replica')}"
+    return f"{subject}: {room}, on {counted(used, 'node')}{tail}"
 
 
 def _plan_cells(plan: Plan, row: Row) -> list[str]:
@@ -129,7 +126,7 @@ def _plan_cells(plan: Plan, row: Row) -> list[str]:
 
 def _advice(best: Plan, plans: Sequence[tuple[Plan, Row]]) -> str:
     if best.new_nodes:
-        return f"Add {_count(best.new_nodes, 'node')} like {best.kind.example.name}."
+        return f"Add {counted(best.new_nodes, 'node')} like {best.kind.example.name}."
     if all(plan.share.first.certain for plan, _ in plans):
         return "No number of such nodes would help: a fresh one refuses the pod too."
     return "No kind of node is known to admit the pod, even when fresh."

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from nrt_operator.accounting.holders import find_holders
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.placement import lasting_containers, listed_devices
-from nrt_operator.accounting.room import is_memory, is_pinned
+from nrt_operator.accounting.room import is_pinned
 from nrt_operator.integrations.dra.pods import HeldDevice
 from nrt_operator.integrations.hints.alignment import lies_away
 from nrt_operator.integrations.hints.rules import PROVIDER, container_hints
@@ -19,7 +19,7 @@ from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet import WHOLE_POD, Resources
 from nrt_operator.model.layout import parse_device_groups
-from nrt_operator.model.names import is_extended
+from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.placement import ContainerName
 from nrt_operator.model.pod import Container, Pod, PodName
 from nrt_operator.model.quantity import Amount, format_quantity

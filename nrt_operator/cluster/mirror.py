@@ -39,11 +39,10 @@ class Mirror(Generic[T]):
         on_change: Callable[[str, T | None, T | None], None],
         *,
         fields: str | None = None,
-        labels: str | None = None,
         metadata_only: bool = False,
     ) -> None:
         self.kind = kind
-        self.fields, self.labels, self.metadata_only = fields, labels, metadata_only
+        self.fields, self.metadata_only = fields, metadata_only
         self.page_size = PAGE_SIZE
         self.often_modified = False
         self.items: dict[str, T] = {}
@@ -106,7 +105,6 @@ class Mirror(Generic[T]):
         pages = cluster.pages(
             self.kind.path(),
             fields=self.fields,
-            labels=self.labels,
             metadata_only=self.metadata_only,
             size=self.page_size,
         )

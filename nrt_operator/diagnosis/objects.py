@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 
-from nrt_operator.accounting.room import is_memory
 from nrt_operator.diagnosis.findings import Finding, counted
 from nrt_operator.diagnosis.pods import Rejection, parse_time
 from nrt_operator.model import names
-from nrt_operator.model.names import is_extended
+from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.quantity import format_quantity
@@ -87,7 +86,10 @@ def check_capacity(topologies: Mapping[str, Topology], nodes: Mapping[str, Node]
     if not excess:
         return [Finding("capacity", "ok", "no object's zones offer more than its Node has")]
     message = f"the zones of {counted(len(excess), 'object')} offer more than the Node has"
-    mend = "restart the publisher, and after a change of hardware or hugepages the kubelet too"
+    mend = (
+        "a Node shows new devices up to 10 s late, so check again; if it stays, restart the publisher, "
+        "and after a change of hardware or hugepages the kubelet too"
+    )
     return [Finding("capacity", "error", message, mend, excess)]
 
 

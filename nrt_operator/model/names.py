@@ -52,10 +52,14 @@ PUBLISHER = "publisher"
 MEMORY_GROUP = "memoryGroup"
 MEMORY_GROUP_FREE = "memoryGroupFree"
 CPUSET = "cpuset"
+PLACEMENT_VECTOR = "topology.node.k8s.io/numaplacement-vector"
 
 DRA_PREFIX = "dra.nrt-operator.io/"
 """With a driver's name, the zone resource that counts its devices. No Node has such a resource."""
-PLACEMENT_VECTOR = "topology.node.k8s.io/numaplacement-vector"
+
+
+def is_memory(resource: str) -> bool:
+    return resource == "memory" or resource.startswith("hugepages-")
 
 
 def is_extended(resource: str) -> bool:

@@ -19,7 +19,6 @@ class Node(Value):
     allocatable: dict[str, Quantity] = Field({}, validation_alias=AliasPath("status", "allocatable"))
     addresses: tuple[Address, ...] = Field((), validation_alias=AliasPath("status", "addresses"))
     kubelet_port: int = Field(0, validation_alias=AliasPath("status", "daemonEndpoints", "kubeletEndpoint", "Port"))
-    kubelet_version: str = Field("", validation_alias=AliasPath("status", "nodeInfo", "kubeletVersion"))
 
     @property
     def owner_reference(self) -> Json:

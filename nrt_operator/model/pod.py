@@ -108,7 +108,6 @@ class Pod(Value):
     )
     phase: str = Field("Pending", validation_alias=AliasPath("status", "phase"))
     reason: str | None = Field(None, validation_alias=AliasPath("status", "reason"))
-    message: str | None = Field(None, validation_alias=AliasPath("status", "message"))
     conditions: tuple[Condition, ...] = Field((), validation_alias=AliasPath("status", "conditions"))
     started_at: str | None = Field(None, validation_alias=AliasPath("status", "startTime"))
     statuses: tuple[ContainerStatus, ...] = Field((), validation_alias=AliasPath("status", "containerStatuses"))

@@ -135,8 +135,6 @@ class Watches:
             kind = mirror.kind.group, mirror.kind.version, mirror.kind.plural
             if mirror.fields:
                 settings.watching.field_selectors[kind] = mirror.fields
-            if mirror.labels:
-                settings.watching.label_selectors[kind] = mirror.labels
         return settings
 
     async def _login(self, **_: Any) -> kopf.AiohttpSession:

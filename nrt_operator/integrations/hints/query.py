@@ -11,6 +11,7 @@ from nrt_operator.integrations.hints.rules import container_hints
 from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
 from nrt_operator.model.errors import InputError, NrtError
 from nrt_operator.model.kubelet import WHOLE_POD, Containers
+from nrt_operator.model.names import is_extended
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.text import quoted
 from nrt_operator.settings.agent import AgentSettings
@@ -112,7 +113,7 @@ class Query:
             for container in (*pod.init_containers, *pod.containers)
             if container.name in held
             for resource, amount in container.resources.limits.items()
-            if amount and "/" in resource and "kubernetes.io/" not in resource
+            if amount and is_extended(resource)
         )
 
     async def _look_up(self, names: Sequence[PodName]) -> None:

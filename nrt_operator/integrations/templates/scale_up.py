@@ -5,14 +5,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nrt_operator.admission.demand import is_memory
 from nrt_operator.admission.masks import Mask
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.replicas import Share, spread
 from nrt_operator.admission.snapshot import NodeInfo, PodInfo, Snapshot
 from nrt_operator.model import names
 from nrt_operator.model.errors import InputError
-from nrt_operator.model.names import is_extended
+from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.topology import Topology
 
 POOL_LABELS = (
