@@ -16,7 +16,7 @@ Held = Counter[tuple[str, int]]
 CPU_ID = "CPU id"
 CPU_STATE, MEMORY_STATE = "cpu_manager_state", "memory_manager_state"
 DEVICE_STATE = "device-plugins/kubelet_internal_checkpoint"
-POD_START_OR_END = "dra_manager_state"
+END_OF_ADMISSION, POD_START_OR_END = "allocated_pods_state", "dra_manager_state"
 
 
 class Moment(NamedTuple):
@@ -40,7 +40,7 @@ class Witness:
             DEVICE_STATE: _devices,
         }
         self._files: dict[str, dict[str, Held]] = {}
-        self.changed = threading.Condition()
+        self._changed = threading.Condition()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
@@ -69,6 +69,13 @@ class Witness:
                     break
         return least or Held()
 
+    def next_write(self, name: str, after: float) -> float:
+        """Returns as soon as the file has been replaced."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: max(self.writes[name][-1:], default=0) > after, 90):
+                raise TimeoutError(f"the kubelet did not write {name}")
+        return next(at for at in self.writes[name] if at > after)
+
     def _follow(self) -> None:
         while not self._closed.is_set():
             events = self._inotify.read(timeout=200)
@@ -78,8 +85,8 @@ class Witness:
                 if name in self._parsers:
                     with suppress(OSError, ValueError):  # a fault has just removed or cut it
                         self._note(name, self._parsers[name](self._node.state(name)), now)
-            with self.changed:
-                self.changed.notify_all()
+            with self._changed:
+                self._changed.notify_all()
 
     def _note(self, name: str, pods: dict[str, Held], now: float) -> None:
         self._files[name] = pods

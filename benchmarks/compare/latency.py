@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from benchmarks.compare.field import HARDWARE, Contender, Figures
-from benchmarks.witness import POD_START_OR_END, Witness
+from benchmarks.witness import END_OF_ADMISSION, POD_START_OR_END, Witness
 from sandbox import PODS, TOPOLOGIES, Json, Node, container, create_pod, pod, wait_for_phase, wait_until
 
-FLOOR, AT_ONCE = "floor", "floor, written at once"
+FLOOR, INSTANT = "floor", "instant publisher"
 Samples = dict[str, dict[str, list[float]]]
 """Milliseconds by `created` or `deleted`, then by publisher."""
 _CPUS = 4
@@ -61,21 +61,15 @@ class _Floor:
         node.cluster.api.create(TOPOLOGIES, self._like | {"metadata": {"name": node.name}})
 
     def delays(self, act: str, number: int) -> dict[str, float]:
-        """With the write made once all is calm, and made at once, while the kubelet is busy with the pod."""
+        """The floor's write is made once all is calm. The instant one is sent as the kubelet's last file appears."""
         call, start = _call(act, self._node, number), time.monotonic()
-        recorded = partial(self._recorded_at, call(), act, start)
-        with self._witness.changed:
-            written = self._witness.changed.wait_for(recorded, 90)
-        if written is None:
-            raise TimeoutError(f"the kubelet wrote no state file for the pod {act}")
-        at_once = self._write() - start
-        calm = time.monotonic()
-        return {FLOOR: written - start + self._write() - calm, AT_ONCE: at_once}
-
-    def _recorded_at(self, made: Json | None, act: str, start: float) -> float | None:
+        made = call()
+        written = self._witness.next_write(END_OF_ADMISSION if act == "created" else POD_START_OR_END, start)
+        instant = self._write() - start
         if made and act == "created":  # an admission's first writes only clear out pods that have ended
-            return self._witness.admitted.get(made["metadata"]["uid"])
-        return next((at for at in self._witness.writes[POD_START_OR_END] if at > start), None)
+            written = self._witness.admitted[made["metadata"]["uid"]]
+        calm = time.monotonic()
+        return {FLOOR: written - start + self._write() - calm, INSTANT: instant}
 
     def _write(self) -> float:
         """Returns when the watch showed it."""
