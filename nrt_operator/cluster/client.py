@@ -142,20 +142,23 @@ class Cluster:
         labels: str | None = None,
         metadata_only: bool = False,
         ahead: bool = False,
+        cached: bool = False,
         size: int = PAGE_SIZE,
     ) -> AsyncIterator[Json]:
         """A collection, one page at a time so that a large one is never in memory whole.
 
         With `ahead` the server works on the next page while the caller works on this one.
+        With `cached` it answers in one page if its cache is ready, and pages through etcd if not.
         """
         query: dict[str, str | int | None] = {"fieldSelector": fields, "labelSelector": labels, "limit": size}
+        query["resourceVersion"] = "0" if cached else None
         headers = {"Accept": METADATA_ONLY.format("List")} if metadata_only else {}
         coming: asyncio.Task[Json] | None = None
         try:
             while True:
                 page = await (coming or self.request("GET", path, query, headers=headers))
                 page["items"] = page.get("items") or []
-                query["continue"] = page["metadata"].get("continue")
+                query |= {"continue": page["metadata"].get("continue"), "resourceVersion": None}
                 if ahead and query["continue"]:
                     coming = asyncio.create_task(self.request("GET", path, query, headers=headers))
                     await asyncio.sleep(_TIME_TO_SEND)
@@ -175,7 +178,7 @@ class Cluster:
 
     async def cached_items(self, path: str) -> list[Json]:
         """A whole collection from the server's cache, as schedulers read it. From etcd it takes four times as long."""
-        return (await self.request("GET", path, {"resourceVersion": "0"})).get("items") or []
+        return [item async for page in self.pages(path, cached=True) for item in page["items"]]
 
     async def watch(self, path: str, version: str, *, fields: str | None = None) -> AsyncIterator[Json]:
         """The events after `version`, until the server ends the stream. Status 410 means that it is too old."""
