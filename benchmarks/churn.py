@@ -24,8 +24,10 @@ class Churn:
     def __init__(self, node: Node, seed: int) -> None:
         self.deleted_at: dict[str, float] = {}
         """By UID: when its deletion was first asked for, or infinity."""
+        self.names: dict[str, str] = {}
+        """By UID."""
         self._node, self._rng = node, random.Random(seed)
-        self._names = (f"churn-{number}" for number in itertools.count())
+        self._next_names = (f"churn-{number}" for number in itertools.count())
         self._present: deque[Json] = deque()
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -45,9 +47,11 @@ class Churn:
         with self._lock:
             cpus, nics = self._rng.randint(1, 3), {NIC: 1} if self._rng.random() < 0.5 else {}
             init = [container(cpus + 2, "256Mi", nics)] if self._rng.random() < 0.4 else []
-            made = create_pod(self._node, pod(next(self._names), container(cpus, "256Mi", nics), init=init))["metadata"]
+            made = create_pod(self._node, pod(next(self._next_names), container(cpus, "256Mi", nics), init=init))[
+                "metadata"
+            ]
             self._present.append(made)
-            self.deleted_at[made["uid"]] = math.inf
+            self.deleted_at[made["uid"]], self.names[made["uid"]] = math.inf, made["name"]
             return str(made["uid"])
 
     def _trim(self) -> None:

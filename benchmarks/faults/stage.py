@@ -34,6 +34,7 @@ class Stage:
         """For so many seconds a new version may still show as free what a pod holds."""
         self.proxy = stack.enter_context(Proxy(cluster))
         self.recorder = stack.enter_context(Recorder(cluster))
+        self._pods = stack.enter_context(Recorder(cluster, PODS))
         self.witness = stack.enter_context(Witness(self.node))
         self.clock_file, self._kubeconfig = cluster.folder / "clock", cluster.folder / "product.kubeconfig"
         self.clock_file.write_text("+0")
@@ -98,6 +99,7 @@ class Stage:
 
     def breaches(self, since: float) -> Iterator[str]:
         """Of the versions written since then."""
+        ends = self._ends()
         for before, (arrived, event, topology) in itertools.pairwise(self.recorder.versions(self.node)):
             metadata = topology["metadata"]
             if arrived < since:
@@ -110,10 +112,20 @@ class Stage:
                 continue
             # The controller's label makes a version too, but only carries the agent's last figures along.
             if event == "ADDED" or before.topology["metadata"].get("labels") == metadata.get("labels"):
-                alive = {uid for uid, deleted in self.churn.deleted_at.copy().items() if deleted > arrived}
+                alive = {uid for uid, end in ends.items() if end > arrived}
                 held = self.witness.held(alive, self._earliest_write(arrived) - self.tolerated, arrived)
                 if excess := _available(topology) - (_ALLOCATABLE - held):
                     yield f"version {metadata['resourceVersion']} showed as free {dict(excess)}"
+
+    def _ends(self) -> dict[str, float]:
+        """By UID. A restarted kubelet may end a pod by itself, as one whose device plugin has not registered yet."""
+        ends = self.churn.deleted_at.copy()
+        for uid, name in self.churn.names.copy().items():
+            for arrived, _, pod in self._pods.versions(name):
+                if pod["status"]["phase"] in ("Succeeded", "Failed") and arrived < ends.get(uid, 0):
+                    ends[uid] = arrived - _RECORDER_LAG
+                    break
+        return ends
 
     def _earliest_write(self, arrived: float) -> float:
         """A version written just before an outage of the API server reaches us only after it."""
