@@ -42,8 +42,8 @@ class Churn:
         self._closed.set()
         self._thread.join()
 
-    def add(self) -> str:
-        """Returns the new pod's UID."""
+    def add(self) -> Json:
+        """Returns the new pod's metadata."""
         with self._lock:
             cpus, nics = self._rng.randint(1, 3), {NIC: 1} if self._rng.random() < 0.5 else {}
             init = [container(cpus + 2, "256Mi", nics)] if self._rng.random() < 0.4 else []
@@ -52,7 +52,7 @@ class Churn:
             ]
             self._present.append(made)
             self.deleted_at[made["uid"]], self.names[made["uid"]] = math.inf, made["name"]
-            return str(made["uid"])
+            return dict(made)
 
     def _trim(self) -> None:
         while len(self._present) > _KEPT:

@@ -81,13 +81,15 @@ class Stage:
         self.churn.paused = False
         return untrue
 
-    def _why_untrue(self, newest_pod: str) -> str | None:
+    def _why_untrue(self, newest: Json) -> str | None:
         api = self.cluster.api
         live, node = api.find(f"{TOPOLOGIES}/{self.node.name}"), api.find(f"{NODES}/{self.node.name}")
         if not live or not node:
             return "there is no object or no Node"
-        if newest_pod not in self.witness.admitted:
+        if newest["uid"] not in self.witness.admitted:
             return "the kubelet has not admitted the newest pod"
+        if int(live["metadata"]["resourceVersion"]) < int(newest["resourceVersion"]):
+            return "it is older than the newest pod"  # which may hold just what a deleted one held
         if [owner["uid"] for owner in live["metadata"]["ownerReferences"]] != [node["metadata"]["uid"]]:
             return "the owner is not the Node"
         if tuple(attributes(live).get(f"topologyManager{part}") for part in ("Policy", "Scope")) != self.policy:
@@ -118,7 +120,7 @@ class Stage:
                     yield f"version {metadata['resourceVersion']} showed as free {dict(excess)}"
 
     def _ends(self) -> dict[str, float]:
-        """By UID. A restarted kubelet may end a pod by itself, as one whose device plugin has not registered yet."""
+        """By UID. Under the pod scope, a restarted kubelet ends a pod whose init container is the larger."""
         ends = self.churn.deleted_at.copy()
         for uid, name in self.churn.names.copy().items():
             for arrived, _, pod in self._pods.versions(name):
