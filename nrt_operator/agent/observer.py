@@ -131,5 +131,5 @@ class Observer:
         self._disputed = disputed
         if now >= self._relist_at:
             self._relist_at = math.inf
-            self._mirrors.pods.mark_stale()
+            self._mirrors.pods.doubt([str(pod) for pod in disputed])
             raise NotYetError("the API server and the kubelet disagree on which pods run")

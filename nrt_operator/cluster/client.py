@@ -38,6 +38,7 @@ class Cluster:
         self._manager = manager
         self._timeout = timeout
         self._api: Any = None
+        self._retired_pool: aiohttp.ClientSession | None = None
         self.context_namespace = "default"
 
     @classmethod
@@ -54,6 +55,7 @@ class Cluster:
         try:
             yield cluster
         finally:
+            await cluster._retire(None)
             await cluster._api.close()
 
     @property
@@ -111,10 +113,15 @@ class Cluster:
         parameters = urlencode({name: value for name, value in (query or {}).items() if value})
         url = f"{self.server}{path}?{parameters}" if parameters else f"{self.server}{path}"
         sent = {"Accept": "application/json", **await self.headers(), **(headers or {})}
+        pool = self._api.rest_client.pool_manager
         try:
             response = await self._api.call_api(method, url, sent, body, _request_timeout=self._timeout)
             data = await response.read()
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
+            if isinstance(error, TimeoutError) and pool and pool is self._api.rest_client.pool_manager:
+                # Its idle connections have likely gone silent too, and each would cost another timeout.
+                self._api.rest_client.pool_manager = None
+                await self._retire(pool)
             raise no_answer(self.server, error) from None
         if response.status == 401:
             await self.renew_token()
@@ -124,6 +131,12 @@ class Cluster:
             return dict(json.loads(data))
         except (ValueError, TypeError):
             raise ApiError(f"{self.server} does not answer like an API server; check the kubeconfig") from None
+
+    async def _retire(self, pool: aiohttp.ClientSession | None) -> None:
+        """A pool may still carry other calls, so it is closed only when the next one follows it."""
+        earlier, self._retired_pool = self._retired_pool, pool
+        if earlier:
+            await earlier.close()
 
     async def get(self, path: str) -> Json | None:
         """None if there is no such object."""

@@ -5,7 +5,7 @@ lists, the mirror lists too. Resource versions put the two streams, and our own 
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
 
 from nrt_operator.cluster.client import PAGE_SIZE, Cluster
@@ -55,10 +55,15 @@ class Mirror(Generic[T]):
         """The latest ones, since the answer to a write may come after the watch has shown the object deleted."""
         self._listed_version = 0
         self._stale = True
+        self._doubted: Collection[str] = ()
         self._during_list: list[tuple[Json, bool]] | None = None
 
     def mark_stale(self) -> None:
         self._stale = True
+
+    def doubt(self, keys: Collection[str]) -> None:
+        """Another source has long said otherwise of these."""
+        self._stale, self._doubted = True, keys
 
     def switch_to(self, kind: Kind) -> None:
         """Another version of the same objects has other bodies under the same resource versions."""
@@ -84,10 +89,14 @@ class Mirror(Generic[T]):
         if self.items.get(key) == item:
             self._set(key, None)
 
-    async def refresh(self, cluster: Cluster) -> None:
-        """Lists if the copy may be incomplete. A list that fails part-way changes nothing."""
+    async def refresh(self, cluster: Cluster) -> bool:
+        """Lists if the copy may be incomplete. A list that fails part-way changes nothing.
+
+        True if it bore out a doubt while the watch said nothing.
+        """
         if not self._stale:
-            return
+            return False
+        doubted = {key: self.items.get(key) for key in self._doubted}
         self._stale, self._during_list = False, []
         try:
             await self._list(cluster)
@@ -98,6 +107,8 @@ class Mirror(Generic[T]):
             missed, self._during_list = self._during_list, None
         for body, deleted in missed:
             self.apply(body, deleted=deleted)
+        self._doubted = ()
+        return not missed and any(self.items.get(key) != old for key, old in doubted.items())
 
     async def _list(self, cluster: Cluster) -> None:
         listed: dict[str, T | None] = {}

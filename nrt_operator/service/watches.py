@@ -15,7 +15,7 @@ from nrt_operator.cluster.errors import no_answer, refusal
 from nrt_operator.cluster.mirror import Mirror
 from nrt_operator.model.errors import NrtError
 from nrt_operator.service.health import Health
-from nrt_operator.service.pacing import Backoff
+from nrt_operator.service.pacing import Backoff, Budget
 from nrt_operator.service.process import Lifetime
 from nrt_operator.service.shortcut import Shortcut
 
@@ -47,6 +47,7 @@ class Watches:
         self._mirrors: Sequence[Mirror[Any]] = ()
         self._backoff = Backoff(0.5, _LONGEST_DELAY)
         self._restart = asyncio.Event()
+        self._revivals = Budget(burst=3, interval=60)  # the watches of an overloaded API server lag too
         self._logged_in = self._closing = False
         self._requesters: WeakSet[asyncio.Task[Any]] = WeakSet()
         """When one of kopf's watchers dies, it leaves the others running."""
@@ -60,7 +61,11 @@ class Watches:
     async def refresh(self) -> None:
         """Call before trusting the mirrors, while `live`."""
         for mirror in self._mirrors:
-            await mirror.refresh(self._cluster)
+            if await mirror.refresh(self._cluster) and not self._revivals.wait():
+                # What cut one connection has likely cut the others, and kopf would wait for over a minute.
+                log.warning("the watch on %s has gone silent; starting the watches again", mirror.kind.plural)
+                self._revivals.spend()
+                self.restart()
 
     def restart(self) -> None:
         self._restart.set()

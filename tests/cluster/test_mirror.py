@@ -1,3 +1,8 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
 from nrt_operator.agent.mirrors import parse_pod
 from nrt_operator.cluster.kinds import NODES
 from nrt_operator.cluster.mirror import Mirror
@@ -23,3 +28,19 @@ def test_a_pod_with_an_unreadable_request_is_kept(caplog):
     kept = parse_pod(body)
     assert (kept.name, kept.phase) == ("odd", "Running")
     assert "100e198" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("doubted", "watch_speaks", "silent"), [("n1", False, True), ("n1", True, False), ("n2", False, False)]
+)
+def test_a_watch_is_silent_if_only_the_list_bears_out_a_doubt(doubted, watch_speaks, silent):
+    mirror = Mirror(NODES, dict, lambda *_: None)
+
+    async def pages(*_, **__):
+        if watch_speaks:
+            mirror.apply(version(10))
+        yield version(10) | {"items": [version(10)]}
+
+    mirror.doubt([doubted])
+    assert asyncio.run(mirror.refresh(SimpleNamespace(pages=pages))) == silent
+    assert mirror.items == {"n1": version(10)}
