@@ -1,8 +1,9 @@
 """Signs that the inputs do not show the whole node."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.model.kubelet import Containers
 from nrt_operator.model.pod import Pod, PodName
 
 
@@ -17,12 +18,14 @@ def disputed_pods(inputs: Inputs) -> frozenset[PodName]:
     return unlisted_pods(inputs) | (inputs.kubelet.listed.keys() - {pod.key for pod in inputs.pods})
 
 
-def arriving_pods(pods: Collection[Pod], listed: Iterable[PodName]) -> frozenset[str]:
+def arriving_pods(pods: Collection[Pod], listed: Mapping[PodName, Containers]) -> frozenset[str]:
     """The UIDs of Pending pods. None while a listed pod may be leaving, since only a new `List` shows it gone."""
     staying = {pod.key for pod in pods if not pod.terminating}
     if not staying.issuperset(listed):
         return frozenset()
-    return frozenset(pod.kubelet_uid for pod in pods if pod.phase == "Pending")
+    # `List` has no UIDs: what it shows under a new pod's name is a namesake's.
+    pending = (pod for pod in pods if pod.phase == "Pending" and not any(listed.get(pod.key, {}).values()))
+    return frozenset(pod.kubelet_uid for pod in pending)
 
 
 def still_starting(inputs: Inputs) -> str | None:

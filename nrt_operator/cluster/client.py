@@ -109,13 +109,18 @@ class Cluster:
         query: Query | None = None,
         body: Any = None,
         headers: Mapping[str, str] | None = None,
+        *,
+        large: bool = False,
     ) -> Json:
+        """A `large` answer may take any time, as long as it keeps coming."""
+        limit = self._timeout
+        timeout = aiohttp.ClientTimeout(connect=limit, sock_read=limit) if large else aiohttp.ClientTimeout(total=limit)
         parameters = urlencode({name: value for name, value in (query or {}).items() if value})
         url = f"{self.server}{path}?{parameters}" if parameters else f"{self.server}{path}"
         sent = {"Accept": "application/json", **await self.headers(), **(headers or {})}
         pool = self._api.rest_client.pool_manager
         try:
-            response = await self._api.call_api(method, url, sent, body, _request_timeout=self._timeout)
+            response = await self._api.call_api(method, url, sent, body, _request_timeout=timeout)
             data = await response.read()
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
             if isinstance(error, TimeoutError) and pool and pool is self._api.rest_client.pool_manager:
@@ -169,7 +174,7 @@ class Cluster:
         coming: asyncio.Task[Json] | None = None
         try:
             while True:
-                page = await (coming or self.request("GET", path, query, headers=headers))
+                page = await (coming or self.request("GET", path, query, headers=headers, large=cached))
                 page["items"] = page.get("items") or []
                 query |= {"continue": page["metadata"].get("continue"), "resourceVersion": None}
                 if ahead and query["continue"]:

@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
+from nrt_operator.accounting.doubts import arriving_pods
 from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.agent import observer
 from nrt_operator.agent.observer import NotYetError, Observer
 from nrt_operator.kubelet import podresources_pb2 as wire
+from nrt_operator.model.kubelet import Resources
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 from nrt_operator.service.health import Health
@@ -120,3 +122,10 @@ def test_an_admission_is_taken_from_the_files_alone_only_if_they_tell_all(tmp_pa
             assert scene.lists == lists + 1, "the socket is never passed over twice in a row"
 
     asyncio.run(check())
+
+
+def test_a_namesake_in_the_last_list_is_not_taken_for_the_new_pod():
+    body = {"metadata": {"namespace": "default", "name": "web-0", "uid": "new"}, "spec": {"containers": []}}
+    new = Pod.parse(body | {"status": {"phase": "Pending"}}, "")
+    assert arriving_pods([new], {new.key: {"app": Resources()}}) == {"new"}
+    assert not arriving_pods([new], {new.key: {"app": Resources(cpus=frozenset({1}))}})

@@ -57,3 +57,19 @@ def test_a_cached_list_goes_on_in_pages_if_the_cache_is_not_ready(tmp_path):
 
     against(handle, tmp_path, check)
     assert queries == [{"limit": "500", "resourceVersion": "0"}, {"limit": "500", "continue": "on"}]
+
+
+def test_a_cached_list_may_take_longer_than_the_timeout_while_it_keeps_coming(tmp_path):
+    async def handle(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        for _ in range(35):
+            await response.write(b" ")
+            await asyncio.sleep(0.1)
+        await response.write(b'{"items": [1], "metadata": {}}')
+        return response
+
+    async def check(cluster):
+        assert await cluster.cached_items("/") == [1]
+
+    against(handle, tmp_path, check)

@@ -6,6 +6,7 @@ import pytest
 from nrt_operator.agent.mirrors import parse_pod
 from nrt_operator.cluster.kinds import NODES
 from nrt_operator.cluster.mirror import Mirror
+from nrt_operator.service.watches import Watches
 from sandbox import container, pod
 
 
@@ -44,3 +45,12 @@ def test_a_watch_is_silent_if_only_the_list_bears_out_a_doubt(doubted, watch_spe
     mirror.doubt([doubted])
     assert asyncio.run(mirror.refresh(SimpleNamespace(pages=pages))) == silent
     assert mirror.items == {"n1": version(10)}
+
+
+def test_silent_watches_are_started_again_but_not_without_end(monkeypatch):
+    mirror, restarts = SimpleNamespace(kind=NODES, refresh=lambda _: asyncio.sleep(0, result=True)), []
+    watches = Watches(None, None, None, None, None)
+    monkeypatch.setattr(watches, "_mirrors", [mirror] * 5)
+    monkeypatch.setattr(watches, "restart", lambda: restarts.append(1))
+    asyncio.run(watches.refresh())
+    assert len(restarts) == 3
