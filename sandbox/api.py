@@ -5,6 +5,7 @@ import json
 import select
 import socket
 import ssl
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,8 @@ TOPOLOGIES = "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies"
 TOPOLOGIES_V1ALPHA1 = "/apis/topology.node.k8s.io/v1alpha1/noderesourcetopologies"
 AWAY = (OSError, http.client.HTTPException)
 """What a call raises while the API server is down."""
+_LONGEST_IDLE = 30.0
+"""The server hangs up after 90 s, which could otherwise fall in the middle of a call."""
 
 
 def _hung_up(connection: http.client.HTTPConnection) -> bool:
@@ -32,7 +35,7 @@ class Api:
         self._connect = connect
         self._tls = ssl.create_default_context(cadata=authority.decode())
         self._token = token
-        self._idle: deque[http.client.HTTPConnection] = deque()
+        self._idle: deque[tuple[http.client.HTTPConnection, float]] = deque()
 
     def get(self, path: str) -> Json:
         return self._json("GET", path)
@@ -68,7 +71,7 @@ class Api:
             connection.close()
             raise
         if not response.will_close:
-            self._idle.append(connection)
+            self._idle.append((connection, time.monotonic()))
         if response.status >= 400:
             raise ApiError(f"{method} {path}", response.status, text)
         return text
@@ -95,15 +98,15 @@ class Api:
 
     def close(self) -> None:
         while self._idle:
-            self._idle.pop().close()
+            self._idle.pop()[0].close()
 
     def _take_connection(self) -> http.client.HTTPConnection:
         while True:
             try:
-                connection = self._idle.pop()
+                connection, since = self._idle.pop()
             except IndexError:
                 return self.connect()
-            if not _hung_up(connection):
+            if time.monotonic() - since < _LONGEST_IDLE and not _hung_up(connection):
                 return connection
             connection.close()
 
