@@ -71,7 +71,7 @@ def lined_up(publishers: Sequence[Publisher]) -> Iterator[list[Contender]]:
         recorder, contenders = stack.enter_context(Recorder(cluster)), []
         for name, publisher in zip(names, publishers, strict=True):
             node = cluster.add_node(name, HARDWARE)
-            witness, process = stack.enter_context(Witness(node)), publisher.start(node, {})
-            process.wait_until(partial(recorder.latest, name), "publish")
+            witness = stack.enter_context(Witness(node))
+            process = publisher.start(node, {}, partial(recorder.latest, name))
             contenders.append(Contender(publisher.name, node, process, witness, recorder, folder / "audit.log"))
         yield contenders

@@ -1,11 +1,12 @@
 """A publisher is a command. In it {node}, {kubeconfig} and {notify} stand for what they name."""
 
 import shlex
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from sandbox import NRT_OPERATOR, Node, Process
+from sandbox import NRT_OPERATOR, Node, Process, SandboxError
 
 USER_PREFIX = "publisher-"
 
@@ -16,7 +17,7 @@ class Publisher(NamedTuple):
     controller: bool = False
     """Whether our controller belongs with it."""
 
-    def start(self, node: Node, env: Mapping[str, str]) -> Process:
+    def start(self, node: Node, env: Mapping[str, str], published: Callable[[], object]) -> Process:
         kubeconfig = node.cluster.kubeconfig_for_user(USER_PREFIX + node.name, ["system:masters"])
         words = [
             word.replace("{node}", node.name)
@@ -24,17 +25,34 @@ class Publisher(NamedTuple):
             .replace("{notify}", str(node.notify_file))
             for word in shlex.split(self.command)
         ]
-        return node.spawn(*words, env={"KUBECONFIG": str(kubeconfig), "NODE_NAME": node.name, **env})
+        try:
+            process = node.spawn(*words, env={"KUBECONFIG": str(kubeconfig), "NODE_NAME": node.name, **env})
+            process.wait_until(published, "publish")
+        except (SandboxError, TimeoutError) as error:
+            raise SandboxError(f"The publisher {self.name!r} did not start. {error}") from None
+        return process
 
 
 OURS = Publisher("nrt-operator", f"{shlex.quote(str(NRT_OPERATOR))} agent --http-port 0", controller=True)
 EVERYTHING_ON = Publisher("all integrations", f"{OURS.command} --dra --hints --koordinator")
 
 
+def located(program: str) -> Path:
+    """An absolute path, since a node has its own working directory."""
+    if (found := shutil.which(program)) is None:
+        raise ValueError(f"{program!r} is not a program that can be run; check its path and its mode")
+    return Path(found).absolute()
+
+
+def peer(name: str, command: str) -> Publisher:
+    program, *arguments = shlex.split(command) or [""]
+    return Publisher(name, shlex.join([str(located(program)), *arguments]))
+
+
 def rte(program: Path) -> list[Publisher]:
     """At its best settings."""
     common = (
-        f"{shlex.quote(str(program.absolute()))} --hostname {{node}} --kubeconfig {{kubeconfig}} --podreadiness=false "
+        f"{shlex.quote(str(program))} --hostname {{node}} --kubeconfig {{kubeconfig}} --podreadiness=false "
         "--podresources-socket unix:///var/lib/kubelet/pod-resources/kubelet.sock "
         "--topology-manager-policy single-numa-node --topology-manager-scope container --sleep-interval 1s"
     )

@@ -6,15 +6,18 @@ from benchmarks.compare.field import Figures
 from benchmarks.compare.latency import Samples
 
 
-def table(figures: Figures) -> str:
-    """Markdown. Each other column also gives its ratio to the first."""
+def table(figures: Figures, samples: Samples) -> str:
+    """Markdown."""
     names = list(dict.fromkeys(name for row in figures.values() for name in row))
     lines = [["Measure", *names], ["---"] * (len(names) + 1)]
     for measure, row in figures.items():
         lines.append(
             [measure, *(_cell(row.get(name), None if name == names[0] else row.get(names[0])) for name in names)]
         )
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    legend = f"In brackets: the ratio to {names[0]}."
+    if samples:
+        legend += f" Delays are of {len(samples['created'][names[0]])} pods each."
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines) + f"\n{legend}\n"
 
 
 def _cell(value: float | None, ours: float | None) -> str:
@@ -26,6 +29,7 @@ def _cell(value: float | None, ours: float | None) -> str:
 
 def plot(figures: Figures, samples: Samples, folder: Path) -> None:
     from matplotlib.figure import Figure  # slow to load
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     names = list(dict.fromkeys(name for row in figures.values() for name in row))
     colours = {name: f"C{index}" for index, name in enumerate(names)}
@@ -43,5 +47,7 @@ def plot(figures: Figures, samples: Samples, folder: Path) -> None:
             )
             for name, times in by_publisher.items():
                 axes.ecdf(times, label=name, color=colours[name])
-            axes.legend()
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+        delays.legend(*axes.get_legend_handles_labels(), loc="outside right center")
         delays.savefig(folder / "delays.png")

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, deque
+from functools import partial
 from pathlib import Path
 
 from benchmarks.compare.publishers import Publisher
@@ -38,8 +39,8 @@ def outcomes(publisher: Publisher, scheduler: Path, pods: int, mode: str) -> Cou
         cluster.install_crds()
         for node in [cluster.add_node(name) for name in ("n1", "n2")]:
             run_pod(node, pod(f"base-{node.name}", container("100m", "64Mi")))
-            publisher.start(node, {"NRT_INFORMER_MODE": "Shared"} if "Shared" in mode else {})
-            recorder.wait_for_object(node)
+            env = {"NRT_INFORMER_MODE": "Shared"} if "Shared" in mode else {}
+            publisher.start(node, env, partial(recorder.latest, node))
         if publisher.controller:
             cluster.spawn(NRT_OPERATOR, "controller", "--http-port=0")
         with topology_scheduler(cluster, scheduler, MODES[mode]):

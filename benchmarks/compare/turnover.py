@@ -12,6 +12,8 @@ from benchmarks.witness import POD_START_OR_END
 from sandbox import PODS, container, create_pod, delete_pods, pod
 
 _KEPT = 5
+FEWEST_SECONDS = _KEPT + 1
+"""In fewer no pod would go."""
 
 
 def measure(contenders: Sequence[Contender], seconds: int) -> Figures:
