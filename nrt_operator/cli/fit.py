@@ -11,7 +11,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "target", nargs="?", metavar="FILE|pod/NAME", help="a manifest (- is stdin), or a live pod or workload"
     )
-    parser.add_argument("-f", "--filename", metavar="FILE", help="the manifest, as kubectl takes it")
+    parser.add_argument(
+        "-f", "--filename", action="append", default=[], metavar="FILE", help="a manifest; it may be repeated"
+    )
     parser.add_argument("--replicas", type=int, metavar="N", help="say how many of N copies fit, and where")
     parser.add_argument(
         "--scale-up", action="store_true", help="with --replicas: say how many more nodes of which kind it takes"
@@ -39,11 +41,11 @@ def _check(arguments: argparse.Namespace) -> None:
     from nrt_operator.admission.replicas import MAX_REPLICAS
 
     if arguments.target and arguments.filename:
-        raise InputError("give one manifest, with or without -f; saved nodes go after --objects")
+        raise InputError("give one manifest without -f, or each with -f; saved nodes go after --objects")
     if not arguments.target and not arguments.filename:
         raise InputError("name a manifest or a live pod, as in `fit db.yaml` or `fit pod/db-0`")
-    if [arguments.target, arguments.filename, *arguments.objects].count("-") > 1:
-        raise InputError("stdin can give the manifest or the objects, not both")
+    if [arguments.target, *arguments.filename, *arguments.objects].count("-") > 1:
+        raise InputError("stdin can give one manifest or the objects, not both; save one of them to a file")
     if arguments.replicas is not None and not 0 < arguments.replicas <= MAX_REPLICAS:
         raise InputError(f"--replicas must be from 1 to {MAX_REPLICAS:,}")
     if arguments.scale_up and arguments.replicas is None:

@@ -60,8 +60,8 @@ def read_question(arguments: argparse.Namespace) -> Question:
     reference = _reference(arguments.target) if arguments.target else None
     workloads: list[Workload] = []
     if reference is None:
-        file = arguments.target or arguments.filename
-        workloads = find_workloads(read_documents(file, MAX_MANIFEST_BYTES), source_name(file))
+        for file in arguments.filename or [arguments.target]:
+            workloads += find_workloads(read_documents(file, MAX_MANIFEST_BYTES), source_name(file))
     if arguments.objects:
         return _from_files(arguments, reference, workloads)
     return asyncio.run(_from_cluster(arguments, reference, workloads))

@@ -136,6 +136,19 @@ def test_bad_flags(fit, flags, words):
     assert words in err
 
 
+def test_every_manifest_after_f_is_read(fit, tmp_path):
+    first = tmp_path / "first.yaml"
+    both = ["-f", str(first), "-f", str(tmp_path / "db.yaml")]
+    first.write_text(workload("Deployment").replace("cpu: 12", "cpu: 17"))
+    status, out, _ = fit(POD, "-o", "json", target=both)
+    admitted = [(row["workload"], row["admitted"]) for row in json.loads(out) if row["node"] == "idle"]
+    assert (status, admitted) == (1, [("deployment/db", False), ("pod/db", True)])
+    first.write_text(POD.replace("1Gi", "2GB"))
+    status, _, err = fit(POD, target=both)
+    assert status == 2
+    assert "first.yaml" in err
+
+
 def test_the_table_and_the_exit_status(fit, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(POD.encode())))
     status, out, _ = fit("", "-o", "wide", nodes=[BUSY], target=["-f", "-"])
