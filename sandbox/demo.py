@@ -1,6 +1,7 @@
 """Installs the chart beside two real kubelets on made-up machines, and shows the agents and the controller at work."""
 
 import argparse
+import os
 import shlex
 import signal
 import subprocess
@@ -135,7 +136,7 @@ def closing_notes(nodes: Iterable[Node]) -> str:
 
 
 def keep_running(cluster: Cluster) -> None:
-    heading("The cluster stays up until Ctrl-C. In another terminal:")
+    heading(f"The cluster stays up until Ctrl-C or `kill {os.getpid()}`. In another terminal:")
     console.out(f'export KUBECONFIG={cluster.kubeconfig} PATH="{NRT_OPERATOR.parent}:{cluster.programs}:$PATH"')
     console.out("kubectl get nrt n1 -o yaml")
     console.out(closing_notes(cluster.nodes.values()))

@@ -32,7 +32,7 @@ def check_coverage(objects: Collection[str], nodes: Collection[str]) -> list[Fin
         message = f"{counted(len(orphans), 'object')} without a Node"
         mend = f"run the controller, which collects them, or `kubectl delete {names.PLURAL} NAME`"
         found.append(Finding("coverage", "warning", message, mend, orphans))
-    return found or [Finding("coverage", "ok", f"{counted(len(nodes), 'node')}, each with an object")]
+    return found or [Finding("coverage", "ok", f"{counted(len(objects), 'object')} for {counted(len(nodes), 'node')}")]
 
 
 def check_validity(bodies: Mapping[str, Json]) -> list[Finding]:
