@@ -3,7 +3,6 @@
 import random
 import statistics
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -19,13 +18,15 @@ _CALM = 2.5  # the kubelet is slow to stop a pod that it has just started
 
 
 def sample(contenders: Sequence[Contender], rounds: int) -> Samples:
-    rng, samples = random.Random(1), Samples(created=defaultdict(list), deleted=defaultdict(list))
+    rng, columns = random.Random(1), [*(contender.name for contender in contenders), FLOOR, INSTANT]
+    samples: Samples = {act: {name: [] for name in columns} for act in ("created", "deleted")}
     bare = contenders[0].node.cluster.add_node(FLOOR, HARDWARE)
     with Witness(bare) as witness:
         floor = _Floor(bare, witness, contenders[0])
         for number in range(rounds):
+            order = rng.sample(contenders, len(contenders))  # each shares the CPUs with the pod before
             for act in samples:
-                for contender in contenders:
+                for contender in order:
                     time.sleep(rng.uniform(0.1, 1.1))  # anywhere in a poller's period
                     samples[act][contender.name].append(_delay(contender, act, number) * 1000)
                 time.sleep(0.3)
