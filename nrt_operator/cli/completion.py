@@ -96,6 +96,8 @@ def _candidates(before: list[str], word: str) -> Sequence[str] | None:
     if word.startswith("-"):
         return [flag for flag in by_flag if flag.startswith("--")]
     positional = next((action for action in actions if not action.option_strings), None)
+    if name == "fit" and word.startswith("pod/"):
+        return [f"pod/{pod}" for pod in _looked_up("pods", words)]
     return _values(positional, words) if positional else ()
 
 

@@ -125,6 +125,7 @@ def test_a_busy_node_from_inside_and_outside(add_node, recorder, cluster):
 
     completed = cluster.kubectl("__complete", "nrt", "top", node.name)
     assert completed.splitlines()[0] == node.name
+    assert cluster.kubectl("__complete", "nrt", "fit", "pod/d").splitlines()[:-1] == ["pod/db"]
 
 
 def test_devices_and_tiers_on_a_node_that_aligns_nothing(add_node, recorder, cluster):
