@@ -18,6 +18,7 @@ from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.quantity import Amount
 
 NO_SUCH_POD = PodName("", "a pod is not yet counted")
+_GROUPS_ENFORCED_FROM = 32
 
 
 def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
@@ -39,7 +40,7 @@ def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
 
 
 def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str]) -> dict[str, str]:
-    """What `fit` needs, beyond the zones' counts, to pick the CPUs and devices that the kubelet would."""
+    """What `fit` needs, beyond the zones' counts, to pick the CPUs, memory and devices that the kubelet would."""
     real = frozenset(node.id for node in inputs.machine.nodes)
     pools = {name: pool for name, pool in ledger.devices.items() if name not in excluded}
     groups = (group for name, pool in pools.items() for group in _groups(name, pool, real))
@@ -49,6 +50,8 @@ def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str])
         attributes[names.UNLOCATED_DEVICES] = names.format_pairs(
             {name: count for name, count in unlocated.items() if name not in excluded}
         )
+        if inputs.kubelet.config.exclusive_memory and inputs.node.kubelet_is_before(_GROUPS_ENFORCED_FROM):
+            attributes[names.MEMORY_GROUPS_ENFORCED] = "false"
     if inputs.kubelet.config.exclusive_cpus and "cpu" not in excluded:
         attributes |= _cpu_attributes(inputs.machine, ledger.cpus)
     return {name: value for name, value in attributes.items() if value}

@@ -20,6 +20,8 @@ class Memory(NamedTuple):
     free: Table
     groups: tuple[Mask, ...]
     """For each zone, the mask over which its held memory is laid; 0 while none is held."""
+    enforces_groups: bool
+    """Otherwise the groups shape only the manager's hints, and it follows a mask that others have chosen."""
     credit: Mapping[tuple[Mask, str], int] = {}
     """What the init containers of the pod being admitted leave to later containers with exactly that mask."""
 
@@ -46,13 +48,13 @@ class Memory(NamedTuple):
                 owed -= taken
             free[name] = tuple(row)
         groups = tuple(mask if mask >> zone & 1 else group for zone, group in enumerate(self.groups))
-        return Memory(self.allocatable, free, groups, credit), mask
+        return Memory(self.allocatable, free, groups, self.enforces_groups, credit), mask
 
     def _mask_for(self, sizes: Sizes, affinity: Affinity, names: Sequence[str]) -> Mask:
         mask = affinity.mask
         if mask and all(self.free_in(mask, name) >= size for name, size in sizes.items()):
             # The kubelet checks only a mask of several zones against the groups.
-            if mask.bit_count() == 1 or self.groups_allow(mask):
+            if mask.bit_count() == 1 or not self.enforces_groups or self.groups_allow(mask):
                 return mask
         elif own := MemoryHints(self, sizes).best_around(mask, affinity.preferred):
             return own
@@ -69,7 +71,7 @@ class Memory(NamedTuple):
                 free[name][zone] += released
                 size -= released
         kept = tuple(group if groups[zone] or lasting >> zone & 1 else 0 for zone, group in enumerate(self.groups))
-        return Memory(self.allocatable, {name: tuple(row) for name, row in free.items()}, kept)
+        return self._replace(free={name: tuple(row) for name, row in free.items()}, groups=kept, credit={})
 
 
 class MemoryHints(Hints):

@@ -39,13 +39,12 @@ def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
     cpus, has_ids = None, False
     if _is_pinned("cpu", zones, attributes.get(names.EXCLUSIVE_CPUS)):
         cpus, has_ids = _cpus(zones, attributes, "full-pcpus-only" in cpu_options, empty)
-    says_groups = names.EXCLUSIVE_MEMORY in attributes
     pins_memory = _is_pinned("memory", zones, attributes.get(names.EXCLUSIVE_MEMORY))
     gaps = Gaps(
         totals=empty or names.NODE_FREE not in attributes,
         managers=names.EXCLUSIVE_CPUS not in attributes,
         cores=not has_ids,
-        memory_groups=not says_groups,
+        memory_groups=names.EXCLUSIVE_MEMORY not in attributes,
         distances=closest and distances is None,
         excluded=frozenset(filter(None, attributes.get(names.EXCLUDED_RESOURCES, "").split(","))),
         cpu_options=tuple(option for option in cpu_options if option not in _MODELLED_CPU_OPTIONS),
@@ -60,7 +59,7 @@ def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
         _one_of(topology.scope, SCOPES, "scope"),
         distances,
         cpus,
-        _memory(zones, ids, filter(is_memory, resources), says_groups, empty) if pins_memory else None,
+        _memory(zones, ids, filter(is_memory, resources), attributes, empty) if pins_memory else None,
         _devices(zones, ids, devices, _device_groups(attributes.get(names.DEVICE_GROUPS, "")), empty),
         _zone_totals(zones, resources, empty) if gaps.totals else names.parse_amounts(attributes[names.NODE_FREE]),
         gaps,
@@ -202,15 +201,16 @@ def _group_mask(text: str, ids: tuple[int, ...]) -> Mask:
 
 
 def _memory(
-    zones: Sequence[Zone], ids: tuple[int, ...], types: Iterable[str], says_groups: bool, empty: bool
+    zones: Sequence[Zone], ids: tuple[int, ...], types: Iterable[str], attributes: Mapping[str, str], empty: bool
 ) -> Memory:
     allocatable = {name: _figures(zones, name, "allocatable") for name in types}
+    enforces_groups = attributes.get(names.MEMORY_GROUPS_ENFORCED) != "false"
     if empty:
-        return Memory(allocatable, allocatable, (0,) * len(zones))
+        return Memory(allocatable, allocatable, (0,) * len(zones), enforces_groups)
     free = {name: _figures(zones, name, "available") for name in allocatable}
     groups = []
     for index, zone in enumerate(zones):
-        if says_groups:
+        if names.EXCLUSIVE_MEMORY in attributes:
             groups.append(_group_mask(zone.attributes.get(names.MEMORY_GROUP, ""), ids))
         else:
             groups.append(any(free[name][index] < allocatable[name][index] for name in free) << index)
@@ -219,7 +219,7 @@ def _memory(
         for name, size in names.parse_amounts(remainder).items() if remainder else ():
             if name in free:
                 free[name] = (*free[name][:index], max(size // 1, 0), *free[name][index + 1 :])
-    return Memory(allocatable, free, tuple(groups))
+    return Memory(allocatable, free, tuple(groups), enforces_groups)
 
 
 _device_groups = lru_cache(maxsize=256)(parse_device_groups)

@@ -23,6 +23,7 @@ _AGENTS_OWN = frozenset(
         names.CPU_POLICY,
         names.CPU_OPTIONS,
         names.MEMORY_POLICY,
+        names.MEMORY_GROUPS_ENFORCED,
         names.EXCLUSIVE_CPUS,
         names.EXCLUSIVE_MEMORY,
         names.EXCLUSIVE_DEVICES,

@@ -1,5 +1,7 @@
 """Verdicts and their sentences. tests/e2e/test_fit.py holds the same rules to real kubelets."""
 
+from dataclasses import replace
+
 import pytest
 
 from benchmarks.fit_nodes import made_up_node, pod_info
@@ -148,6 +150,19 @@ def test_a_real_kubelets_memory_group_is_read_from_the_attributes():
     state = NodeInfo.of(draft_topology(inputs, build_ledger(inputs), AgentSettings(node_name="n1"))).state
     assert state.memory.groups == (0b11, 0b11)
     assert sum(state.memory.free["memory"]) == sum(zone.free["memory"] for zone in build_ledger(inputs).memory.values())
+
+
+@pytest.mark.parametrize(
+    ("version", "admitted"),
+    [("v1.30.3", True), ("v1.31.4+k3s1", True), ("v1.32.0-eks-5ca49cb", False), ("v1.100.0", False), ("", False)],
+)
+def test_an_old_kubelet_follows_the_cpus_across_a_memory_group(version, admitted):
+    inputs = captured_inputs("guaranteed-nic")
+    config = inputs.kubelet.config.model_copy(update=BEST_EFFORT)
+    node = inputs.node.model_copy(update={"kubelet_version": version})
+    inputs = replace(inputs, kubelet=replace(inputs.kubelet, config=config), node=node)
+    topology = draft_topology(inputs, build_ledger(inputs), AgentSettings(node_name="n1"))
+    assert judge(topology, of(18, "35Gi")).admitted == admitted
 
 
 def foreign(*free, policies=("SingleNUMANodeContainerLevel",), extra=(), ids=None, **listed):

@@ -19,6 +19,7 @@ from sandbox import (
     start_agent,
     wait_until,
 )
+from tests.e2e.versions import is_before
 
 SMALL = Hardware(cores_per_zone=4, memory_per_zone=16 * GIB, hugepages_per_zone={})
 
@@ -86,6 +87,15 @@ def test_a_memory_group_is_named(add_node, recorder, policy, first, second, avai
     delete_pods(node)
     current_object(node, recorder, [])
     assert fit(node, "-", manifest=pod("second", second))[0] == 0
+
+
+def test_only_an_old_kubelet_lets_cpus_lead_a_pod_across_a_memory_group(add_node, recorder):
+    node = add_node(SMALL, topology_policy="best-effort")
+    start_agent(node)
+    fill(node, recorder, pod("first", container(1, "1Gi")))
+    wide = pod("wide", container(10, "20Gi"))
+    verdict = fit(node, "-", manifest=wide)[1]["admitted"]
+    assert verdict == (run_pod(node, wide, None)["status"]["phase"] == "Running") == is_before(32)
 
 
 def test_what_the_comparison_once_got_wrong(add_node, recorder):

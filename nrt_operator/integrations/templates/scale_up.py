@@ -26,6 +26,7 @@ _SETTINGS = (
     names.CPU_POLICY,
     names.CPU_OPTIONS,
     names.MEMORY_POLICY,
+    names.MEMORY_GROUPS_ENFORCED,
     names.CPU_CORES,
     names.RESERVED_CPUS,
 )
