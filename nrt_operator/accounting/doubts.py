@@ -28,6 +28,15 @@ def arriving_pods(pods: Collection[Pod], listed: Mapping[PodName, Containers]) -
     return frozenset(pod.kubelet_uid for pod in pending)
 
 
+def any_queued(inputs: Inputs) -> bool:
+    """Whether a pod is bound to the node that the kubelet has not come to yet."""
+    view = inputs.kubelet
+    unlisted = (
+        pod for pod in inputs.pods if pod.phase == "Pending" and not pod.terminating and pod.key not in view.listed
+    )
+    return any(all(pod.kubelet_uid not in file.pods for file in view.files.values()) for pod in unlisted)
+
+
 def still_starting(inputs: Inputs) -> str | None:
     """Why a kubelet that has just started cannot be believed yet."""
     view = inputs.kubelet

@@ -15,7 +15,7 @@ class Comparison:
         self._mirrors, self._metrics = mirrors, metrics
         self._reported: list[str] | None = None
 
-    async def publish(self, draft: Topology, node: Node, wakeup: Wakeup) -> None:
+    async def publish(self, draft: Topology, node: Node, wakeup: Wakeup, *, more_to_come: bool) -> None:
         differences = self._differences(draft)
         if differences == self._reported:
             return

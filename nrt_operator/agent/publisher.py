@@ -41,7 +41,7 @@ class Publisher:
         self._successor_check_at: float | None = None
         self._wanted: tuple[Topology, Node, str, Json] | None = None
 
-    async def publish(self, draft: Topology, node: Node, wakeup: Wakeup) -> float | None:
+    async def publish(self, draft: Topology, node: Node, wakeup: Wakeup, *, more_to_come: bool) -> float | None:
         """None once the object is right, else the seconds after which to call again."""
         live, wanted = self._mirrors.live_object, self._wire_form(draft, node)
         patch = changes(live, wanted) if live else wanted
@@ -55,9 +55,11 @@ class Publisher:
         attributes_alone = bool(self._agreed and live and _figures(live) == _figures(wanted))
         budget = self._attribute_writes if attributes_alone else self._figure_writes
         grace = self._waiting.since + _ATTRIBUTE_GRACE - time.monotonic() if attributes_alone else 0
-        if (delay := max(budget.wait(), grace)) > 0:
+        # Figures that are about to change again cost double, and leave a token for the last write of the burst.
+        cost, spare = (2, 1) if more_to_come and not attributes_alone else (1, 0)
+        if (delay := max(budget.wait(cost + spare), grace)) > 0:
             return delay
-        budget.spend()
+        budget.spend(cost)
         if not await self._write(live, wanted):
             return 0
         self._published(live, draft, self._waiting, wakeup, attributes_alone)

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from nrt_operator.accounting.attributes import any_awaits_admission
 from nrt_operator.accounting.differences import counts_same_pods
+from nrt_operator.accounting.doubts import any_queued
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger, build_ledger
@@ -130,7 +131,7 @@ class Agent:
             raise NrtError(f"keeping the last object until {', '.join(lost)} can be read or the node's pods change")
         self._inherited = False
         assert inputs.node
-        delay = await self._output.publish(draft, inputs.node, wakeup)
+        delay = await self._output.publish(draft, inputs.node, wakeup, more_to_come=any_queued(inputs))
         for event in self._rejections.events(rejected, draft):
             self._post(event)
         if delay is None:

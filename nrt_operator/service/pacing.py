@@ -25,15 +25,15 @@ class Budget:
     """A token bucket: `burst` at once, then one each `interval` seconds."""
 
     def __init__(self, burst: int, interval: float) -> None:
-        self._slack, self._interval = (burst - 1) * interval, interval
+        self._burst, self._interval = burst, interval
         self._paid_until = 0.0
 
-    def wait(self) -> float:
-        """Seconds until there is a token."""
-        return max(self._paid_until - self._slack - time.monotonic(), 0)
+    def wait(self, tokens: int = 1) -> float:
+        """Seconds until there are that many."""
+        return max(self._paid_until - (self._burst - tokens) * self._interval - time.monotonic(), 0)
 
-    def spend(self) -> None:
-        self._paid_until = max(self._paid_until, time.monotonic()) + self._interval
+    def spend(self, tokens: int = 1) -> None:
+        self._paid_until = max(self._paid_until, time.monotonic()) + tokens * self._interval
 
 
 async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
