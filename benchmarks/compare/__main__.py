@@ -4,6 +4,8 @@ import argparse
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
+
 from benchmarks.compare import burst, idle, latency, report, scheduling, turnover
 from benchmarks.compare.field import Figures, lined_up
 from benchmarks.compare.options import parse
@@ -46,13 +48,22 @@ def _measured(options: argparse.Namespace) -> tuple[Figures, latency.Samples]:
     return figures, samples
 
 
+def _cpu_seconds() -> tuple[float, float]:
+    """Those used, and those that a virtual machine wanted and its host gave to others."""
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system + times.irq + times.softirq, times.steal
+
+
 def main() -> None:
-    options = parse()
+    options, before = parse(), _cpu_seconds()
     try:
         figures, samples = _measured(options)
     except (SandboxError, TimeoutError) as error:
         sys.exit(str(error))
-    table = report.table(figures, samples)
+    used, stolen = (now - then for now, then in zip(_cpu_seconds(), before, strict=True))
+    table = (
+        f"{report.table(figures, samples)}The host withheld {stolen / (used + stolen):.0%} of the CPU time wanted.\n"
+    )
     (options.output / "table.md").write_text(table)
     print(table)
     report.plot(figures, samples, options.output)
