@@ -16,14 +16,14 @@ from pathlib import Path
 from typing import Any
 
 from nrt_operator.admission.masks import members
-from nrt_operator.admission.snapshot import NodeInfo, PodInfo
 from nrt_operator.admission.verdict import Verdict
-from nrt_operator.model import names
 from nrt_operator.model.cpuset import parse_cpu_list
-from nrt_operator.model.documents import without_nulls
-from nrt_operator.model.fingerprint import fingerprint
 from nrt_operator.model.pod import Pod, PodName
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt import names
+from nrt_operator.nrt.fingerprint import fingerprint
+from nrt_operator.nrt.topology import Topology
+from nrt_operator.simulation.snapshot import NodeInfo, PodInfo
+from nrt_operator.text.documents import without_nulls
 from sandbox import (
     FLAT,
     GIB,
@@ -213,17 +213,17 @@ def current_object(node: Node, recorder: Recorder, pods: Iterable[str]) -> Json:
 
 def _misplacements(node: Node, placed: Json, verdict: Verdict) -> Iterator[str]:
     """Compares with the kubelet's state files: the pod's CPU ids, and each lasting container's zones."""
-    if not verdict.course or verdict.course.by_chance:
+    if not verdict.outcome or verdict.outcome.nondeterministic:
         return
     uid, parsed = placed["metadata"]["uid"], Pod.parse(placed, "")
     cpu_state = node.state("cpu_manager_state")
     cpus = {name: parse_cpu_list(text) for name, text in cpu_state.get("entries", {}).get(uid, {}).items()}
     blocks = node.state("memory_manager_state").get("entries", {}).get(uid, {})
-    if after := verdict.course.node.cpus:
+    if after := verdict.outcome.node.cpus:
         expected, free = set(members(after.free | after.layout.reserved)), parse_cpu_list(cpu_state["defaultCpuSet"])
         if cpus and expected != free:
             yield f"left the CPUs {sorted(free)}, not {sorted(expected)}"
-    for each, mask in zip((*parsed.init_containers, *parsed.containers), verdict.course.placed, strict=True):
+    for each, mask in zip((*parsed.init_containers, *parsed.containers), verdict.outcome.placed, strict=True):
         held = cpus.get(each.name, frozenset())
         zones = {zone for zone in node.hardware.zones if held.intersection(node.hardware.cpus_of_zone(zone))}
         zones.update(zone for block in blocks.get(each.name, ()) for zone in block["numaAffinity"])

@@ -16,12 +16,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations, product
 from pathlib import Path
 
-from benchmarks.fit_nodes import made_up_node, pod_info
 from nrt_operator.admission import masks, reading
-from nrt_operator.admission.snapshot import NodeInfo
-from nrt_operator.model import names
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Topology
+from nrt_operator.simulation.snapshot import NodeInfo
 from sandbox import NIC, NRT_OPERATOR, TOPOLOGIES, Cluster, Hardware, Json, container, pod
+from sandbox.made_up_nodes import made_up_node, pod_info
 
 SIXTEEN = Hardware(sockets=4, zones_per_socket=4)
 RUNS = 3

@@ -11,18 +11,21 @@ import atheris
 
 with atheris.instrument_imports(include=["nrt_operator"]):
     from nrt_operator.accounting.inputs import Inputs
+    from nrt_operator.errors import InputError
     from nrt_operator.integrations.hints.rules import ANNOTATION, container_hints
     from nrt_operator.integrations.koordinator.annotations import Binding, Reservation, SystemCpus, read_annotations
     from nrt_operator.kubelet.state import PARSERS
-    from nrt_operator.model import cpuset, documents, layout, names, placement, quantity
-    from nrt_operator.model.errors import InputError
+    from nrt_operator.model import cpuset, quantity
     from nrt_operator.model.kubelet import KubeletView
     from nrt_operator.model.kubelet_config import KubeletConfig
     from nrt_operator.model.machine import Cpu, Machine
     from nrt_operator.model.node import Node
     from nrt_operator.model.pod import Pod, PodName
-    from nrt_operator.model.selector import parse_selector
+    from nrt_operator.nrt import layout, names
+    from nrt_operator.nrt import numaplacement as placement
     from nrt_operator.settings.duration import parse_duration
+    from nrt_operator.text import documents
+    from nrt_operator.text.selector import parse_selector
 
 CAPTURES = Path(__file__).parent.parent / "tests/captures"
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.fit import many_objects, timed
-from nrt_operator.model import names
+from nrt_operator.nrt import names
 from sandbox import NRT_OPERATOR, TOPOLOGIES, Cluster, Json
 
 

@@ -14,7 +14,7 @@ from nrt_operator.kubelet.podresources import decode_allocatable, decode_list
 from nrt_operator.kubelet.state import PARSERS
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, KubeletView
 from nrt_operator.model.kubelet_config import KubeletConfig
-from nrt_operator.model.machine import Cpu, Machine, NumaNode
+from nrt_operator.model.machine import Cpu, Machine, NumaZone
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
@@ -36,7 +36,7 @@ class LargeNode:
         self._cpus, self._devices, self._memory = range(1024 * scale), range(512 * scale), 64 * GIB * scale
         distances = dict.fromkeys(range(ZONES), 21)
         zones = (
-            NumaNode(z, frozenset(self._cpus[z::ZONES]), self._memory, {2**21: 0}, distances) for z in range(ZONES)
+            NumaZone(z, frozenset(self._cpus[z::ZONES]), self._memory, {2**21: 0}, distances) for z in range(ZONES)
         )
         self.machine = Machine(tuple(zones), {cpu: Cpu(cpu, cpu, cpu % ZONES) for cpu in self._cpus})
         self.node = Node(name="n1", allocatable={"cpu": len(self._cpus), "memory": self._memory * ZONES, "pods": 5000})

@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 from nrt_operator.cluster.leases import micro_time
-from nrt_operator.model import names
+from nrt_operator.nrt import names
 from sandbox import NODES, NRT_OPERATOR, TOPOLOGIES, Cluster, Json, start_agent, wait_until
 from sandbox.control_plane import ETCD_PORT
 

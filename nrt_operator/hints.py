@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 
+from nrt_operator.errors import InputError, NrtError
 from nrt_operator.integrations.hints.query import ContainerHints, Query, parse_pod_name
-from nrt_operator.model.errors import InputError, NrtError
-from nrt_operator.model.text import printable, quoted
 from nrt_operator.settings.agent import AgentSettings
+from nrt_operator.text.printable import printable, quoted
 
 __all__ = ["ContainerHints", "NrtError", "get_hints", "get_hints_async"]
 

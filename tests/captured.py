@@ -11,7 +11,7 @@ from nrt_operator.kubelet.config_file import parse_config
 from nrt_operator.kubelet.podresources import decode_allocatable, decode_list
 from nrt_operator.kubelet.state import PARSERS
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, KubeletView
-from nrt_operator.model.machine import Cpu, Machine, NumaNode
+from nrt_operator.model.machine import Cpu, Machine, NumaZone
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 
@@ -20,7 +20,7 @@ KEYS = {CPU_STATE: CPU_STATE, MEMORY_STATE: MEMORY_STATE, DEVICE_STATE: "device_
 CPUS = {cpu: Cpu(cpu, core=cpu % 16, socket=cpu % 16 // 8) for cpu in range(32)}
 MACHINE = Machine(
     tuple(
-        NumaNode(
+        NumaZone(
             zone,
             frozenset(cpu.id for cpu in CPUS.values() if cpu.socket == zone),
             32 * 2**30,

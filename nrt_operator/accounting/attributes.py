@@ -7,15 +7,15 @@ from nrt_operator.accounting.cpus import CpuPool
 from nrt_operator.accounting.devices import DevicePool, unlocated_devices
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
-from nrt_operator.model import names
 from nrt_operator.model.cpuset import format_cpu_list
-from nrt_operator.model.fingerprint import InformerMode, counted_by_scheduler, fingerprint
 from nrt_operator.model.kubelet import KubeletView
-from nrt_operator.model.layout import DeviceGroup, format_cores, format_cpu_lists, format_device_groups
 from nrt_operator.model.machine import Cpu, Machine
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.quantity import Amount
+from nrt_operator.nrt import names
+from nrt_operator.nrt.fingerprint import InformerMode, counted_by_scheduler, fingerprint
+from nrt_operator.nrt.layout import DeviceGroup, format_cores, format_cpu_lists, format_device_groups
 
 NO_SUCH_POD = PodName("", "a pod is not yet counted")
 _GROUPS_ENFORCED_FROM = 32

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from nrt_operator.accounting.holders import Holder
 from nrt_operator.accounting.inputs import Inputs
-from nrt_operator.model.names import is_extended
 from nrt_operator.model.node import Node
+from nrt_operator.nrt.names import is_extended
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from nrt_operator.model import names
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.model.quantity import format_quantity
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology, Zone, is_ours, resource_order
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Topology, Zone, is_ours, resource_order
 
 _FIGURES = ("available", "allocatable", "capacity")
 

@@ -5,11 +5,11 @@ from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger, build_ledger
 from nrt_operator.accounting.placement import with_placement
 from nrt_operator.accounting.zones import numa_zones, with_gaps_filled
-from nrt_operator.model import names
 from nrt_operator.model.kubelet import KubeletView
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.machine import Machine
-from nrt_operator.model.topology import Topology, legacy_policy
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Topology, legacy_policy
 from nrt_operator.settings.agent import AgentSettings
 
 

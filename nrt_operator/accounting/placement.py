@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from nrt_operator.accounting.attributes import NO_SUCH_POD
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
-from nrt_operator.model import names
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.fingerprint import counted_by_scheduler, fingerprint
+from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet import WHOLE_POD, Resources
 from nrt_operator.model.machine import Machine
-from nrt_operator.model.placement import ContainerName, Placement
 from nrt_operator.model.pod import Container, Pod
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt import names
+from nrt_operator.nrt.fingerprint import counted_by_scheduler, fingerprint
+from nrt_operator.nrt.numaplacement import ContainerName, Placement
+from nrt_operator.nrt.topology import Topology
 
 PLACING_POLICY = "single-numa-node"
 """Under any other a container can lie in several zones, which the format cannot say."""
@@ -56,13 +56,13 @@ def listed_devices(topology: Topology) -> frozenset[str]:
     return frozenset(name for zone in topology.zones for name in zone.resources if names.is_extended(name))
 
 
-def lasting_containers(pod: Pod) -> list[Container]:
+def long_running_containers(pod: Pod) -> list[Container]:
     return [*(container for container in pod.init_containers if container.is_sidecar), *pod.containers]
 
 
 def pinned_containers(pod: Pod, devices: Collection[str], *, cpus: bool = True, memory: bool = True) -> Iterator[str]:
     """By its requests alone. With both managers on, this is the scheduler's reckoning."""
-    for container in lasting_containers(pod):
+    for container in long_running_containers(pod):
         requested = container.resources.requested
         whole_cpus = (cpu := requested.get("cpu", 0)) > 0 and cpu.denominator == 1
         by_managers = pod.qos_class == "Guaranteed" and ((cpus and whole_cpus) or (memory and "memory" in requested))

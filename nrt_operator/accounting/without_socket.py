@@ -5,8 +5,8 @@ from dataclasses import replace
 from nrt_operator.accounting.cpus import cpu_pool
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.memory import zone_memory
-from nrt_operator.accounting.placement import lasting_containers
-from nrt_operator.model.errors import NrtError
+from nrt_operator.accounting.placement import long_running_containers
+from nrt_operator.errors import NrtError
 from nrt_operator.model.kubelet import DEVICE_STATE, KubeletView, MemoryBlock, Resources
 
 
@@ -28,7 +28,7 @@ def without_socket(inputs: Inputs) -> Inputs:
         for resource, size in figures.allocatable.items()
     )
     listed = {
-        pod.key: {container.name: Resources() for container in lasting_containers(pod)}
+        pod.key: {container.name: Resources() for container in long_running_containers(pod)}
         for pod in inputs.pods
         if not pod.finished
     }

@@ -7,10 +7,10 @@ from nrt_operator.accounting.cpus import available_cpus
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.accounting.memory import ZoneMemory
-from nrt_operator.model import names
 from nrt_operator.model.cpuset import format_cpu_list
-from nrt_operator.model.machine import NumaNode
-from nrt_operator.model.topology import SCHEDULER_ZONE_LIMIT, Zone, ZoneResource, zone_name
+from nrt_operator.model.machine import NumaZone
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import SCHEDULER_ZONE_LIMIT, Zone, ZoneResource, zone_name
 
 _Figures: TypeAlias = dict[str, dict[int, ZoneResource]]
 """By resource, then by zone."""
@@ -81,7 +81,7 @@ def _device_figures(inputs: Inputs, ledger: Ledger) -> _Figures:
     return figures
 
 
-def _zone_attributes(node: NumaNode, inputs: Inputs, ledger: Ledger) -> dict[str, str]:
+def _zone_attributes(node: NumaZone, inputs: Inputs, ledger: Ledger) -> dict[str, str]:
     cpus = {names.CPUSET: format_cpu_list(node.cpus)} if node.cpus and inputs.kubelet.config.exclusive_cpus else {}
     return cpus | _group_attributes(ledger.memory[node.id])
 

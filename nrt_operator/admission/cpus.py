@@ -87,7 +87,7 @@ class Cpus(NamedTuple):
     def _on_free_cores(self) -> int:
         return (self.free & ~self.layout.reserved_cores).bit_count()
 
-    def allocate(self, count: int, mask: Mask, lasts: bool, names: Sequence[str]) -> tuple["Cpus", Mask]:
+    def allocate(self, count: int, mask: Mask, long_running: bool, names: Sequence[str]) -> tuple["Cpus", Mask]:
         """As many as possible inside the mask, and the rest anywhere. Returns the zones that they came from, too."""
         if self.whole_cores:
             self._check_whole_cores(count)
@@ -97,7 +97,7 @@ class Cpus(NamedTuple):
         aligned = pool & sum(layout.zones[zone] for zone in members(mask))
         taken = layout.pack(aligned, min(count, aligned.bit_count()))
         taken |= layout.pack(pool ^ taken, count - taken.bit_count())
-        reusable = self.reusable & ~taken if lasts else self.reusable | taken
+        reusable = self.reusable & ~taken if long_running else self.reusable | taken
         return Cpus(layout, self.whole_cores, self.free & ~taken, reusable), layout.zones_of(taken)
 
     def _check_whole_cores(self, count: int) -> None:

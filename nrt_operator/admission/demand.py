@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.pod import Container, Pod
 from nrt_operator.model.quantity import Amount
+from nrt_operator.nrt.names import is_extended, is_memory
 
 
 class Request(NamedTuple):
     """Of one container, or under the pod scope of all together. A node grants it only if that manager is on."""
 
     name: str
-    lasts: bool
+    long_running: bool
     """False for an init container that ends, whose resources the later containers may reuse."""
     cpus: int
     memory: Mapping[str, int]
@@ -47,13 +47,13 @@ class Demand:
         return cls(containers, whole, totals)
 
 
-def _request(container: Container, lasts: bool, pinned: bool) -> Request:
+def _request(container: Container, long_running: bool, pinned: bool) -> Request:
     requested = container.resources.requested if pinned else {}
     cpus, fraction = divmod(math.ceil(requested.get("cpu", 0) * 1000), 1000)
     memory = {name: math.ceil(size) for name, size in requested.items() if is_memory(name)}
     devices = {name: math.ceil(count) for name, count in container.resources.limits.items() if is_extended(name)}
     split_byte = requested.get("memory", 0).denominator != 1
-    return Request(container.name, lasts, 0 if fraction else cpus, memory, devices, split_byte)
+    return Request(container.name, long_running, 0 if fraction else cpus, memory, devices, split_byte)
 
 
 def _peak(containers: Sequence[Request], part: Callable[[Request], Mapping[str, int]]) -> dict[str, int]:
@@ -62,6 +62,6 @@ def _peak(containers: Sequence[Request], part: Callable[[Request], Mapping[str, 
     for container in containers:
         for name, amount in part(container).items():
             peak[name] = max(peak.get(name, 0), running[name] + amount)
-        if container.lasts:
+        if container.long_running:
             running.update(part(container))
     return peak

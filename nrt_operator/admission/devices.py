@@ -43,7 +43,7 @@ class Devices(NamedTuple):
         counts, available = zip(*at.values(), strict=True)
         return Devices(self.resource, tuple(at), counts, available, (0,) * len(at), self.any_healthy or free > 0)
 
-    def allocations(self, count: int, mask: Mask, lasts: bool) -> Iterator[tuple["Devices", Mask]]:
+    def allocations(self, count: int, mask: Mask, long_running: bool) -> Iterator[tuple["Devices", Mask]]:
         """Every way in which the kubelet may take them, each with the zones used.
 
         It takes reusable devices, then those in the mask, then others with a zone, then the rest. Among equals the
@@ -62,14 +62,14 @@ class Devices(NamedTuple):
             certain = [sure + have for sure, have in zip(certain, tier, strict=True)]
             count -= sum(tier)
         for chosen in _splits(tier, count):
-            yield self._without([sure + more for sure, more in zip(certain, chosen, strict=True)], mask, lasts)
+            yield self._without([sure + more for sure, more in zip(certain, chosen, strict=True)], mask, long_running)
 
-    def _without(self, taken: Sequence[int], mask: Mask, lasts: bool) -> tuple["Devices", Mask]:
+    def _without(self, taken: Sequence[int], mask: Mask, long_running: bool) -> tuple["Devices", Mask]:
         free, reusable, used = [], [], 0
         for index, place in enumerate(self.places):
             reused, fresh = taken[index], taken[len(self.places) + index]
             free.append(self.free[index] - fresh)
-            reusable.append(self.reusable[index] + (-reused if lasts else fresh))
+            reusable.append(self.reusable[index] + (-reused if long_running else fresh))
             used |= (place & mask or place & ~ASTRAY) if reused or fresh else 0
         return self._replace(free=tuple(free), reusable=tuple(reusable)), used
 

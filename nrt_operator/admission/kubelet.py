@@ -14,43 +14,43 @@ from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reasons import TOPOLOGY, UNEXPECTED, Refusal, amount_of, misalignment
 from nrt_operator.model.quantity import readable
 
-MAX_COURSES = 128
+MAX_OUTCOMES = 128
 
 
-class Course(NamedTuple):
+class Outcome(NamedTuple):
     """One way in which an admission can go, so far."""
 
     node: NodeState
     placed: tuple[Mask, ...] = ()
     """For each container, the zones of its CPUs, memory and devices."""
-    lasting_memory: Mask = 0
-    by_chance: bool = False
+    long_running_memory: Mask = 0
+    nondeterministic: bool = False
     """The kubelet could have picked devices in other zones."""
 
 
-def courses(node: NodeState, demand: Demand) -> list[Course | Refusal]:
+def possible_outcomes(node: NodeState, demand: Demand) -> list[Outcome | Refusal]:
     """Several where the choice of devices for one container bears on the next."""
     try:
         shared = _affinity(node, demand.whole) if node.scope == "pod" or node.policy == "none" else None
     except Refusal as refusal:
         return [refusal]
-    going, refused = [Course(node)], []
+    going, refused = [Outcome(node)], []
     for index, request in enumerate(demand.containers):
         forks = shared is None and _devices_matter(node, demand, index)
-        following: list[Course] = []
-        for course in going:
+        following: list[Outcome] = []
+        for outcome in going:
             try:
-                most = max(MAX_COURSES + 1 - len(following), 1) if forks else 1
-                following += _allocations(course, request, shared or _affinity(course.node, request), most)
+                most = max(MAX_OUTCOMES + 1 - len(following), 1) if forks else 1
+                following += _allocations(outcome, request, shared or _affinity(outcome.node, request), most)
             except Refusal as refusal:
                 who = f"container {request.name} " if len(demand.containers) > 1 else ""
                 refused.append(Refusal(refusal.code, who + refusal.reason))
-        if len(going := following) > MAX_COURSES:
+        if len(going := following) > MAX_OUTCOMES:
             break
     if going and (short := _check_totals(node, demand)):
         return [short]
-    if len(going) > MAX_COURSES:
-        raise TooWide(f"the kubelet could pick its devices in more than {MAX_COURSES} ways")
+    if len(going) > MAX_OUTCOMES:
+        raise TooWide(f"the kubelet could pick its devices in more than {MAX_OUTCOMES} ways")
     return [*going, *refused]
 
 
@@ -71,7 +71,7 @@ def _affinity(node: NodeState, request: Request) -> Affinity:
         hints = MemoryHints(node.memory, request.memory)
         if hints.singles or hints.family:  # with no mask at all the manager keeps quiet here, and fails later
             lists.append(hints)
-    # Devices go last: courses differ only in them, so the merge of the others is worked out once.
+    # Devices go last: outcomes differ only in them, so the merge of the others is worked out once.
     for name, count in request.devices.items():
         if name in node.devices and node.devices[name].has_zones:
             lists.append(DeviceHints(node.devices[name], count, zones))
@@ -80,46 +80,46 @@ def _affinity(node: NodeState, request: Request) -> Affinity:
     raise Refusal(TOPOLOGY, misalignment(lists, str(node.policy), node.zones))
 
 
-def _allocations(course: Course, request: Request, affinity: Affinity, most: int) -> Iterator[Course]:
-    node = course.node
+def _allocations(outcome: Outcome, request: Request, affinity: Affinity, most: int) -> Iterator[Outcome]:
+    node = outcome.node
     options = [
-        list(islice(node.devices[name].allocations(count, affinity.mask, request.lasts), max(most, 2)))
+        list(islice(node.devices[name].allocations(count, affinity.mask, request.long_running), max(most, 2)))
         for name, count in request.devices.items()
         if name in node.devices
     ]
-    cpus, memory, used, lasting = node.cpus, node.memory, 0, course.lasting_memory
+    cpus, memory, used, lasting = node.cpus, node.memory, 0, outcome.long_running_memory
     if cpus and request.cpus:
-        cpus, used = cpus.allocate(request.cpus, affinity.mask, request.lasts, node.zones)
+        cpus, used = cpus.allocate(request.cpus, affinity.mask, request.long_running, node.zones)
     if memory and request.split_byte:
         cause = "asks for memory that is no whole number of bytes, which the memory manager cannot take"
         raise Refusal(UNEXPECTED, f"{cause}; write it in Mi")
     if memory and request.memory:
-        memory, mask = memory.allocate(request.memory, affinity, request.lasts, node.zones)
+        memory, mask = memory.allocate(request.memory, affinity, request.long_running, node.zones)
         used |= mask
-        lasting |= mask if request.lasts else 0
+        lasting |= mask if request.long_running else 0
     for ways in options:
         used |= ways[0][1] if len(ways) == 1 else affinity.mask
-    by_chance = course.by_chance or any(len(ways) > 1 for ways in options)
+    nondeterministic = outcome.nondeterministic or any(len(ways) > 1 for ways in options)
     for picked in islice(product(*options), most):
         devices = {**node.devices, **{pool.resource: pool for pool, _ in picked}}
         after = node._replace(cpus=cpus, memory=memory, devices=devices)
-        yield Course(after, (*course.placed, used), lasting, by_chance)
+        yield Outcome(after, (*outcome.placed, used), lasting, nondeterministic)
 
 
 def _check_totals(node: NodeState, demand: Demand) -> Refusal | None:
     for name, amount in demand.totals.items():
-        free = node.totals.get(name, amount if node.gaps.totals else 0)
+        free = node.totals.get(name, amount if node.missing.totals else 0)
         if amount > free:
             if name == "pods":
                 return Refusal("OutOfpods", "the node has as many pods as its kubelet allows")
-            has = f"{'at most ' * node.gaps.totals}{readable(free, name)} not yet requested"
+            has = f"{'at most ' * node.missing.totals}{readable(free, name)} not yet requested"
             return Refusal(f"OutOf{name}", f"requests {amount_of(amount, name)} in all; the node has {has}")
     return None
 
 
-def finished(course: Course, demand: Demand) -> NodeState:
+def finished(outcome: Outcome, demand: Demand) -> NodeState:
     """The node with the pod admitted. What its init containers took stays taken."""
-    node = course.node
+    node = outcome.node
     return node._replace(
         cpus=node.cpus._replace(reusable=0) if node.cpus else None,
         memory=node.memory._replace(credit={}) if node.memory else None,

@@ -35,12 +35,14 @@ class Memory(NamedTuple):
     def groups_allow(self, mask: Mask) -> bool:
         return all(self.groups[zone] in (0, mask) for zone in members(mask))
 
-    def allocate(self, sizes: Sizes, affinity: Affinity, lasts: bool, names: Sequence[str]) -> tuple["Memory", Mask]:
+    def allocate(
+        self, sizes: Sizes, affinity: Affinity, long_running: bool, names: Sequence[str]
+    ) -> tuple["Memory", Mask]:
         mask = self._mask_for(sizes, affinity, names)
         free, credit = dict(self.free), dict(self.credit)
         for name, size in sizes.items():
             left_over = credit.get((mask, name), 0)
-            credit[mask, name] = max(left_over - size, 0) if lasts else max(left_over, size)
+            credit[mask, name] = max(left_over - size, 0) if long_running else max(left_over, size)
             row, owed = list(self.row(free, name)), max(size - left_over, 0)
             for zone in members(mask):
                 taken = min(owed, row[zone])

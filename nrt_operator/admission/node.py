@@ -10,7 +10,7 @@ from nrt_operator.admission.memory import Memory
 from nrt_operator.model.quantity import Amount
 
 
-class Gaps(NamedTuple):
+class MissingFacts(NamedTuple):
     """What the object does not say. A verdict mentions only those that bear on its pod."""
 
     totals: bool = False
@@ -43,5 +43,5 @@ class NodeState(NamedTuple):
     memory: Memory | None
     devices: Mapping[str, Devices]
     totals: Mapping[str, Amount]
-    """What is free by the node's plain arithmetic; with `gaps.totals`, upper bounds from the zones."""
-    gaps: Gaps
+    """What is free by the node's plain arithmetic; with `missing.totals`, upper bounds from the zones."""
+    missing: MissingFacts

@@ -7,16 +7,16 @@ from nrt_operator.admission.cpus import CpuLayout, Cpus
 from nrt_operator.admission.devices import ASTRAY, Devices
 from nrt_operator.admission.masks import Distances, Mask
 from nrt_operator.admission.memory import Memory
-from nrt_operator.admission.node import Gaps, NodeState
-from nrt_operator.model import names
+from nrt_operator.admission.node import MissingFacts, NodeState
+from nrt_operator.errors import InputError
 from nrt_operator.model.cpuset import parse_cpu_list
-from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet_config import is_true
-from nrt_operator.model.layout import DeviceGroup, parse_cores, parse_cpu_lists, parse_device_groups
-from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.quantity import Amount
-from nrt_operator.model.text import quoted
-from nrt_operator.model.topology import Topology, Zone
+from nrt_operator.nrt import names
+from nrt_operator.nrt.layout import DeviceGroup, parse_cores, parse_cpu_lists, parse_device_groups
+from nrt_operator.nrt.names import is_extended, is_memory
+from nrt_operator.nrt.topology import Topology, Zone
+from nrt_operator.text.printable import quoted
 
 MAX_ZONES = 64
 MAX_CPUS = 8192
@@ -40,7 +40,7 @@ def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
     if _is_pinned("cpu", zones, attributes.get(names.EXCLUSIVE_CPUS)):
         cpus, has_ids = _cpus(zones, attributes, "full-pcpus-only" in cpu_options, empty)
     pins_memory = _is_pinned("memory", zones, attributes.get(names.EXCLUSIVE_MEMORY))
-    gaps = Gaps(
+    missing = MissingFacts(
         totals=empty or names.NODE_FREE not in attributes,
         managers=names.EXCLUSIVE_CPUS not in attributes,
         cores=not has_ids,
@@ -52,7 +52,7 @@ def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
         unlocated=_unlocated(attributes.get(names.UNLOCATED_DEVICES, "")),
         unlocated_free=empty,
     )
-    devices = resources.union(name for name, _ in gaps.unlocated)
+    devices = resources.union(name for name, _ in missing.unlocated)
     return NodeState(
         tuple(zone.name for zone in zones),
         _one_of(topology.policy, POLICIES, "policy"),
@@ -61,8 +61,8 @@ def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
         cpus,
         _memory(zones, ids, filter(is_memory, resources), attributes, empty) if pins_memory else None,
         _devices(zones, ids, devices, _device_groups(attributes.get(names.DEVICE_GROUPS, "")), empty),
-        _zone_totals(zones, resources, empty) if gaps.totals else names.parse_amounts(attributes[names.NODE_FREE]),
-        gaps,
+        _zone_totals(zones, resources, empty) if missing.totals else names.parse_amounts(attributes[names.NODE_FREE]),
+        missing,
     )
 
 

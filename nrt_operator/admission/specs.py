@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.names import is_extended, is_memory
+from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Pod, Requirements
 from nrt_operator.model.quantity import Amount, format_quantity, parse_quantity
 from nrt_operator.model.schema import Json
-from nrt_operator.model.text import nearest
+from nrt_operator.nrt.names import is_extended, is_memory
+from nrt_operator.text.printable import nearest
 
 MAX_CONTAINERS = 256
 _STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")

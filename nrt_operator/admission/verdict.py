@@ -6,12 +6,12 @@ from functools import reduce
 from operator import or_
 
 from nrt_operator.admission.demand import Demand
-from nrt_operator.admission.kubelet import Course, courses
+from nrt_operator.admission.kubelet import Outcome, possible_outcomes
 from nrt_operator.admission.masks import Mask, TooWide, members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reading import POLICIES, SCOPES
 from nrt_operator.admission.reasons import Refusal, amount_of, listed
-from nrt_operator.model.names import is_extended, is_memory
+from nrt_operator.nrt.names import is_extended, is_memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Verdict:
     certain: bool = True
     zones: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
-    course: Course | None = None
+    outcome: Outcome | None = None
 
     @classmethod
     def unknown(cls, reason: str) -> "Verdict":
@@ -48,14 +48,14 @@ def judge(node: NodeState, demand: Demand) -> Verdict:
 
 def _missing_resource(node: NodeState, demand: Demand) -> Verdict | None:
     pinned = {"cpu"} if demand.whole.cpus else set()
-    if hidden := sorted(node.gaps.excluded & pinned.union(demand.whole.memory, demand.whole.devices)):
+    if hidden := sorted(node.missing.excluded & pinned.union(demand.whole.memory, demand.whole.devices)):
         return Verdict.unknown(f"the agent is set to leave {listed(hidden)} out of the zones")
     for name, amount in demand.totals.items():
         if name in node.totals or not (is_extended(name) or name.startswith("hugepages-")):
             continue
-        if node.gaps.totals and name in node.devices:
+        if node.missing.totals and name in node.devices:
             continue
-        if not node.gaps.totals:
+        if not node.missing.totals:
             # A kubelet overlooks an extended resource that it has never heard of, but no scheduler sends the pod there.
             return Verdict(False, f"needs {amount_of(amount, name)}; the node has none", f"OutOf{name}")
         if not (is_memory(name) and node.memory):
@@ -69,10 +69,10 @@ def _judge(node: NodeState, demand: Demand) -> Verdict:
     Those in unknown zones are tried at both extremes: in no zone, and in every zone.
     """
     verdict = _replay(node, demand)
-    unlocated = [each for each in node.gaps.unlocated if each[0] in demand.whole.devices and each[0] in node.devices]
+    unlocated = [each for each in node.missing.unlocated if each[0] in demand.whole.devices and each[0] in node.devices]
     if not unlocated:
         return verdict
-    everywhere, fresh = (1 << len(node.zones)) - 1, node.gaps.unlocated_free
+    everywhere, fresh = (1 << len(node.zones)) - 1, node.missing.unlocated_free
     pools = {name: node.devices[name].with_more(everywhere, count, count * fresh) for name, count in unlocated}
     other = _replay(node._replace(devices={**node.devices, **pools}), demand)
     counts = listed(amount_of(count, name) for name, count in unlocated)
@@ -85,17 +85,17 @@ def _judge(node: NodeState, demand: Demand) -> Verdict:
 
 
 def _replay(node: NodeState, demand: Demand) -> Verdict:
-    outcomes = courses(node, demand)
-    admitted = [outcome for outcome in outcomes if isinstance(outcome, Course)]
+    outcomes = possible_outcomes(node, demand)
+    admitted = [outcome for outcome in outcomes if isinstance(outcome, Outcome)]
     refusal = next((outcome for outcome in outcomes if isinstance(outcome, Refusal)), None)
     if refusal and admitted:
         reason = f"it depends on which devices the kubelet picks; with some, {refusal.reason}"
         return Verdict(False, f"cannot tell: {reason}", refusal.code, certain=False)
     if refusal:
         return Verdict(False, refusal.reason, refusal.code, caveats=tuple(_caveats(node, demand, None)))
-    course = admitted[0]._replace(by_chance=admitted[0].by_chance or len(admitted) > 1)
-    zones = zones_in(reduce(or_, course.placed), node)
-    return Verdict(True, zones=zones, caveats=tuple(_caveats(node, demand, course)), course=course)
+    outcome = admitted[0]._replace(nondeterministic=admitted[0].nondeterministic or len(admitted) > 1)
+    zones = zones_in(reduce(or_, outcome.placed), node)
+    return Verdict(True, zones=zones, caveats=tuple(_caveats(node, demand, outcome)), outcome=outcome)
 
 
 def _judge_under_each_setting(node: NodeState, demand: Demand) -> Verdict:
@@ -110,22 +110,22 @@ def _judge_under_each_setting(node: NodeState, demand: Demand) -> Verdict:
     (policy, scope), first = min(verdicts.items(), key=lambda item: item[1].admitted)
     if not first.admitted and any(verdict.admitted for verdict in verdicts.values()):
         return Verdict.unknown(f"{gap}; under {policy} with scope {scope} it is refused: {first.reason}")
-    course = first.course
-    if course:
-        course = course._replace(node=course.node._replace(policy=node.policy, scope=node.scope))
+    outcome = first.outcome
+    if outcome:
+        outcome = outcome._replace(node=outcome.node._replace(policy=node.policy, scope=node.scope))
     zones = first.zones if len({verdict.zones for verdict in verdicts.values()}) == 1 else ()
     caveats = (f"{gap}, but each gives this answer", *first.caveats)
-    return Verdict(first.admitted, first.reason, first.code, first.certain, zones, caveats, course)
+    return Verdict(first.admitted, first.reason, first.code, first.certain, zones, caveats, outcome)
 
 
-def _caveats(node: NodeState, demand: Demand, course: Course | None) -> Iterator[str]:
-    gaps = node.gaps
+def _caveats(node: NodeState, demand: Demand, outcome: Outcome | None) -> Iterator[str]:
+    gaps = node.missing
     yield from gaps.warnings
     pinning = sum(bool(request.cpus) for request in demand.containers) if node.cpus else 0
-    reuses = pinning > 1 and not all(each.lasts for each in demand.containers)
+    reuses = pinning > 1 and not all(each.long_running for each in demand.containers)
     may_span = node.policy != "single-numa-node"
     unsaid = {
-        "the node's free totals": gaps.totals and course,
+        "the node's free totals": gaps.totals and outcome,
         "the CPU and memory managers' settings": gaps.managers and (demand.whole.cpus or demand.whole.memory),
         "which CPUs share a core": gaps.cores and reuses,
         "memory groups": gaps.memory_groups and node.memory and demand.whole.memory and may_span,
@@ -134,6 +134,6 @@ def _caveats(node: NodeState, demand: Demand, course: Course | None) -> Iterator
     if facts := [fact for fact, matters in unsaid.items() if matters]:
         yield f"the object does not give {listed(facts)}"
     # All but align-by-socket change only which CPUs are picked, which leaves one container's verdict as it is.
-    picks_matter = reuses or (may_span and (pinning > 1 or course)) or "align-by-socket" in gaps.cpu_options
+    picks_matter = reuses or (may_span and (pinning > 1 or outcome)) or "align-by-socket" in gaps.cpu_options
     if pinning and gaps.cpu_options and picks_matter:
         yield f"{listed(gaps.cpu_options)} is not modelled"

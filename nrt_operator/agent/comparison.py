@@ -1,18 +1,18 @@
 """`--no-publish`: reports how the live object differs from what the agent would write."""
 
 from nrt_operator.accounting.differences import available_figures, figure_differences
+from nrt_operator.agent.informers import NodeInformers
 from nrt_operator.agent.metrics import AgentMetrics
-from nrt_operator.agent.mirrors import NodeMirrors
 from nrt_operator.agent.triggers import Wakeup
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.model.node import Node
-from nrt_operator.model.topology import Topology, zones_writer
+from nrt_operator.nrt.topology import Topology, zones_writer
 from nrt_operator.service.logs import report
 
 
 class Comparison:
-    def __init__(self, mirrors: NodeMirrors, metrics: AgentMetrics) -> None:
-        self._mirrors, self._metrics = mirrors, metrics
+    def __init__(self, informers: NodeInformers, metrics: AgentMetrics) -> None:
+        self._informers, self._metrics = informers, metrics
         self._reported: list[str] | None = None
 
     async def publish(self, draft: Topology, node: Node, wakeup: Wakeup, *, more_to_come: bool) -> None:
@@ -21,13 +21,13 @@ class Comparison:
             return
         self._reported = differences
         self._metrics.differences.set(len(differences))
-        live = self._mirrors.live_object
+        live = self._informers.live_object
         subject = f"the live object (by {writer})" if live and (writer := zones_writer(live)) else "the live object"
         verdict = f"differs (live -> ours): {', '.join(differences)}" if differences else "has the same figures as ours"
         report.info("%s %s", subject, verdict, extra={"fields": {"differences": differences}})
 
     def _differences(self, draft: Topology) -> list[str]:
-        live = self._mirrors.live_object
+        live = self._informers.live_object
         try:
             if live is not None:
                 return figure_differences(Topology.from_wire(live, "unreadable"), draft)

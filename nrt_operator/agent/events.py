@@ -6,9 +6,9 @@ from typing import NoReturn
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.events import Event, post_event
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
 from nrt_operator.service.health import Health
-from nrt_operator.service.pacing import Budget
+from nrt_operator.service.pacing import TokenBucket
 
 MOST_QUEUED = 25
 
@@ -26,7 +26,7 @@ class EventQueue:
             self._queue.put_nowait(event)
 
     async def run(self) -> NoReturn:
-        budget = Budget(burst=MOST_QUEUED, interval=2)
+        budget = TokenBucket(burst=MOST_QUEUED, interval=2)
         while True:
             event = await self._queue.get()
             await asyncio.sleep(budget.wait())

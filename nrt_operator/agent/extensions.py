@@ -10,14 +10,14 @@ from typing import Any, NoReturn, TypeVar
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.cluster.errors import ApiError
-from nrt_operator.cluster.mirror import Mirror
-from nrt_operator.integrations.seam import Host, Integration, NotReadyError
-from nrt_operator.model.errors import NrtError
+from nrt_operator.cluster.informer import Informer
+from nrt_operator.errors import NrtError
+from nrt_operator.integrations.base import Host, Integration, NotReadyError
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 from nrt_operator.service.health import Health
 from nrt_operator.service.pacing import Backoff
-from nrt_operator.service.process import Lifetime
+from nrt_operator.service.process import Shutdown
 from nrt_operator.service.watches import Watches
 from nrt_operator.settings.agent import AgentSettings
 
@@ -64,9 +64,9 @@ class _WatchHealth(Health):
 
 class Extension:
     def __init__(
-        self, name: str, kind: type[Integration], host: Callable[..., Host], health: Health, lifetime: Lifetime
+        self, name: str, kind: type[Integration], host: Callable[..., Host], health: Health, shutdown: Shutdown
     ) -> None:
-        self._name, self._health, self._lifetime = name, health, lifetime
+        self._name, self._health, self._shutdown = name, health, shutdown
         self._watch_topic, self._call_topic = f"{name} watches", f"{name} calls"
         self._host = host(report=self._report)
         self._reported: Collection[str] = ()
@@ -116,13 +116,13 @@ class Extension:
             if not self._listed:
                 changed, health = asyncio.Event(), _WatchHealth(self._health, self._failed)
                 watches = Watches(
-                    self._host.cluster, health, self._lifetime, self._mirrors, changed.set, self._watch_topic
+                    self._host.cluster, health, self._shutdown, self._informers, changed.set, self._watch_topic
                 )
                 tasks.create_task(self._retry(self._watch_topic, watches.run))
                 tasks.create_task(self._retry(self._watch_topic, lambda: self._keep_listed(watches, changed)))
             await asyncio.Future()  # the agent stops when one of its loops ends
 
-    async def _mirrors(self) -> Sequence[Mirror[Any]]:
+    async def _informers(self) -> Sequence[Informer[Any]]:
         return await self._retry(self._watch_topic, self._integration.watches)
 
     async def _keep_listed(self, watches: Watches, changed: asyncio.Event) -> NoReturn:

@@ -10,10 +10,10 @@ from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import LEASES
 from nrt_operator.cluster.leases import micro_time, new_identity, release_lease
-from nrt_operator.model import names
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
 from nrt_operator.model.node import Node
 from nrt_operator.model.schema import Json
+from nrt_operator.nrt import names
 from nrt_operator.service.health import Health
 from nrt_operator.service.pacing import Backoff, wait_for_event
 

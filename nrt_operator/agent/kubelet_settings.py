@@ -4,9 +4,9 @@ import math
 import time
 
 from nrt_operator.cluster.client import Cluster
+from nrt_operator.errors import NrtError
 from nrt_operator.kubelet.configz import ConfigzUnreachableError, configz_url, fetch_configz
 from nrt_operator.kubelet.reader import config_from_files
-from nrt_operator.model.errors import NrtError
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.node import Node
 from nrt_operator.service.health import Health

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 
 _FIGURES = {
     "capacity": "What the zone's hardware has",

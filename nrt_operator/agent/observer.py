@@ -5,15 +5,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nrt_operator.accounting.doubts import arriving_pods, disputed_pods, still_starting
+from nrt_operator.accounting.consistency import arriving_pods, disputed_pods, still_starting
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.without_socket import without_socket
+from nrt_operator.agent.informers import NodeInformers
 from nrt_operator.agent.kubelet_settings import KubeletSettings
-from nrt_operator.agent.mirrors import NodeMirrors
 from nrt_operator.cluster.client import Cluster
+from nrt_operator.errors import NrtError
 from nrt_operator.kubelet.reader import KubeletReader
 from nrt_operator.machine.reader import MachineReader
-from nrt_operator.model.errors import NrtError
 from nrt_operator.model.kubelet import DeviceZones, KubeletView
 from nrt_operator.model.machine import Machine
 from nrt_operator.model.pod import Pod, PodName
@@ -31,8 +31,8 @@ class NotYetError(NrtError):
 
 
 class Observer:
-    def __init__(self, settings: AgentSettings, cluster: Cluster, mirrors: NodeMirrors, health: Health) -> None:
-        self._mirrors, self._health = mirrors, health
+    def __init__(self, settings: AgentSettings, cluster: Cluster, informers: NodeInformers, health: Health) -> None:
+        self._informers, self._health = informers, health
         self._pod_resources = settings.pod_resources
         self._machine_reader = MachineReader(settings.sysfs_root, settings.proc_root)
         self._kubelet = KubeletReader(settings)
@@ -52,12 +52,12 @@ class Observer:
             await self._kubelet.ping()
             self._answered, self._connected_at = True, time.monotonic()
         starting = not self._settled and time.monotonic() < self._connected_at + LONGEST_HOLD
-        config = await self._kubelet_settings.current(self._mirrors.node, starting=starting)
+        config = await self._kubelet_settings.current(self._informers.node, starting=starting)
         if config is None:
             raise NotYetError("the kubelet has just started: it does not serve /configz yet")
         # Pods first: one that the API shows as admitted is then surely in what the kubelet says.
-        node, pods = self._mirrors.node, tuple(self._mirrors.pods.items.values())
-        departed, arriving = self._mirrors.just_departed, arriving_pods(pods, self._kubelet.listed)
+        node, pods = self._informers.node, tuple(self._informers.pods.items.values())
+        departed, arriving = self._informers.just_departed, arriving_pods(pods, self._kubelet.listed)
         machine = self._read_machine(urgent, admitting=bool(arriving))
         read_at = time.monotonic()
         view = await self._kubelet.read(config, at_rest=not urgent, arriving=arriving)
@@ -131,5 +131,5 @@ class Observer:
         self._disputed = disputed
         if now >= self._relist_at:
             self._relist_at = math.inf
-            self._mirrors.pods.doubt([str(pod) for pod in disputed])
+            self._informers.pods.doubt([str(pod) for pod in disputed])
             raise NotYetError("the API server and the kubelet disagree on which pods run")

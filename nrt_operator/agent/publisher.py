@@ -5,20 +5,20 @@ import time
 
 from nrt_operator.accounting.differences import attribute_differences, available_figures, figure_differences
 from nrt_operator.agent.heartbeat import Heartbeat
+from nrt_operator.agent.informers import NodeInformers
 from nrt_operator.agent.metrics import AgentMetrics
-from nrt_operator.agent.mirrors import NodeMirrors
 from nrt_operator.agent.observer import NotYetError
-from nrt_operator.agent.rivals import Rivalry, is_overwritten
 from nrt_operator.agent.triggers import Wakeup
+from nrt_operator.agent.writer_conflict import WriterConflict, is_overwritten
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.topologies import changes, write_topology
-from nrt_operator.model import names
-from nrt_operator.model.errors import InputError, NrtError
+from nrt_operator.errors import InputError, NrtError
 from nrt_operator.model.node import Node
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology, last_writer
-from nrt_operator.service.pacing import Budget
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Topology, last_writer
+from nrt_operator.service.pacing import TokenBucket
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +29,11 @@ _SUCCESSOR_GRACE = 0.3
 
 
 class Publisher:
-    def __init__(self, cluster: Cluster, mirrors: NodeMirrors, heartbeat: Heartbeat, metrics: AgentMetrics) -> None:
-        self._cluster, self._mirrors, self._heartbeat, self._metrics = cluster, mirrors, heartbeat, metrics
-        self._figure_writes = Budget(burst=4, interval=0.25)
-        self._attribute_writes = Budget(burst=3, interval=1)
-        self._rivalry = Rivalry()
+    def __init__(self, cluster: Cluster, informers: NodeInformers, heartbeat: Heartbeat, metrics: AgentMetrics) -> None:
+        self._cluster, self._informers, self._heartbeat, self._metrics = cluster, informers, heartbeat, metrics
+        self._figure_writes = TokenBucket(burst=4, interval=0.25)
+        self._attribute_writes = TokenBucket(burst=3, interval=1)
+        self._conflict = WriterConflict()
         self._agreed: Json | None = None
         """What the object held when it was last right."""
         self._waiting: Wakeup | None = None
@@ -43,7 +43,7 @@ class Publisher:
 
     async def publish(self, draft: Topology, node: Node, wakeup: Wakeup, *, more_to_come: bool) -> float | None:
         """None once the object is right, else the seconds after which to call again."""
-        live, wanted = self._mirrors.live_object, self._wire_form(draft, node)
+        live, wanted = self._informers.live_object, self._wire_form(draft, node)
         patch = changes(live, wanted) if live else wanted
         if not patch:
             self._agreed, self._waiting = wanted, None
@@ -65,10 +65,10 @@ class Publisher:
         self._published(live, draft, self._waiting, wakeup, attributes_alone)
         self._agreed, self._waiting = wanted, None
         # The watch is muted during a write, so a change that came just after it has woken nobody.
-        return None if self._mirrors.live_object == self._mirrors.written else 0
+        return None if self._informers.live_object == self._informers.written else 0
 
     def _wire_form(self, draft: Topology, node: Node) -> Json:
-        version = self._mirrors.objects.kind.version
+        version = self._informers.objects.kind.version
         if self._wanted is None or self._wanted[:3] != (draft, node, version):
             wanted = draft.to_wire(version)
             wanted["metadata"]["ownerReferences"] = [node.owner_reference]
@@ -81,8 +81,8 @@ class Publisher:
         writer = last_writer(live) or "an unknown client"
         if writer == names.AGENT_MANAGER:
             self._successor_check_at = time.monotonic() + _SUCCESSOR_GRACE
-        self._rivalry.overwritten_by(writer)
-        if not self._rivalry.pause:
+        self._conflict.overwritten_by(writer)
+        if not self._conflict.pause:
             log.warning("the object was changed by %s", writer)
 
     async def _give_way(self) -> None:
@@ -93,20 +93,20 @@ class Publisher:
             self._successor_check_at = None
         if successor := self._heartbeat.successor:
             raise NrtError(f"a newer agent, {successor}, publishes for this node; standing by until it stops")
-        if self._rivalry.pause:
+        if self._conflict.pause:
             raise NrtError(
-                f"another publisher, {self._rivalry.rival}, keeps overwriting the object, so this one backs off; "
+                f"another publisher, {self._conflict.rival}, keeps overwriting the object, so this one backs off; "
                 "stop one of the two on this node, or run this one with --no-publish"
             )
 
     async def _write(self, live: Json | None, wanted: Json) -> bool:
-        mirrors = self._mirrors
-        mirrors.writing = True
+        informers = self._informers
+        informers.writing = True
         try:
-            mirrors.written = await write_topology(self._cluster, mirrors.objects.kind, live, wanted)
-            mirrors.objects.apply(mirrors.written)
+            informers.written = await write_topology(self._cluster, informers.objects.kind, live, wanted)
+            informers.objects.apply(informers.written)
         except ApiError as error:
-            mirrors.objects.mark_stale()  # our copy is behind, or the write landed and its answer was lost
+            informers.objects.mark_stale()  # our copy is behind, or the write landed and its answer was lost
             lost_race = error.status == 409 or (error.status == 404 and live is not None)
             self._metrics.writes.labels("conflict" if lost_race else "error").inc()
             if lost_race:
@@ -114,7 +114,7 @@ class Publisher:
             self._agreed = None
             raise
         finally:
-            mirrors.writing = False
+            informers.writing = False
         self._metrics.writes.labels("written").inc()
         return True
 

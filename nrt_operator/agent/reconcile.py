@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, NoReturn
 
 from nrt_operator.accounting.attributes import any_awaits_admission
+from nrt_operator.accounting.consistency import any_queued
 from nrt_operator.accounting.differences import counts_same_pods
-from nrt_operator.accounting.doubts import any_queued
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger, build_ledger
@@ -14,8 +14,8 @@ from nrt_operator.agent.comparison import Comparison
 from nrt_operator.agent.events import EventQueue
 from nrt_operator.agent.extensions import Extension, switched_on
 from nrt_operator.agent.heartbeat import Heartbeat
+from nrt_operator.agent.informers import NodeInformers
 from nrt_operator.agent.metrics import AgentMetrics
-from nrt_operator.agent.mirrors import NodeMirrors
 from nrt_operator.agent.observer import NotYetError, Observer
 from nrt_operator.agent.publisher import Publisher
 from nrt_operator.agent.rejections import Rejections
@@ -25,17 +25,17 @@ from nrt_operator.cluster.credentials import pod_namespace
 from nrt_operator.cluster.discovery import served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.events import Event
-from nrt_operator.cluster.mirror import Mirror
-from nrt_operator.integrations.seam import Host
+from nrt_operator.cluster.informer import Informer
+from nrt_operator.errors import NrtError
+from nrt_operator.integrations.base import Host
 from nrt_operator.kubelet.changes import KubeletChanges
 from nrt_operator.kubelet.podresources import KubeletError
-from nrt_operator.model import names
-from nrt_operator.model.errors import NrtError
 from nrt_operator.model.kubelet import DeviceZones
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Topology
 from nrt_operator.service.health import Health
 from nrt_operator.service.pacing import Backoff
-from nrt_operator.service.process import Lifetime
+from nrt_operator.service.process import Shutdown
 from nrt_operator.service.watches import Watches
 from nrt_operator.settings.agent import AgentSettings
 
@@ -45,25 +45,25 @@ _WHILE_HOLDING = 0.1
 
 
 class Agent:
-    def __init__(self, settings: AgentSettings, cluster: Cluster, health: Health, lifetime: Lifetime) -> None:
+    def __init__(self, settings: AgentSettings, cluster: Cluster, health: Health, shutdown: Shutdown) -> None:
         self._settings, self._cluster, self._health = settings, cluster, health
         self._triggers = triggers = Triggers()
         self.metrics = metrics = AgentMetrics()
         self._rejections = Rejections(metrics)
-        self._mirrors = mirrors = NodeMirrors(settings.node_name, triggers.mark, self._rejections.pod_changed)
-        self.watches = Watches(cluster, health, lifetime, self._prepare_watches, lambda: triggers.mark("watches"))
+        self._informers = informers = NodeInformers(settings.node_name, triggers.mark, self._rejections.pod_changed)
+        self.watches = Watches(cluster, health, shutdown, self._prepare_watches, lambda: triggers.mark("watches"))
         self.events = EventQueue(cluster, health, settings.node_name)
         namespace = settings.namespace or pod_namespace()
         self.heartbeat = Heartbeat(cluster, health, namespace, settings.node_name, settings.heartbeat)
         self._changes = KubeletChanges(settings, triggers.mark, triggers.hurry)
-        self._observer = Observer(settings, cluster, mirrors, health)
+        self._observer = Observer(settings, cluster, informers, health)
         self._output = (
-            Comparison(mirrors, metrics)
+            Comparison(informers, metrics)
             if settings.no_publish
-            else Publisher(cluster, mirrors, self.heartbeat, metrics)
+            else Publisher(cluster, informers, self.heartbeat, metrics)
         )
         host = partial(Host, settings, cluster, metrics.registry, triggers.mark, self._post)
-        self.extensions = [Extension(*on, host, health, lifetime) for on in switched_on(settings).items()]
+        self.extensions = [Extension(*on, host, health, shutdown) for on in switched_on(settings).items()]
         self._drafted: tuple[Inputs, Ledger, Topology] | None = None
         self._devices: DeviceZones = {}
         self._inherited = not settings.no_publish
@@ -125,7 +125,7 @@ class Agent:
         inputs = await self._observer.observe(self._devices, urgent=wakeup.causes != (TIMER,))
         draft = self._draft(inputs)
         lost = self._observer.lost_files(inputs) if self._inherited else ()
-        live = self._mirrors.live_object
+        live = self._informers.live_object
         # The admission of a new pod is about to write the files anew.
         if lost and live and (counts_same_pods(live, draft) or any_awaits_admission(inputs)):
             raise NrtError(f"keeping the last object until {', '.join(lost)} can be read or the node's pods change")
@@ -148,7 +148,7 @@ class Agent:
             self._drafted = inputs, ledger, draft_topology(inputs, ledger, self._settings)
         inputs, ledger, draft = self._drafted
         for extension in self.extensions:
-            draft = extension.extend(inputs, ledger, self._mirrors.live_object, draft)
+            draft = extension.extend(inputs, ledger, self._informers.live_object, draft)
         self.metrics.draft = draft
         return draft
 
@@ -156,13 +156,13 @@ class Agent:
         if not self._settings.no_publish:
             self.events.post(event)
 
-    async def _prepare_watches(self) -> list[Mirror[Any]]:
-        self._mirrors.objects.switch_to(await served_topologies(self._cluster, self._settings.api_version))
+    async def _prepare_watches(self) -> list[Informer[Any]]:
+        self._informers.objects.switch_to(await served_topologies(self._cluster, self._settings.api_version))
         self._next_discovery = time.monotonic() + self._settings.heartbeat
-        return [self._mirrors.pods, self._mirrors.nodes, self._mirrors.objects]
+        return [self._informers.pods, self._informers.nodes, self._informers.objects]
 
     async def _follow_crd_upgrade(self) -> None:
-        kind = self._mirrors.objects.kind
+        kind = self._informers.objects.kind
         settled = self._settings.api_version != "auto" or kind.version == names.VERSIONS[0]
         if not settled and time.monotonic() > self._next_discovery:
             self._next_discovery = time.monotonic() + self._settings.heartbeat

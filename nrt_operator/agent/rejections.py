@@ -6,7 +6,7 @@ from nrt_operator.accounting.differences import available_figures
 from nrt_operator.agent.metrics import AgentMetrics
 from nrt_operator.cluster.events import Event, pod_reference
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 
 _MOST_WAITING = 100
 

@@ -5,7 +5,7 @@ import math
 import time
 from dataclasses import dataclass
 
-from nrt_operator.service.pacing import Budget, wait_for_event
+from nrt_operator.service.pacing import TokenBucket, wait_for_event
 
 TIMER = "timer"
 _QUIET = 0.002
@@ -31,7 +31,7 @@ class Triggers:
         self._looks: list[float] = []
         self._recall = math.inf
         # The kubelet allows 100 calls a second, 10 at once, to all its clients together.
-        self._readings = Budget(burst=6, interval=0.05)
+        self._readings = TokenBucket(burst=6, interval=0.05)
 
     def mark(self, cause: str) -> None:
         if not self._causes:

@@ -5,8 +5,8 @@ import asyncio
 
 from nrt_operator.cli.kubectl import add_cluster_flags, connect
 from nrt_operator.cli.output import note
-from nrt_operator.model import names
-from nrt_operator.model.text import printable
+from nrt_operator.nrt import names
+from nrt_operator.text.printable import printable
 
 _MOST_NAMED = 5
 

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 
 if TYPE_CHECKING:
     from nrt_operator.cluster.client import Cluster

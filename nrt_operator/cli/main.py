@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from nrt_operator import __version__
-from nrt_operator.model.errors import NrtError
-from nrt_operator.model.text import printable, quoted, suggestion
+from nrt_operator.errors import NrtError
+from nrt_operator.text.printable import printable, quoted, suggestion
 
 COMMANDS = {
     "top": "show what is used and available in each node's zones",

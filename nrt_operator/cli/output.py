@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeAlias
 
 from nrt_operator.model.quantity import readable as readable
-from nrt_operator.model.text import printable
+from nrt_operator.text.printable import printable
 
 Colour: TypeAlias = Literal["bold", "dim", "red", "green", "yellow"]
 Paint: TypeAlias = Callable[[str, Colour], str]

@@ -6,7 +6,7 @@ import time
 from collections.abc import Coroutine
 from typing import Self, TypeVar
 
-from nrt_operator.model.text import printable
+from nrt_operator.text.printable import printable
 
 Result = TypeVar("Result")
 

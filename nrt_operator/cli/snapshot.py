@@ -12,9 +12,9 @@ from nrt_operator.integrations.extra_zones.layout import layout, with_layout
 from nrt_operator.kubelet.podresources import KubeletError
 from nrt_operator.kubelet.reader import read_kubelet_once
 from nrt_operator.machine.reader import MachineReader
-from nrt_operator.model import names
 from nrt_operator.model.machine import Machine
-from nrt_operator.model.topology import Topology, resource_order
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Topology, resource_order
 from nrt_operator.settings.agent import NODE_OPTIONS, AgentSettings
 
 
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     for warning in settings.warnings:
         note(f"warning: {warning}")
     if arguments.bundle:
-        from nrt_operator.cli.bundle import load_bundle
+        from nrt_operator.inventory.bundle import load_bundle
 
         bundle = load_bundle(arguments.bundle)
         settings, machine = bundle.over(settings), bundle.machine()

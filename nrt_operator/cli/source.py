@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from nrt_operator.cli.flags import add_settings
 from nrt_operator.cli.kubectl import add_object_flags, connect
-from nrt_operator.model.errors import InputError, NrtError
+from nrt_operator.errors import InputError, NrtError
 from nrt_operator.settings.agent import NODE_OPTIONS, AgentSettings
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ import argparse
 from typing import TYPE_CHECKING
 
 from nrt_operator.cli.kubectl import add_cluster_flags, add_object_flags, add_output_flag, connect
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 
 if TYPE_CHECKING:
-    from nrt_operator.admission.snapshot import NodeInfo
-    from nrt_operator.cli.objects import Objects
-    from nrt_operator.model.topology import Topology
+    from nrt_operator.inventory.objects import Objects
+    from nrt_operator.nrt.topology import Topology
+    from nrt_operator.simulation.snapshot import NodeInfo
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def run(arguments: argparse.Namespace) -> int:
     import secrets
 
     from nrt_operator.cli.output import note, print_data
-    from nrt_operator.integrations.templates.sanitise import sanitise
-    from nrt_operator.model import names
+    from nrt_operator.nrt import names
+    from nrt_operator.simulation.templates.sanitise import sanitise
 
     live = _read(arguments)
     if isinstance(live.state, InputError):
@@ -47,8 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _read(arguments: argparse.Namespace) -> "NodeInfo":
     import asyncio
 
-    from nrt_operator.cli.objects import fetch_objects, load_objects
-    from nrt_operator.integrations.templates.reader import SavedCluster, fetch_node_info
+    from nrt_operator.inventory.objects import fetch_objects, load_objects
+    from nrt_operator.inventory.templates import SavedCluster, fetch_node_info
 
     if arguments.objects:
         objects = load_objects(arguments.objects, nodes=[arguments.node])

@@ -3,10 +3,10 @@
 import argparse
 
 from nrt_operator.cli.kubectl import add_cluster_flags, add_output_flag
-from nrt_operator.cli.objects import Entry, add_object_flags, metadata_of, read_objects
 from nrt_operator.cli.output import note, print_data
-from nrt_operator.model import names
-from nrt_operator.model.text import printable
+from nrt_operator.inventory.objects import Entry, add_object_flags, metadata_of, read_objects
+from nrt_operator.nrt import names
+from nrt_operator.text.printable import printable
 from nrt_operator.validation.faults import Fault, Rule, recorded_fault
 from nrt_operator.validation.rules import find_faults
 

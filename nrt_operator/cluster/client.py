@@ -16,7 +16,7 @@ from kubernetes.aio.client import ApiClient
 from nrt_operator import __version__
 from nrt_operator.cluster.credentials import load_credentials
 from nrt_operator.cluster.errors import ApiError, no_answer, refusal
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
 from nrt_operator.model.schema import Json
 
 USER_AGENT = f"nrt-operator/{__version__}"

@@ -7,8 +7,8 @@ from typing import Any
 from kubernetes.aio import client, config
 from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
-from nrt_operator.model.errors import NrtError
-from nrt_operator.model.text import quoted, suggestion
+from nrt_operator.errors import NrtError
+from nrt_operator.text.printable import quoted, suggestion
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _DEFAULT_KUBECONFIG = "~/.kube/config"

@@ -2,8 +2,8 @@
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.kinds import Kind, topologies
-from nrt_operator.model import names
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
+from nrt_operator.nrt import names
 
 
 class MissingCrdError(NrtError):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import aiohttp
 
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
 
 _MENDS = {401: "; renew the credentials", 403: "; grant that permission"}
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from nrt_operator.model import names
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.text import quoted
+from nrt_operator.errors import InputError
+from nrt_operator.nrt import names
+from nrt_operator.text.printable import quoted
 
 
 @dataclass(frozen=True)

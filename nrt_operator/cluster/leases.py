@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
 
 _TIME_TO_RELEASE = 2.0
 

@@ -2,8 +2,8 @@
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.kinds import Kind
-from nrt_operator.model import names
 from nrt_operator.model.schema import Json
+from nrt_operator.nrt import names
 
 _CONTENT = ("topologyPolicies", "attributes", "zones")
 # Left in place, these would outlive the figures that they describe.

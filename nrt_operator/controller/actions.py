@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.events import Event, post_event
+from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import NODES
 from nrt_operator.cluster.leases import micro_time
-from nrt_operator.cluster.mirror import Mirror
 from nrt_operator.controller.metrics import ControllerMetrics
 from nrt_operator.controller.records import Flag, ObjectRecord
-from nrt_operator.model import names
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
 from nrt_operator.model.schema import Json
+from nrt_operator.nrt import names
 from nrt_operator.service.health import Health
-from nrt_operator.service.pacing import Budget
+from nrt_operator.service.pacing import TokenBucket
 
 log = logging.getLogger(__name__)
 
@@ -26,14 +26,14 @@ class Actions:
         cluster: Cluster,
         health: Health,
         metrics: ControllerMetrics,
-        objects: Mirror[ObjectRecord],
+        objects: Informer[ObjectRecord],
         leading: Callable[[], bool],
         *,
         dry_run: bool,
     ) -> None:
         self._cluster, self._health, self._metrics, self._objects = cluster, health, metrics, objects
         self._leading, self._dry_run = leading, dry_run
-        self._budget = Budget(burst=100, interval=0.05)
+        self._budget = TokenBucket(burst=100, interval=0.05)
         self._told: dict[str, set[str]] = {}
         self._announced: dict[str, str | None] = {}
         """The problem of each object's last Event: a publisher that wipes the label must not cause another."""

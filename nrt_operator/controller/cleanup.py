@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
+from nrt_operator.cluster.informer import key_of
 from nrt_operator.cluster.kinds import LEASES, Kind
-from nrt_operator.cluster.mirror import key_of
-from nrt_operator.model import names
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import is_ours
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import is_ours
 
 _MARKS = {"labels": (names.PROBLEM_LABEL,), "annotations": (names.REASONS_ANNOTATION, names.WAKE_ANNOTATION)}
 

@@ -1,4 +1,4 @@
-"""The controller's two loops. Watches and sweeps only mark names; a replica that stands by just keeps its mirrors."""
+"""The controller's two loops. Watches and sweeps only mark names; a replica that stands by just keeps its informers."""
 
 import asyncio
 import logging
@@ -9,18 +9,18 @@ from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.credentials import pod_namespace
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.controller.actions import Actions
-from nrt_operator.controller.agenda import Agenda
-from nrt_operator.controller.election import Election
+from nrt_operator.controller.informers import ClusterInformers
 from nrt_operator.controller.metrics import Census, ControllerMetrics
-from nrt_operator.controller.mirrors import ClusterMirrors
 from nrt_operator.controller.reconcile import Reconciler
 from nrt_operator.controller.records import NodeRecord, ObjectRecord, WaitingPod
 from nrt_operator.controller.wakeup import WakeSchedule, wake_target
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
+from nrt_operator.service.election import Election
 from nrt_operator.service.health import Health
 from nrt_operator.service.pacing import Backoff, wait_for_event
-from nrt_operator.service.process import Lifetime
+from nrt_operator.service.process import Shutdown
 from nrt_operator.service.watches import Watches
+from nrt_operator.service.work_queue import WorkQueue
 from nrt_operator.settings.controller import ControllerSettings
 
 log = logging.getLogger(__name__)
@@ -31,18 +31,20 @@ _WRITE_FOR = 1.0
 
 
 class Controller:
-    def __init__(self, settings: ControllerSettings, cluster: Cluster, health: Health, lifetime: Lifetime) -> None:
+    def __init__(self, settings: ControllerSettings, cluster: Cluster, health: Health, shutdown: Shutdown) -> None:
         self._settings, self._health = settings, health
         self.namespace = settings.namespace or pod_namespace()
         self._work, self._wake = asyncio.Event(), asyncio.Event()
-        self._agenda, self._schedule = Agenda(), WakeSchedule()
-        self._mirrors = mirrors = ClusterMirrors(settings, cluster, self._on_object, self._on_node, self._on_pod)
-        self.watches = Watches(cluster, health, lifetime, mirrors.prepare, self._work.set)
+        self._queue, self._schedule = WorkQueue(), WakeSchedule()
+        self._informers = informers = ClusterInformers(settings, cluster, self._on_object, self._on_node, self._on_pod)
+        self.watches = Watches(cluster, health, shutdown, informers.prepare, self._work.set)
         # A dry run that took the Lease would put the real controller out of work.
         self.election = None if settings.dry_run else Election(cluster, health, self.namespace, self._work.set)
         self.metrics = ControllerMetrics(self._leading, self._census)
-        self._actions = Actions(cluster, health, self.metrics, mirrors.objects, self._leading, dry_run=settings.dry_run)
-        self._reconciler = Reconciler(settings, self.namespace, cluster, mirrors, self._actions)
+        self._actions = Actions(
+            cluster, health, self.metrics, informers.objects, self._leading, dry_run=settings.dry_run
+        )
+        self._reconciler = Reconciler(settings, self.namespace, cluster, informers, self._actions)
         self._acting = False
         self._sweep_due = self._swept_at = 0.0
         self._relist_due = time.monotonic() + settings.stale_after
@@ -56,21 +58,21 @@ class Controller:
             return None
         return Census(
             objects=self._reconciler.states(),
-            nodes_without_object=len(self._mirrors.nodes.items.keys() - self._mirrors.objects.items.keys()),
+            nodes_without_object=len(self._informers.nodes.items.keys() - self._informers.objects.items.keys()),
             agent_outage=self._reconciler.silence.outage,
-            waiting_pods=len(self._mirrors.pods.items),
+            waiting_pods=len(self._informers.pods.items),
             swept_at=self._swept_at,
         )
 
     def _mark(self, name: str) -> None:
         if self._acting:
-            self._agenda.add(name)
+            self._queue.add(name)
             self._work.set()
 
     def _on_object(self, name: str, old: ObjectRecord | None, new: ObjectRecord | None) -> None:
         self._reconciler.object_changed(name, old, new)
         self._mark(name)
-        waiting = self._mirrors.pods.items
+        waiting = self._informers.pods.items
         if self._acting and waiting and new and (old is None or old.content != new.content):
             self._schedule.published(old, new, waiting.values(), time.monotonic())
             self._wake.set()
@@ -85,7 +87,7 @@ class Controller:
             self._wake.set()
         else:
             self._schedule.pod_left()
-            if not self._mirrors.pods.items:
+            if not self._informers.pods.items:
                 self._schedule.stop()
 
     async def run(self) -> NoReturn:
@@ -108,8 +110,8 @@ class Controller:
         """Returns when the next is due."""
         if self._acting and time.monotonic() >= self._relist_due:  # for whatever a watch has lost in silence
             self._relist_due = time.monotonic() + self._settings.stale_after
-            self._mirrors.nodes.mark_stale()
-            self._mirrors.objects.mark_stale()
+            self._informers.nodes.mark_stale()
+            self._informers.objects.mark_stale()
         await self.watches.refresh()
         self._health.clear("lists")
         if not self._leading():
@@ -120,17 +122,17 @@ class Controller:
             await self._take_over()
         elif time.monotonic() >= self._sweep_due:
             await self._sweep()
-        await self._work_through_agenda()
-        return min(self._sweep_due, self._agenda.next_due)
+        await self._work_through_queue()
+        return min(self._sweep_due, self._queue.next_due)
 
     async def _take_over(self) -> None:
         await self._sweep()
         self._acting = True
-        if self._mirrors.pods.items:
+        if self._informers.pods.items:
             self._schedule.restart(time.monotonic())
             self._wake.set()
         states = self._reconciler.states()
-        counts = states.total(), len(self._mirrors.nodes.items), states["invalid"], states["stale"]
+        counts = states.total(), len(self._informers.nodes.items), states["invalid"], states["stale"]
         log.info("first pass: %d objects, %d Nodes; %d invalid, %d stale", *counts)
 
     async def _sweep(self) -> None:
@@ -153,26 +155,26 @@ class Controller:
             )
         else:
             self._health.clear("agents")
-        for name in self._mirrors.objects.items:
-            self._agenda.add(name)
+        for name in self._informers.objects.items:
+            self._queue.add(name)
 
-    async def _work_through_agenda(self) -> None:
+    async def _work_through_queue(self) -> None:
         until = time.monotonic() + _WRITE_FOR
-        self._agenda.add_those_due()
-        while time.monotonic() < until and self.watches.live and (name := self._agenda.take()):
+        self._queue.add_those_due()
+        while time.monotonic() < until and self.watches.live and (name := self._queue.take()):
             try:
                 again = await self._reconcile(name)
             except NrtError as error:
                 self.metrics.errors.inc()
                 self._health.warn("writes", f"{name}: {error}")
-                self._agenda.failed(name)
+                self._queue.failed(name)
                 if isinstance(error, ApiError) and error.status in (0, 429):  # the next would fare no better
                     await asyncio.sleep(error.retry_after or 1)
             else:
-                self._agenda.succeeded(name)
+                self._queue.succeeded(name)
                 if again is not None:
-                    self._agenda.add_at(name, again)
-        if not self._agenda.failing:
+                    self._queue.add_at(name, again)
+        if not self._queue.failing:
             self._health.clear("writes")
 
     async def _reconcile(self, name: str) -> float | None:
@@ -192,7 +194,7 @@ class Controller:
                 continue
             needed = self._acting and schedule.needs_write(time.monotonic())
             schedule.advance(time.monotonic())
-            if needed and (target := wake_target(self._mirrors.objects.items.values())):
+            if needed and (target := wake_target(self._informers.objects.items.values())):
                 try:
                     await self._actions.wake_scheduler(target)
                 except NrtError as error:

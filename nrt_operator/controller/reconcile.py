@@ -6,14 +6,14 @@ from collections import Counter
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.kinds import LEASES, NODES
 from nrt_operator.controller.actions import Actions
-from nrt_operator.controller.mirrors import ClusterMirrors
+from nrt_operator.controller.informers import ClusterInformers
+from nrt_operator.controller.lease_tracker import LeaseTracker
 from nrt_operator.controller.records import Flag, ObjectRecord
-from nrt_operator.controller.silence import Silence
-from nrt_operator.model import names
 from nrt_operator.model.schema import Json
+from nrt_operator.nrt import names
 from nrt_operator.settings.controller import ControllerSettings
 from nrt_operator.validation.faults import Fault, Rule, format_reasons
-from nrt_operator.validation.rivalry import Turns, after_turn, rivalry_fault
+from nrt_operator.validation.writer_conflict import Turns, after_turn, writer_conflict_fault
 
 
 def _renewal(lease: Json | None) -> str | None:
@@ -22,12 +22,17 @@ def _renewal(lease: Json | None) -> str | None:
 
 class Reconciler:
     def __init__(
-        self, settings: ControllerSettings, namespace: str, cluster: Cluster, mirrors: ClusterMirrors, actions: Actions
+        self,
+        settings: ControllerSettings,
+        namespace: str,
+        cluster: Cluster,
+        informers: ClusterInformers,
+        actions: Actions,
     ) -> None:
         self._settings, self._namespace = settings, namespace
         self._cluster, self._actions = cluster, actions
-        self._objects, self._nodes = mirrors.objects, mirrors.nodes
-        self.silence = Silence(settings.stale_after, settings.delete_after)
+        self._objects, self._nodes = informers.objects, informers.nodes
+        self.silence = LeaseTracker(settings.stale_after, settings.delete_after)
         self._orphaned_at: dict[str, float] = {}
         self._turns: dict[str, Turns] = {}
         self._silent = Fault(
@@ -81,7 +86,7 @@ class Reconciler:
 
     def _flag(self, record: ObjectRecord) -> Flag:
         stale = self.silence.is_stale(record)
-        fight = rivalry_fault(self._turns.get(record.name), time.monotonic())
+        fight = writer_conflict_fault(self._turns.get(record.name), time.monotonic())
         faults = [*filter(None, (self._silent if stale else None, fight)), *record.faults]
         return Flag("stale" if stale else "invalid", format_reasons(faults)) if faults else Flag()
 

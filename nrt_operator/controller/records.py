@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from nrt_operator.cluster.mirror import key_of
+from nrt_operator.cluster.informer import key_of
 from nrt_operator.controller.room import Demand, Room, demand_of, room_of
-from nrt_operator.model import names
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import zones_writer
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import zones_writer
 from nrt_operator.validation.faults import Fault
 from nrt_operator.validation.outline import Outline
 from nrt_operator.validation.rules import faults_of

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from nrt_operator.model import names
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.quantity import Amount
-from nrt_operator.model.topology import LEGACY_POLICIES, NUMA_ZONE_TYPE
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import LEGACY_POLICIES, NUMA_ZONE_TYPE
 from nrt_operator.validation.outline import Outline
 
 Requests = tuple[tuple[str, Amount], ...]

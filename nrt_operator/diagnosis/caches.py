@@ -7,10 +7,10 @@ from nrt_operator.accounting.placement import published_fingerprint
 from nrt_operator.diagnosis.findings import Finding, counted
 from nrt_operator.diagnosis.pods import BoundPod, parse_time
 from nrt_operator.diagnosis.schedulers import Cache, CachingScheduler
-from nrt_operator.model import names
-from nrt_operator.model.fingerprint import fingerprint
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt import names
+from nrt_operator.nrt.fingerprint import fingerprint
+from nrt_operator.nrt.topology import Topology
 
 _FINISHED = ("Succeeded", "Failed")
 

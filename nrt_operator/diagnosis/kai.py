@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import AliasPath, Field
 
-from nrt_operator.accounting.room import is_pinned
 from nrt_operator.diagnosis.findings import Finding, Level, counted
 from nrt_operator.model.node import Node
 from nrt_operator.model.schema import Value
-from nrt_operator.model.topology import Topology, resource_order
+from nrt_operator.nrt.topology import Topology, resource_order
+from nrt_operator.simulation.fragmentation import is_pinned
 
 POOL_LABEL = "kai.scheduler/node-pool"
 _FILTERED_POLICIES = ("single-numa-node", "restricted")

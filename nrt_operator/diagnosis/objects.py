@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 
 from nrt_operator.diagnosis.findings import Finding, counted
 from nrt_operator.diagnosis.pods import Rejection, parse_time
-from nrt_operator.model import names
-from nrt_operator.model.names import is_extended, is_memory
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.quantity import format_quantity
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology, resource_order, zones_writer
+from nrt_operator.nrt import names
+from nrt_operator.nrt.names import is_extended, is_memory
+from nrt_operator.nrt.topology import Topology, resource_order, zones_writer
 from nrt_operator.validation.faults import Rule, format_reasons, recorded_fault
 from nrt_operator.validation.rules import find_faults
 

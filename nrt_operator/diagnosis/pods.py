@@ -9,7 +9,7 @@ from nrt_operator.accounting.placement import listed_devices, pinned_containers
 from nrt_operator.diagnosis.schedulers import SchedulerPod, scheduler_pod
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod, PodName
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 
 _OTHER_PUBLISHERS = ("nfd-topology-updater", "resource-topology-exporter")
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from pydantic import AliasPath, Field
 
-from nrt_operator.model.documents import parse_documents, without_nulls
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.fingerprint import InformerMode
+from nrt_operator.errors import InputError
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.schema import Json, Value
+from nrt_operator.nrt.fingerprint import InformerMode
+from nrt_operator.text.documents import parse_documents, without_nulls
 
 PLUGIN = "NodeResourceTopologyMatch"
 

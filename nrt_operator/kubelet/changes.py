@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from inotify_simple import INotify, flags
 
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE
 from nrt_operator.settings.agent import AgentSettings
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from nrt_operator.model.documents import parse_documents, without_nulls
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.schema import Json
-from nrt_operator.model.text import quoted
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.settings.files import read_file
+from nrt_operator.text.documents import parse_documents, without_nulls
+from nrt_operator.text.printable import quoted
 
 _KIND = "KubeletConfiguration"
 _KNOWN_KEYS = frozenset(field.alias for field in KubeletConfig.model_fields.values())

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import aiohttp
 
+from nrt_operator.errors import NrtError
 from nrt_operator.kubelet.config_file import parse_config
-from nrt_operator.model.errors import NrtError
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.node import Node
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import grpc
 
+from nrt_operator.errors import NrtError
 from nrt_operator.kubelet import podresources_pb2 as wire
-from nrt_operator.model.errors import NrtError
 from nrt_operator.model.kubelet import WHOLE_POD, Containers, MemoryBlock, Resources
 from nrt_operator.model.pod import PodName
 

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Collection, Set
 
+from nrt_operator.errors import InputError, NrtError
 from nrt_operator.kubelet.config_file import read_config_files
 from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
 from nrt_operator.kubelet.state_files import StateFiles, Unread
-from nrt_operator.model.errors import InputError, NrtError
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, Containers, KubeletView, Resources
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.pod import PodName

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import AliasPath, Field, NonNegativeInt, ValidationError
 
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet import (
     CPU_STATE,
     DEVICE_STATE,

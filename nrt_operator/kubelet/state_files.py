@@ -7,8 +7,8 @@ still stands for what it last held.
 from dataclasses import dataclass
 from pathlib import Path
 
+from nrt_operator.errors import InputError
 from nrt_operator.kubelet.state import PARSERS
-from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, StateFile
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.settings.files import MEBIBYTE, read_file

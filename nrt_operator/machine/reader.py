@@ -6,11 +6,11 @@ from pathlib import Path
 
 import psutil
 
+from nrt_operator.errors import NrtError
 from nrt_operator.machine.cpus import read_cpu, read_online_cpus
 from nrt_operator.machine.sysfs import Sysfs
 from nrt_operator.model.cpuset import parse_cpu_list
-from nrt_operator.model.errors import NrtError
-from nrt_operator.model.machine import Cpu, Machine, NumaNode
+from nrt_operator.model.machine import Cpu, Machine, NumaZone
 
 _NODES = "devices/system/node"
 _LOCAL_DISTANCE = 10
@@ -36,14 +36,14 @@ class MachineReader:
         online = self._sysfs.read(f"{_NODES}/online", parse_cpu_list)
         return [node for node in self._sysfs.numbers(_NODES, r"node(\d+)") if online is None or node in online]
 
-    def _node(self, numa_id: int, ids: list[int], online: frozenset[int]) -> NumaNode:
+    def _node(self, numa_id: int, ids: list[int], online: frozenset[int]) -> NumaZone:
         node = f"{_NODES}/node{numa_id}"
         memory = self._sysfs.read(f"{node}/meminfo", _mem_total)
         if memory is None:
             memory = self._machine_memory() if len(ids) == 1 else 0
         # The row follows the order of the online nodes; one of another length cannot be matched to them.
         row = self._sysfs.read(f"{node}/distance", lambda text: [int(word) for word in text.split()]) or []
-        return NumaNode(
+        return NumaZone(
             id=numa_id,
             cpus=online & (self._sysfs.cpus(f"{node}/cpulist", f"{node}/cpumap") or frozenset()),
             memory=memory,
@@ -51,8 +51,8 @@ class MachineReader:
             distances=dict(zip(ids, row, strict=True)) if len(row) == len(ids) else {},
         )
 
-    def _whole_machine(self, online: frozenset[int]) -> NumaNode:
-        return NumaNode(0, online, self._machine_memory(), self._hugepages("kernel/mm"), {0: _LOCAL_DISTANCE})
+    def _whole_machine(self, online: frozenset[int]) -> NumaZone:
+        return NumaZone(0, online, self._machine_memory(), self._hugepages("kernel/mm"), {0: _LOCAL_DISTANCE})
 
     def _hugepages(self, parent: str) -> dict[int, int]:
         return {

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from nrt_operator.errors import NrtError
 from nrt_operator.model.cpuset import parse_cpu_list, parse_cpu_mask
-from nrt_operator.model.errors import NrtError
 
 T = TypeVar("T")
 

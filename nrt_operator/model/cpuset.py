@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.text import quoted
+from nrt_operator.errors import InputError
+from nrt_operator.text.printable import quoted
 
 MAX_ID = 65535
 _SPAN = re.compile(r"\s*(\d{1,5})(?:-(\d{1,5}))?\s*", re.ASCII)

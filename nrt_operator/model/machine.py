@@ -17,7 +17,7 @@ class Cpu:
 
 
 @dataclass(frozen=True)
-class NumaNode:
+class NumaZone:
     id: int
     cpus: frozenset[int]
     """Online CPUs only."""
@@ -36,7 +36,7 @@ class NumaNode:
 
 @dataclass(frozen=True)
 class Machine:
-    nodes: tuple[NumaNode, ...]
+    nodes: tuple[NumaZone, ...]
     """By rising id. A machine without NUMA has one, with id 0."""
     cpus: Mapping[int, Cpu]
     """The online CPUs by id."""

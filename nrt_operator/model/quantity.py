@@ -6,8 +6,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import TypeAlias
 
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.text import quoted
+from nrt_operator.errors import InputError
+from nrt_operator.text.printable import quoted
 
 Amount: TypeAlias = int | Fraction
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError
 from pydantic.alias_generators import to_camel
 
+from nrt_operator.errors import InputError
 from nrt_operator.model.cpuset import parse_cpu_list
-from nrt_operator.model.errors import InputError
 from nrt_operator.model.quantity import Amount, parse_quantity
-from nrt_operator.model.text import quoted
+from nrt_operator.text.printable import quoted
 
 Json: TypeAlias = dict[str, Any]
 Quantity = Annotated[Amount, PlainValidator(parse_quantity)]

@@ -12,10 +12,10 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
 from nrt_operator import __version__
-from nrt_operator.model.errors import NrtError
-from nrt_operator.model.text import printable
+from nrt_operator.errors import NrtError
 from nrt_operator.service.health import Health
 from nrt_operator.settings.base import ServiceSettings
+from nrt_operator.text.printable import printable
 
 
 class _ProcessCollector(Collector):

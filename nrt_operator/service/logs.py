@@ -5,8 +5,8 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from nrt_operator.model.text import printable
 from nrt_operator.settings.base import ServiceSettings
+from nrt_operator.text.printable import printable
 
 report = logging.getLogger("nrt_operator.report")
 """For results, which go to stdout."""

@@ -21,7 +21,7 @@ class Backoff:
         self._next = self._first
 
 
-class Budget:
+class TokenBucket:
     """A token bucket: `burst` at once, then one each `interval` seconds."""
 
     def __init__(self, burst: int, interval: float) -> None:

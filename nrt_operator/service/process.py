@@ -20,7 +20,7 @@ def calm_garbage_collector() -> None:
     gc.set_threshold(10_000)  # a reading makes thousands of objects, none of them in a cycle
 
 
-class Lifetime:
+class Shutdown:
     def __init__(self) -> None:
         self._stop = asyncio.Event()
         self.catch_signals()

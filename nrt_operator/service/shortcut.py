@@ -10,16 +10,16 @@ from typing import Any
 
 import aiohttp
 
-from nrt_operator.cluster.mirror import Mirror
+from nrt_operator.cluster.informer import Informer
 
 _MODIFIED = b'{"type":"MODIFIED"'
 
 
 class Shortcut:
-    """Stands in for a response's `content`. The mirror puts both paths in order, and kopf resumes from bookmarks."""
+    """Stands in for a response's `content`. The informer puts both paths in order, and kopf resumes from bookmarks."""
 
-    def __init__(self, content: aiohttp.StreamReader, mirror: Mirror[Any]) -> None:
-        self._content, self._mirror = content, mirror
+    def __init__(self, content: aiohttp.StreamReader, informer: Informer[Any]) -> None:
+        self._content, self._informer = content, informer
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._content, name)
@@ -30,6 +30,6 @@ class Shortcut:
             *lines, unfinished = (unfinished + chunk).split(b"\n")
             for line in lines:
                 if line.startswith(_MODIFIED):
-                    self._mirror.apply(json.loads(line)["object"])
+                    self._informer.apply(json.loads(line)["object"])
                 else:
                     yield line + b"\n"

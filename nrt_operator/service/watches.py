@@ -1,4 +1,4 @@
-"""Runs kopf to keep mirrors current, and runs it again whenever one of its watchers dies."""
+"""Runs kopf to keep informers current, and runs it again whenever one of its watchers dies."""
 
 import asyncio
 import logging
@@ -12,11 +12,11 @@ import kopf
 
 from nrt_operator.cluster.client import METADATA_ONLY, PAGE_SIZE, Cluster
 from nrt_operator.cluster.errors import no_answer, refusal
-from nrt_operator.cluster.mirror import Mirror
-from nrt_operator.model.errors import NrtError
+from nrt_operator.cluster.informer import Informer
+from nrt_operator.errors import NrtError
 from nrt_operator.service.health import Health
-from nrt_operator.service.pacing import Backoff, Budget
-from nrt_operator.service.process import Lifetime
+from nrt_operator.service.pacing import Backoff, TokenBucket
+from nrt_operator.service.process import Shutdown
 from nrt_operator.service.shortcut import Shortcut
 
 log = logging.getLogger(__name__)
@@ -28,42 +28,42 @@ _NOTHING = "metadata.name=-"
 
 
 class Watches:
-    """`prepare` gives the mirrors for each run; it raises while, say, their CRD is missing.
+    """`prepare` gives the informers for each run; it raises while, say, their CRD is missing.
 
-    `on_state` is called when a mirror needs a list, or its watch has failed or come back.
+    `on_state` is called when an informer needs a list, or its watch has failed or come back.
     """
 
     def __init__(
         self,
         cluster: Cluster,
         health: Health,
-        lifetime: Lifetime,
-        prepare: Callable[[], Awaitable[Sequence[Mirror[Any]]]],
+        shutdown: Shutdown,
+        prepare: Callable[[], Awaitable[Sequence[Informer[Any]]]],
         on_state: Callable[[], None],
         topic: str = "watches",
     ) -> None:
-        self._cluster, self._health, self._lifetime = cluster, health, lifetime
+        self._cluster, self._health, self._shutdown = cluster, health, shutdown
         self._prepare, self._on_state, self._topic = prepare, on_state, topic
-        self._mirrors: Sequence[Mirror[Any]] = ()
+        self._informers: Sequence[Informer[Any]] = ()
         self._backoff = Backoff(0.5, _LONGEST_DELAY)
         self._restart = asyncio.Event()
-        self._revivals = Budget(burst=3, interval=60)  # the watches of an overloaded API server lag too
+        self._revivals = TokenBucket(burst=3, interval=60)  # the watches of an overloaded API server lag too
         self._logged_in = self._closing = False
         self._requesters: WeakSet[asyncio.Task[Any]] = WeakSet()
         """When one of kopf's watchers dies, it leaves the others running."""
-        self._undiscovered: set[Mirror[Any] | None] = set()
+        self._undiscovered: set[Informer[Any] | None] = set()
         self._unanswered = self._answered = 0
 
     @property
     def live(self) -> bool:
-        return bool(self._mirrors) and all(mirror.watched for mirror in self._mirrors)
+        return bool(self._informers) and all(informer.watched for informer in self._informers)
 
     async def refresh(self) -> None:
-        """Call before trusting the mirrors, while `live`."""
-        for mirror in self._mirrors:
-            if await mirror.refresh(self._cluster) and not self._revivals.wait():
+        """Call before trusting the informers, while `live`."""
+        for informer in self._informers:
+            if await informer.refresh(self._cluster) and not self._revivals.wait():
                 # What cut one connection has likely cut the others, and kopf would wait for over a minute.
-                log.warning("the watch on %s has gone silent; starting the watches again", mirror.kind.plural)
+                log.warning("the watch on %s has gone silent; starting the watches again", informer.kind.plural)
                 self._revivals.spend()
                 self.restart()
 
@@ -74,14 +74,14 @@ class Watches:
         self._health.wait(self._topic, "the watches are starting")
         while True:
             try:
-                self._mirrors = await self._prepare()
+                self._informers = await self._prepare()
             except NrtError as error:
                 self._health.fail(self._topic, error)
             else:
                 await asyncio.create_task(self._run_kopf())  # in a task, so that kopf's context variables end with it
                 self._health.wait(self._topic, "the watches are starting again")
-                for mirror in self._mirrors:
-                    mirror.watched, mirror.failure = False, None
+                for informer in self._informers:
+                    informer.watched, informer.failure = False, None
                 self._on_state()
             await asyncio.sleep(self._backoff.delay())
 
@@ -89,7 +89,7 @@ class Watches:
         # `kopf.operator` is this plus a shutdown that waits 5 s for every task in the process, ours included.
         self._logged_in = self._closing = False
         self._restart.clear()
-        self._undiscovered = set(self._mirrors)
+        self._undiscovered = set(self._informers)
         tasks = await kopf.spawn_tasks(
             registry=self._registry(),
             settings=self._settings(),
@@ -97,7 +97,7 @@ class Watches:
             clusterwide=True,
             standalone=True,
         )
-        self._lifetime.catch_signals()
+        self._shutdown.catch_signals()
         tasks = [*tasks, asyncio.create_task(self._restart.wait()), asyncio.create_task(self._missed_in_discovery())]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -117,9 +117,9 @@ class Watches:
     def _registry(self) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(self._login)
-        for mirror in self._mirrors:
-            kind = mirror.kind
-            kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, param=mirror, registry=registry)(
+        for informer in self._informers:
+            kind = informer.kind
+            kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, param=informer, registry=registry)(
                 _store
             )
         return registry
@@ -136,10 +136,10 @@ class Watches:
         settings.process.ultimate_exiting_timeout = None
         retries = Backoff(0.5, _LONGEST_DELAY)
         settings.networking.error_backoffs = [retries.delay() for _ in range(12)]
-        for mirror in self._mirrors:
-            kind = mirror.kind.group, mirror.kind.version, mirror.kind.plural
-            if mirror.fields:
-                settings.watching.field_selectors[kind] = mirror.fields
+        for informer in self._informers:
+            kind = informer.kind.group, informer.kind.version, informer.kind.plural
+            if informer.fields:
+                settings.watching.field_selectors[kind] = informer.fields
         return settings
 
     async def _login(self, **_: Any) -> kopf.AiohttpSession:
@@ -155,44 +155,46 @@ class Watches:
 
     async def _observe(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         """kopf retries in silence and has no hook for its lists, so both are read off its requests."""
-        mirror = next((mirror for mirror in self._mirrors if request.url.path.endswith(mirror.kind.path())), None)
+        informer = next(
+            (informer for informer in self._informers if request.url.path.endswith(informer.kind.path())), None
+        )
         watching = "watch" in request.url.query
         if task := asyncio.current_task():
             self._requesters.add(task)
-        if mirror and watching and mirror.metadata_only:  # an empty list in that form has null items, fatal to kopf
+        if informer and watching and informer.metadata_only:  # an empty list in that form has null items, fatal to kopf
             request.headers["Accept"] = METADATA_ONLY.format("")
-        if mirror and not watching:
-            # The mirror lists for itself, so kopf needs only the resource version: spare it thousands of tasks.
-            request.url = request.url.update_query(fieldSelector=",".join(filter(None, (mirror.fields, _NOTHING))))
-        self._undiscovered.discard(mirror)
+        if informer and not watching:
+            # The informer lists for itself, so kopf needs only the resource version: spare it thousands of tasks.
+            request.url = request.url.update_query(fieldSelector=",".join(filter(None, (informer.fields, _NOTHING))))
+        self._undiscovered.discard(informer)
         self._unanswered += 1
         try:
             response = await send(request)
         except (aiohttp.ClientError, TimeoutError) as error:
-            if not (self._closing or self._lifetime.stopping):  # kopf closes its session under its own requests
-                self._record(mirror, no_answer(self._cluster.server, error))
+            if not (self._closing or self._shutdown.stopping):  # kopf closes its session under its own requests
+                self._record(informer, no_answer(self._cluster.server, error))
             raise
         finally:
             self._unanswered -= 1
             self._answered += 1
-        if mirror and response.status == 404:
+        if informer and response.status == 404:
             self.restart()  # `prepare` will say what is missing
         elif response.status >= 300 and response.status not in (404, 410):
-            self._record(mirror, refusal(response.status, await response.read(), response.headers))
-        elif mirror and watching:
-            self._record(mirror, None)
-            if mirror.often_modified:
-                response.content = cast("Any", Shortcut(response.content, mirror))
-        elif mirror:
-            mirror.mark_stale()
-            mirror.watched = False
+            self._record(informer, refusal(response.status, await response.read(), response.headers))
+        elif informer and watching:
+            self._record(informer, None)
+            if informer.often_modified:
+                response.content = cast("Any", Shortcut(response.content, informer))
+        elif informer:
+            informer.mark_stale()
+            informer.watched = False
         return response
 
-    def _record(self, mirror: Mirror[Any] | None, failure: NrtError | None) -> None:
+    def _record(self, informer: Informer[Any] | None, failure: NrtError | None) -> None:
         was_live = self.live
-        if mirror:
-            mirror.watched, mirror.failure = failure is None, failure
-        failures = [mirror.failure for mirror in self._mirrors if mirror.failure]
+        if informer:
+            informer.watched, informer.failure = failure is None, failure
+        failures = [informer.failure for informer in self._informers if informer.failure]
         if first := next(iter(failures), failure):
             self._health.fail(self._topic, first)
         elif self.live:
@@ -204,7 +206,7 @@ class Watches:
 
 async def _store(*, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
     """Returns nothing, since kopf would patch a result into the object."""
-    if event["type"] is not None:  # the mirror's own list covers what kopf lists
+    if event["type"] is not None:  # the informer's own list covers what kopf lists
         param.apply(event["object"], deleted=event["type"] == "DELETED")
 
 

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.fingerprint import InformerMode
+from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet_config import CpuPolicy, MemoryPolicy, TopologyPolicy, TopologyScope
-from nrt_operator.model.text import quoted
+from nrt_operator.nrt.fingerprint import InformerMode
 from nrt_operator.settings.base import Section, ServiceSettings
 from nrt_operator.settings.duration import Duration, duration_field
+from nrt_operator.text.printable import quoted
 
 _STANDARD_KUBELET_DIR = Path("/var/lib/kubelet")
 _NODE_NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-.")

@@ -7,11 +7,11 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from nrt_operator.model.documents import parse_documents, without_nulls
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.model.schema import explain, field_path
-from nrt_operator.model.text import quoted, suggestion
 from nrt_operator.settings.files import read_file
+from nrt_operator.text.documents import parse_documents, without_nulls
+from nrt_operator.text.printable import quoted, suggestion
 
 _Given = dict[str, tuple[str, Any]]
 """Field name, to where it was set and its value."""

@@ -5,10 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.text import quoted
+from nrt_operator.errors import InputError
 from nrt_operator.settings.base import ServiceSettings
 from nrt_operator.settings.duration import Duration, duration_field
+from nrt_operator.text.printable import quoted
 
 _TAINT_KEY = re.compile(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 

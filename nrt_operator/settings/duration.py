@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.text import quoted
+from nrt_operator.errors import InputError
+from nrt_operator.text.printable import quoted
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h)", re.ASCII)

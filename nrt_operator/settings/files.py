@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 
 MEBIBYTE = 2**20
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from nrt_operator.model import names
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.model.quantity import Amount, parse_quantity
 from nrt_operator.model.schema import Json
-from nrt_operator.model.text import quoted
+from nrt_operator.nrt import names
+from nrt_operator.text.printable import quoted
 from nrt_operator.validation.faults import Fault, Rule
 
 FIGURES = ("capacity", "allocatable", "available")

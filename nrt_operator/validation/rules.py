@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
-from nrt_operator.model import names
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.kubelet_config import TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import format_quantity
 from nrt_operator.model.schema import Json
-from nrt_operator.model.text import quoted
-from nrt_operator.model.topology import LEGACY_POLICIES, NUMA_ZONE_TYPE, SCHEDULER_ZONE_LIMIT
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import LEGACY_POLICIES, NUMA_ZONE_TYPE, SCHEDULER_ZONE_LIMIT
+from nrt_operator.text.printable import quoted
 from nrt_operator.validation.faults import Fault, Rule
 from nrt_operator.validation.outline import Outline, WrittenResource, WrittenZone, place
 

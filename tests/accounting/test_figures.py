@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from nrt_operator.accounting.doubts import still_starting
+from nrt_operator.accounting.consistency import still_starting
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.ledger import build_ledger
-from nrt_operator.model import names
-from nrt_operator.model.fingerprint import fingerprint
 from nrt_operator.model.kubelet import Resources
 from nrt_operator.model.pod import Pod
+from nrt_operator.nrt import names
+from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.settings.agent import AgentSettings
 from tests.captured import CAPTURES, captured_inputs
 

@@ -5,9 +5,9 @@ import pytest
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.accounting.placement import placed_containers
-from nrt_operator.model import names
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet import Resources
+from nrt_operator.nrt import names
 from nrt_operator.settings.agent import AgentSettings
 from tests.captured import CAPTURES, captured_inputs
 

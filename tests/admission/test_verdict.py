@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.fit_nodes import made_up_node, pod_info
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.ledger import build_ledger
-from nrt_operator.admission.replicas import spread
-from nrt_operator.admission.snapshot import NodeInfo, Snapshot
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 from nrt_operator.settings.agent import AgentSettings
+from nrt_operator.simulation.replicas import spread
+from nrt_operator.simulation.snapshot import NodeInfo, Snapshot
 from sandbox import FLAT, GIB, NIC, WIDE, Hardware, container, pod, sidecar
+from sandbox.made_up_nodes import made_up_node, pod_info
 from tests.captured import captured_inputs
 
 SMALL = Hardware(cores_per_zone=4, memory_per_zone=16 * GIB, hugepages_per_zone={})

@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.fit_nodes import made_up_node
-from nrt_operator.accounting.doubts import any_queued
+from nrt_operator.accounting.consistency import any_queued
 from nrt_operator.agent.metrics import AgentMetrics
 from nrt_operator.agent.publisher import Publisher
 from nrt_operator.agent.triggers import Wakeup
 from nrt_operator.model.node import Node
 from nrt_operator.service import pacing
+from sandbox.made_up_nodes import made_up_node
 from tests.captured import captured_inputs
 
 
@@ -18,8 +18,8 @@ def test_a_burst_is_written_twice_a_second_and_its_end_at_once(monkeypatch):
     now, written = 100.0, []
     monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: now))
     objects = SimpleNamespace(kind=SimpleNamespace(version="v1alpha2"))
-    mirrors = SimpleNamespace(live_object=None, written=None, objects=objects)
-    publisher = Publisher(None, mirrors, SimpleNamespace(successor=None), AgentMetrics())
+    informers = SimpleNamespace(live_object=None, written=None, objects=objects)
+    publisher = Publisher(None, informers, SimpleNamespace(successor=None), AgentMetrics())
 
     async def write(_live, _wanted):
         written.append(now)

@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry
 from nrt_operator.agent import extensions
 from nrt_operator.agent.extensions import Extension
 from nrt_operator.cluster.errors import ApiError
-from nrt_operator.integrations.seam import Host, Integration, NotReadyError
+from nrt_operator.integrations.base import Host, Integration, NotReadyError
 from nrt_operator.service.health import Health
 from nrt_operator.service.pacing import Backoff
 from nrt_operator.settings.agent import AgentSettings
@@ -103,7 +103,7 @@ from nrt_operator.agent.extensions import switched_on
 switched_on(AgentSettings(node_name="n1", hints=True))
 print(*sorted({name.split(".")[2] for name in sys.modules if name.startswith("nrt_operator.integrations.")}))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "hints seam\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "base hints\n"
 
 
 def test_a_refused_watch_leaves_time_for_one_more_try(monkeypatch, caplog):

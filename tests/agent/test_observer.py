@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
-from nrt_operator.accounting.doubts import arriving_pods
+from nrt_operator.accounting.consistency import arriving_pods
 from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.agent import observer
 from nrt_operator.agent.observer import NotYetError, Observer
@@ -42,8 +42,8 @@ class Scene:
         (folder / "device-plugins/kubelet_internal_checkpoint").write_text(NO_DEVICES)
         self.record({})
         settings = AgentSettings(kubelet_dir=folder, sysfs_root=folder / "sys", configz=False)
-        mirrors = SimpleNamespace(node=Node(name="n1"), pods=SimpleNamespace(items=self.pods), just_departed=set())
-        self.observer = Observer(settings, SimpleNamespace(kubelet_tls=lambda ca: None), mirrors, Health(60))
+        informers = SimpleNamespace(node=Node(name="n1"), pods=SimpleNamespace(items=self.pods), just_departed=set())
+        self.observer = Observer(settings, SimpleNamespace(kubelet_tls=lambda ca: None), informers, Health(60))
 
     def record(self, entries):
         (self.folder / "cpu_manager_state").write_text(json.dumps({"policyName": "static", "entries": entries}))

@@ -2,9 +2,9 @@ import copy
 
 import pytest
 
-from nrt_operator.agent.rivals import is_overwritten
+from nrt_operator.agent.writer_conflict import is_overwritten
 from nrt_operator.cluster.topologies import changes, field_managers
-from nrt_operator.model.topology import is_ours
+from nrt_operator.nrt.topology import is_ours
 
 
 def entry(name, amount):

@@ -4,12 +4,13 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from nrt_operator.cli import doctor_node, source
-from nrt_operator.cli.bundle import save_bundle
+from nrt_operator.cli import source
+from nrt_operator.cli.doctor import node as doctor_node
+from nrt_operator.inventory.bundle import save_bundle
 from nrt_operator.kubelet.process import KubeletFlags
-from nrt_operator.model.fingerprint import fingerprint
 from nrt_operator.model.pod import PodName
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.fingerprint import fingerprint
+from nrt_operator.nrt.topology import Topology
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import Hardware, container
 from tests.captured import CAPTURES, state_bytes

@@ -7,9 +7,9 @@ import textwrap
 import pytest
 import yaml
 
-from benchmarks.fit_nodes import made_up_node
 from nrt_operator.cli.main import main
 from sandbox import Hardware, container, pod
+from sandbox.made_up_nodes import made_up_node
 
 SPEC = """\
 containers:

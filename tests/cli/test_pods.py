@@ -1,10 +1,10 @@
 import pytest
 
-from nrt_operator.cli.pods_containers import Placed, Share, as_koordinator_runs, by_kubelet, by_requests
-from nrt_operator.model.fingerprint import fingerprint
-from nrt_operator.model.placement import ContainerName
+from nrt_operator.cli.pods.containers import Placed, Share, as_koordinator_runs, by_kubelet, by_requests
 from nrt_operator.model.pod import Pod, PodName
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.fingerprint import fingerprint
+from nrt_operator.nrt.numaplacement import ContainerName
+from nrt_operator.nrt.topology import Topology
 from sandbox import NIC, container, pod
 from tests.captured import captured_inputs
 from tests.cli.made_up import HOSTILE, is_inert, run_command, saved, topology, zone

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from nrt_operator.cluster.credentials import context_names, has_credentials, load_credentials
-from nrt_operator.model.errors import NrtError
+from nrt_operator.errors import NrtError
 
 
 def kubeconfig(path, name):

@@ -4,9 +4,9 @@ from itertools import count, cycle
 
 import pytest
 
+from nrt_operator.controller.lease_tracker import LeaseTracker
 from nrt_operator.controller.records import ObjectRecord, waiting_pod
 from nrt_operator.controller.room import may_fit
-from nrt_operator.controller.silence import Silence
 from nrt_operator.controller.wakeup import WakeSchedule
 from sandbox import NIC, container, pod
 
@@ -38,7 +38,7 @@ def refused(*containers, message="1 cannot align pod.", uid="p", init=()):
 
 class Sweeper:
     def __init__(self, *records, delete_after=3600):
-        self.silence, self.objects = Silence(300, delete_after), {each.name: each for each in records}
+        self.silence, self.objects = LeaseTracker(300, delete_after), {each.name: each for each in records}
         self.now, self.renewals, self._stamps = 0, {}, count()
         self.silence.sweep(self.objects, self.renewals, 0)
 
@@ -77,7 +77,7 @@ def test_time_without_sweeps_does_not_count():
 
 
 def test_a_new_controller_keeps_the_stale_label_until_it_sees_a_renewal():
-    assert Silence(300, 3600).is_stale(record(problem="stale"))
+    assert LeaseTracker(300, 3600).is_stale(record(problem="stale"))
     sweeper = Sweeper(record(problem="stale"))
     assert [sweeper.run(1).state(), sweeper.run(1, ["n1"]).state()] == ["stale", "alive"]
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nrt_operator.agent.rivals import PROMPT_REPAIRS
-from nrt_operator.model.topology import is_ours
+from nrt_operator.agent.writer_conflict import PROMPT_REPAIRS
+from nrt_operator.nrt.topology import is_ours
 from nrt_operator.validation.rules import find_faults
 from sandbox import (
     GIB,

@@ -7,9 +7,9 @@ from signal import SIGTERM
 import pytest
 import yaml
 
-from nrt_operator.model.fingerprint import fingerprint
 from nrt_operator.model.pod import PodName
-from nrt_operator.model.topology import is_ours
+from nrt_operator.nrt.fingerprint import fingerprint
+from nrt_operator.nrt.topology import is_ours
 from sandbox import (
     NODES,
     NRT_OPERATOR,

@@ -3,7 +3,7 @@
 import json
 
 from benchmarks.agreement import current_object
-from nrt_operator.model import names
+from nrt_operator.nrt import names
 from sandbox import NIC, NRT_OPERATOR, WIDE, amounts, container, pod, run_pod, start_agent, wait_for_phase
 
 REPLICAS = 8

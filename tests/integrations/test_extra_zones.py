@@ -4,7 +4,7 @@ import pytest
 
 from nrt_operator.cli.main import main
 from nrt_operator.model.cpuset import parse_cpu_list
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 from sandbox import Hardware
 
 # Sockets, last-level caches, and the type of zone that holds a NUMA node, a socket and a cache.

@@ -1,8 +1,8 @@
 import pytest
 
+from nrt_operator.errors import InputError
 from nrt_operator.kubelet.config_file import read_config_files
 from nrt_operator.kubelet.configz import configz_url
-from nrt_operator.model.errors import InputError
 from nrt_operator.model.node import Node
 from nrt_operator.settings.agent import AgentSettings
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.errors import InputError
 from nrt_operator.kubelet.state import PARSERS
 from nrt_operator.kubelet.state_files import StateFiles
-from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet import CPU_STATE, StateFile
 from nrt_operator.settings.agent import AgentSettings
 from tests.captured import CAPTURES, KEYS, state_bytes

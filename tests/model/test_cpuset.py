@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.errors import InputError
 from nrt_operator.model.cpuset import format_cpu_list, parse_cpu_list, parse_cpu_mask
-from nrt_operator.model.errors import InputError
 
 IDS = st.frozensets(st.integers(0, 200))
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.model.quantity import format_quantity, parse_quantity
 
 

@@ -4,8 +4,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import NODES
-from nrt_operator.cluster.mirror import Mirror
 from nrt_operator.service.shortcut import Shortcut
 
 
@@ -22,12 +22,12 @@ class Content:
 
 
 @given(st.integers(1, 400))
-def test_modifications_go_to_the_mirror_and_all_else_to_kopf_however_the_stream_is_cut(size):
-    mirror = Mirror(NODES, lambda body: body["metadata"]["resourceVersion"], lambda *_: None)
+def test_modifications_go_to_the_informer_and_all_else_to_kopf_however_the_stream_is_cut(size):
+    informer = Informer(NODES, lambda body: body["metadata"]["resourceVersion"], lambda *_: None)
 
     async def read():
-        return [chunk async for chunk in Shortcut(Content(), mirror).iter_chunked(size)]
+        return [chunk async for chunk in Shortcut(Content(), informer).iter_chunked(size)]
 
     assert asyncio.run(read()) == [line("ADDED", 1), line("BOOKMARK", 3)]
-    mirror.apply(json.loads(line("ADDED", 1))["object"])  # kopf hands it over late
-    assert mirror.items == {"n1": "2"}
+    informer.apply(json.loads(line("ADDED", 1))["object"])  # kopf hands it over late
+    assert informer.items == {"n1": "2"}

@@ -7,10 +7,10 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import topologies
-from nrt_operator.cluster.mirror import Mirror
 from nrt_operator.service.health import Health
-from nrt_operator.service.process import Lifetime
+from nrt_operator.service.process import Shutdown
 from nrt_operator.service.watches import Watches
 
 KIND = topologies("v1alpha2")
@@ -48,10 +48,10 @@ async def watch_a_lagging_server(folder):
         return web.json_response(answers.get(request.path, {"items": [], "metadata": {"resourceVersion": "1"}}))
 
     async def prepare():
-        return [Mirror(KIND, dict, lambda *_: None)]
+        return [Informer(KIND, dict, lambda *_: None)]
 
     async with RawTestServer(answer) as server, connect(server, folder) as cluster:
-        watches = Watches(cluster, Health(60), Lifetime(), prepare, lambda: watches.live and live.set())
+        watches = Watches(cluster, Health(60), Shutdown(), prepare, lambda: watches.live and live.set())
         running = asyncio.create_task(watches.run())
         await asyncio.wait_for(live.wait(), 30)
         running.cancel()
@@ -69,7 +69,7 @@ async def lose_requests(folder, signalled):
     async def drop(request):
         if signalled and not dropped:
             signal.raise_signal(signal.SIGTERM)
-        while signalled and not lifetime.stopping:
+        while signalled and not shutdown.stopping:
             await asyncio.sleep(0.01)
         dropped.append(request.path)
         if dropped.count(request.path) > 2:  # aiohttp itself tries twice
@@ -78,11 +78,11 @@ async def lose_requests(folder, signalled):
         return web.Response()
 
     async def prepare():
-        return [Mirror(KIND, dict, lambda *_: None)]
+        return [Informer(KIND, dict, lambda *_: None)]
 
-    lifetime = Lifetime()
+    shutdown = Shutdown()
     async with RawTestServer(drop) as server, connect(server, folder) as cluster:
-        running = asyncio.create_task(Watches(cluster, Health(60), lifetime, prepare, lambda: None).run())
+        running = asyncio.create_task(Watches(cluster, Health(60), shutdown, prepare, lambda: None).run())
         await asyncio.wait_for(retried.wait(), 30)
         running.cancel()
         await asyncio.wait([running])

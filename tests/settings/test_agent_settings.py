@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nrt_operator.cli.main import main
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.settings.duration import parse_duration
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nrt_operator.model.errors import InputError
+from nrt_operator.errors import InputError
 from nrt_operator.settings.controller import ControllerSettings
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 from nrt_operator.validation.faults import Fault, Rule, format_reasons, recorded_fault
-from nrt_operator.validation.rivalry import after_turn, rivalry_fault
 from nrt_operator.validation.rules import find_faults
+from nrt_operator.validation.writer_conflict import after_turn, writer_conflict_fault
 
 
 def resource(name="cpu", capacity="8", allocatable="7", available="6"):
@@ -155,5 +155,5 @@ def test_a_fight_is_many_turns_in_close_succession(other, count, gap, fights):
     for turn in range(count):
         turns = after_turn(turns, *writers, turn * gap, patience=300)
         writers.reverse()
-    assert bool(rivalry_fault(turns, (count - 1) * gap)) == fights
-    assert rivalry_fault(turns, count * gap + 300) is None
+    assert bool(writer_conflict_fault(turns, (count - 1) * gap)) == fights
+    assert writer_conflict_fault(turns, count * gap + 300) is None

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 from nrt_operator.integrations.dra.locations import LocatedSlice, some_devices
 from nrt_operator.integrations.dra.objects import Allocation, Claim, Device, DeviceId, qualified
-from nrt_operator.model import names
 from nrt_operator.model.quantity import Amount
-from nrt_operator.model.topology import Topology, ZoneResource
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Topology, ZoneResource
 
 Figures: TypeAlias = Mapping[str, Mapping[int, ZoneResource]]
 """By resource name, then by zone."""

@@ -6,23 +6,23 @@ from typing import Any
 
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
+from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import field_equals
-from nrt_operator.cluster.mirror import Mirror
+from nrt_operator.integrations.base import Host, Integration, NotReadyError
 from nrt_operator.integrations.dra.claims import Claims
 from nrt_operator.integrations.dra.counting import Figures, count_devices, published_figures, skipped, with_devices
 from nrt_operator.integrations.dra.locations import locate_slice
 from nrt_operator.integrations.dra.pci import pci_zone
 from nrt_operator.integrations.dra.reader import SLICES, require_dra
-from nrt_operator.integrations.seam import Host, Integration, NotReadyError
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 
 
 class Dra(Integration):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         settings = host.settings
-        self._slices = Mirror(
+        self._slices = Informer(
             SLICES,
             lambda body: locate_slice(body, settings.dra_numa_attribute, partial(pci_zone, settings.sysfs_root)),
             lambda name, *_: host.wake(f"ResourceSlice {name}"),
@@ -32,7 +32,7 @@ class Dra(Integration):
         self._counted: object = None
         self._figures: Figures = {}
 
-    async def watches(self) -> Sequence[Mirror[Any]]:
+    async def watches(self) -> Sequence[Informer[Any]]:
         await require_dra(self.host.cluster)
         return [self._slices]
 

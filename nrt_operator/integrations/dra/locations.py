@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
+from nrt_operator.errors import InputError
 from nrt_operator.integrations.dra.objects import Device, Slice, qualified
-from nrt_operator.model.errors import InputError
 from nrt_operator.model.schema import Json
-from nrt_operator.model.text import quoted
+from nrt_operator.text.printable import quoted
 
 NUMA_ATTRIBUTES = (
     "resource.kubernetes.io/numaNode",

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from nrt_operator.errors import InputError, NrtError
 from nrt_operator.machine.sysfs import Sysfs
-from nrt_operator.model.errors import InputError, NrtError
 
 
 def pci_zone(sysfs_root: Path, address: str) -> int | None:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from nrt_operator.integrations.dra.objects import Claim, ClaimName, DeviceId
-from nrt_operator.model import names
 from nrt_operator.model.pod import Container, Pod
+from nrt_operator.nrt import names
 
 
 class HeldDevice(NamedTuple):

@@ -2,12 +2,12 @@
 
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
+from nrt_operator.errors import NrtError
+from nrt_operator.integrations.base import Host, Integration
 from nrt_operator.integrations.extra_zones.layout import layout, with_layout
-from nrt_operator.integrations.seam import Host, Integration
-from nrt_operator.model.errors import NrtError
 from nrt_operator.model.machine import Machine
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology, Zone
+from nrt_operator.nrt.topology import Topology, Zone
 
 
 class ExtraZones(Integration):

@@ -6,10 +6,10 @@ Their zones list no resources, so a consumer that adds up all zones counts nothi
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from nrt_operator.model import names
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.machine import Machine
-from nrt_operator.model.topology import NUMA_ZONE_TYPE, Topology, Zone, zone_name
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import NUMA_ZONE_TYPE, Topology, Zone, zone_name
 
 SOCKET_TYPE, CACHE_TYPE = "Socket", "Cache"
 _Groups: TypeAlias = Mapping[str, frozenset[int]]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import TypeAlias
 
-from nrt_operator.model.errors import InputError
-from nrt_operator.model.text import quoted
+from nrt_operator.errors import InputError
+from nrt_operator.text.printable import quoted
 
 _MEMBER = r"(?:\\.|[^\\\]-])"
 _RANGE = re.compile(f"({_MEMBER})(?:-({_MEMBER}))?", re.DOTALL)

@@ -10,12 +10,12 @@ from nrt_operator.accounting.holders import Holder
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.cluster.events import Event, pod_reference
+from nrt_operator.errors import NrtError
+from nrt_operator.integrations.base import Host, Integration
 from nrt_operator.integrations.hints.alignment import away_from_devices
 from nrt_operator.integrations.hints.rules import container_hints
-from nrt_operator.integrations.seam import Host, Integration
-from nrt_operator.model.errors import NrtError
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 
 REASON = "AwayFromDevices"
 _BETWEEN_EVENTS = 2.0  # the pace of the agent's queue, which drops what comes faster

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.kinds import PODS, field_equals
+from nrt_operator.errors import InputError, NrtError
 from nrt_operator.integrations.hints.rules import container_hints
 from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
-from nrt_operator.model.errors import InputError, NrtError
 from nrt_operator.model.kubelet import WHOLE_POD, Containers
-from nrt_operator.model.names import is_extended
 from nrt_operator.model.pod import Pod, PodName
-from nrt_operator.model.text import quoted
+from nrt_operator.nrt.names import is_extended
 from nrt_operator.settings.agent import AgentSettings
+from nrt_operator.text.printable import quoted
 
 _POLL = 0.05  # the kubelet allows 100 calls a second to all its clients together
 _TIME_TO_ANSWER = 1.0

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
+from nrt_operator.errors import InputError
 from nrt_operator.integrations.hints.glob import Glob
-from nrt_operator.model.documents import parse_documents, without_nulls
-from nrt_operator.model.errors import InputError
 from nrt_operator.model.kubelet import DeviceZones
 from nrt_operator.model.kubelet_config import is_true
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.schema import Value
-from nrt_operator.model.text import quoted
+from nrt_operator.text.documents import parse_documents, without_nulls
+from nrt_operator.text.printable import quoted
 
 PROVIDER = "podresourceapi:"
 ANNOTATION = "topologyhints.resource-policy.nri.io"

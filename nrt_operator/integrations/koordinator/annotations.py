@@ -9,13 +9,13 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import AfterValidator, Field, PlainValidator, StrictBool, StrictInt, model_validator
 
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.errors import InputError
 from nrt_operator.model.cpuset import parse_cpu_list
-from nrt_operator.model.errors import InputError
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.quantity import Amount
 from nrt_operator.model.schema import Quantity, Value
-from nrt_operator.model.text import printable, quoted
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
+from nrt_operator.text.printable import printable, quoted
 
 MAX_LENGTH = 16_384
 

@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from nrt_operator.errors import NrtError
 from nrt_operator.machine.sysfs import Sysfs
-from nrt_operator.model.errors import NrtError
 
 _FIRST_LINES = 40
 

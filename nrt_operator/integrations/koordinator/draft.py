@@ -11,10 +11,10 @@ from nrt_operator.integrations.koordinator.cpus import divide_cpus, free_cpus
 from nrt_operator.integrations.koordinator.report import report_annotations
 from nrt_operator.integrations.koordinator.tier_accounts import Demand, Figures, batch_left, mid_figures, tier_demands
 from nrt_operator.integrations.koordinator.tiers import BATCH_FREE
-from nrt_operator.model import names
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.quantity import Amount
-from nrt_operator.model.topology import Topology, Zone, ZoneResource
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Topology, Zone, ZoneResource
 
 
 @dataclass(frozen=True)

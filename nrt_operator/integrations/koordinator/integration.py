@@ -5,13 +5,13 @@ from functools import partial
 
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
+from nrt_operator.integrations.base import Host, Integration
 from nrt_operator.integrations.koordinator.basic_info import read_basic_info
 from nrt_operator.integrations.koordinator.draft import Survey, for_koordinator, survey_node
 from nrt_operator.integrations.koordinator.tier_accounts import batch_entries
-from nrt_operator.integrations.seam import Host, Integration
 from nrt_operator.machine.reader import proc_beside
 from nrt_operator.model.schema import Json
-from nrt_operator.model.topology import Topology
+from nrt_operator.nrt.topology import Topology
 
 BETWEEN_CPU_READINGS = 60.0
 """Turbo and SMT can be switched at run time, and sysfs sends no events."""

@@ -8,13 +8,13 @@ from typing import TypeAlias
 
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
+from nrt_operator.errors import InputError
 from nrt_operator.integrations.koordinator.annotations import Binding
 from nrt_operator.integrations.koordinator.tiers import BATCH, MID, TIER_RESOURCES
-from nrt_operator.model.errors import InputError
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.schema import Json
-from nrt_operator.model.text import printable
-from nrt_operator.model.topology import ZoneResource, zone_name
+from nrt_operator.nrt.topology import ZoneResource, zone_name
+from nrt_operator.text.printable import printable
 
 Figures: TypeAlias = dict[str, dict[int, ZoneResource]]
 """By resource, then by zone."""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from nrt_operator.model import names
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.quantity import Amount
-from nrt_operator.model.topology import Zone, ZoneResource
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Zone, ZoneResource
 
 QOS_LABEL = "koordinator.sh/qosClass"
 PRIORITY_LABEL = "koordinator.sh/priority-class"

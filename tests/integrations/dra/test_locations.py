@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.errors import InputError
 from nrt_operator.integrations.dra.locations import NUMA_ATTRIBUTES, PCI_ATTRIBUTES, locate_slice
 from nrt_operator.integrations.dra.pci import pci_zone
 from nrt_operator.model.cpuset import parse_cpu_list
-from nrt_operator.model.errors import InputError
 from tests.integrations.dra.builders import DRIVER, NUMA, device, resource_slice
 
 PCI = "resource.kubernetes.io/pciBusID"

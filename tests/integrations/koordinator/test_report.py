@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import build_ledger
+from nrt_operator.errors import NrtError
 from nrt_operator.integrations.koordinator.cpus import packed_cpus
 from nrt_operator.machine.reader import MachineReader
-from nrt_operator.model.errors import NrtError
 from nrt_operator.model.kubelet import KubeletView, MemoryBlock, Resources
 from nrt_operator.model.kubelet_config import KubeletConfig
-from nrt_operator.model.machine import Cpu, Machine, NumaNode
+from nrt_operator.model.machine import Cpu, Machine, NumaZone
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.validation.rules import find_faults
 from sandbox import GIB, amounts
@@ -182,4 +182,4 @@ def test_recorded_machines(machine):
 def test_a_report_that_the_api_server_would_refuse_is_withheld():
     many = {cpu: Cpu(cpu, cpu, 0) for cpu in range(8192)}
     with pytest.raises(NrtError, match="8192 CPUs does not fit"):
-        publish(bare(Machine((NumaNode(0, frozenset(many), GIB, {}, {}),), many)))
+        publish(bare(Machine((NumaZone(0, frozenset(many), GIB, {}, {}),), many)))

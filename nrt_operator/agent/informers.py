@@ -1,0 +1,76 @@
+"""The agent's three watches, each limited to its node by the server: the pods, the Node and the object."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from nrt_operator.cluster.informer import Informer, key_of
+from nrt_operator.cluster.kinds import NODES, PODS, field_equals, topologies
+from nrt_operator.errors import InputError, NrtError
+from nrt_operator.model.node import Node
+from nrt_operator.model.pod import Pod, PodName
+from nrt_operator.model.schema import Json
+from nrt_operator.nrt import names
+
+log = logging.getLogger(__name__)
+
+_KUBELET_LAG = 1.0
+
+
+def parse_pod(body: Json) -> Pod:
+    """A pod whose requests cannot be read, such as 1e200, still holds its ids and counts in the fingerprint."""
+    try:
+        return Pod.parse(body, f"pod {key_of(body)}")
+    except InputError as error:
+        log.warning("leaving out of nodeFree the requests of %s", error)
+        status = {key: value for key, value in body.get("status", {}).items() if key in ("phase", "startTime")}
+        return Pod.parse({"metadata": body["metadata"], "spec": {"containers": []}, "status": status}, key_of(body))
+
+
+class NodeInformers:
+    def __init__(
+        self, node_name: str, mark: Callable[[str], None], on_pod: Callable[[Pod | None, Pod | None], None]
+    ) -> None:
+        self._node_name = node_name
+        self._mark, self._on_pod = mark, on_pod
+        self.written: Json | None = None
+        """The object as our last write left it."""
+        self.writing = False
+        self._departed: dict[PodName, float] = {}
+        by_name = field_equals("metadata.name", node_name)
+        self.pods = Informer(PODS, parse_pod, self._pod_changed, fields=field_equals("spec.nodeName", node_name))
+        self.nodes = Informer(NODES, lambda body: Node.parse(body, "the Node"), lambda *_: mark("Node"), fields=by_name)
+        self.objects: Informer[Json] = Informer(
+            topologies(names.VERSIONS[0]), dict, self._object_changed, fields=by_name
+        )
+
+    @property
+    def node(self) -> Node:
+        if self._node_name not in self.nodes.items:
+            raise NrtError(f"the cluster has no Node {self._node_name}; wait for its kubelet, or correct --node-name")
+        return self.nodes.items[self._node_name]
+
+    @property
+    def live_object(self) -> Json | None:
+        return self.objects.items.get(self._node_name)
+
+    @property
+    def just_departed(self) -> set[PodName]:
+        """Finished pods that were deleted a moment ago. Before 1.34 the kubelet lists them until it hears of that."""
+        return {pod for pod, until in self._departed.items() if until > time.monotonic()}
+
+    def _pod_changed(self, key: str, old: Pod | None, new: Pod | None) -> None:
+        if new:
+            self._departed.pop(new.key, None)
+        elif old and old.finished:
+            self._departed = {pod: self._departed[pod] for pod in self.just_departed}
+            self._departed[old.key] = time.monotonic() + _KUBELET_LAG
+        self._on_pod(old, new)
+        if old is None or new is None:
+            self._mark(f"pod {key} {'added' if old is None else 'deleted'}")
+        else:
+            self._mark(f"pod {key} {'terminating' if new.terminating and not new.finished else new.phase}")
+
+    def _object_changed(self, _key: str, _old: Json | None, new: Json | None) -> None:
+        if not self.writing:  # the watch may echo a write before its answer comes
+            self._mark("object changed" if new else "object deleted")

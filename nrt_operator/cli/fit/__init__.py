@@ -1,0 +1,52 @@
+"""`nrt-operator fit`: its arguments. `fit_input` reads, `fit_answer` decides and `fit_output` prints."""
+
+import argparse
+
+from nrt_operator.cli.kubectl import add_cluster_flags, add_object_flags, add_output_flag
+from nrt_operator.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit status: 0 if a node admits the pod (or all replicas fit), 1 if not, 2 on an error."
+    parser.add_argument(
+        "target", nargs="?", metavar="FILE|pod/NAME", help="a manifest (- is stdin), or a live pod or workload"
+    )
+    parser.add_argument(
+        "-f", "--filename", action="append", default=[], metavar="FILE", help="a manifest; it may be repeated"
+    )
+    parser.add_argument("--replicas", type=int, metavar="N", help="say how many of N copies fit, and where")
+    parser.add_argument(
+        "--scale-up", action="store_true", help="with --replicas: say how many more nodes of which kind it takes"
+    )
+    add_output_flag(parser)
+    add_object_flags(parser, as_filename=False)
+    add_cluster_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from nrt_operator.cli.fit.answer import answer
+    from nrt_operator.cli.fit.output import print_answers
+    from nrt_operator.cli.fit.question import read_question
+    from nrt_operator.inventory.objects import bulk_reading
+
+    _check(arguments)
+    question = read_question(arguments)
+    with bulk_reading():
+        answers = [answer(question, workload, arguments.replicas) for workload in question.workloads]
+        print_answers(answers, arguments.output)
+    return 0 if all(each.fits for each in answers) else 1
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from nrt_operator.simulation.replicas import MAX_REPLICAS
+
+    if arguments.target and arguments.filename:
+        raise InputError("give one manifest without -f, or each with -f; saved nodes go after --objects")
+    if not arguments.target and not arguments.filename:
+        raise InputError("name a manifest or a live pod, as in `fit db.yaml` or `fit pod/db-0`")
+    if [arguments.target, *arguments.filename, *arguments.objects].count("-") > 1:
+        raise InputError("stdin can give one manifest or the objects, not both; save one of them to a file")
+    if arguments.replicas is not None and not 0 < arguments.replicas <= MAX_REPLICAS:
+        raise InputError(f"--replicas must be from 1 to {MAX_REPLICAS:,}")
+    if arguments.scale_up and arguments.replicas is None:
+        raise InputError("--scale-up needs --replicas N, the number of pods to add")

@@ -1,0 +1,103 @@
+"""Leader election through one Lease. Expiry is judged by the local clock, so the replicas' clocks may differ."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.errors import ApiError, no_answer
+from nrt_operator.cluster.kinds import LEASES
+from nrt_operator.cluster.leases import micro_time, new_identity, release_lease
+from nrt_operator.errors import NrtError
+from nrt_operator.model.schema import Json
+from nrt_operator.nrt import names
+from nrt_operator.service.health import Health
+
+log = logging.getLogger(__name__)
+
+_LEASE_SECONDS = 15
+_ACT_FOR = 10.0
+"""After a renewal. It is shorter than the Lease, so that a leader that is cut off stops before another starts."""
+_POLL = 2.0
+_ATTEMPT_WITHIN = 5.0
+
+
+class Election:
+    def __init__(self, cluster: Cluster, health: Health, namespace: str, on_change: Callable[[], None]) -> None:
+        self._cluster, self._health, self._on_change = cluster, health, on_change
+        self._collection = LEASES.path(namespace=namespace)
+        self._path = LEASES.path(names.CONTROLLER_LEASE, namespace)
+        self._identity = new_identity()
+        self._held: Json | None = None
+        self._leads_until = 0.0
+        self._others: Json = {}
+        self._others_seen_at = 0.0
+
+    @property
+    def leading(self) -> bool:
+        return time.monotonic() < self._leads_until
+
+    async def run(self) -> NoReturn:
+        self._health.wait("election", "the leader is not known yet")
+        led = False
+        while True:
+            wait = _POLL
+            try:
+                async with asyncio.timeout(_ATTEMPT_WITHIN):
+                    wait = await self._attempt()
+            except TimeoutError as error:
+                self._health.fail("election", no_answer(self._cluster.server, error))
+            except NrtError as error:
+                self._health.fail("election", error)
+            else:
+                self._health.clear("election")
+            if self.leading != led:
+                led = not led
+                log.info("leading as %s" if led else "%s no longer leads", self._identity)
+                self._on_change()
+            await asyncio.sleep(wait)
+
+    async def release(self) -> None:
+        """Spares the next leader the wait."""
+        if not self.leading:
+            return
+        self._leads_until = 0
+        await release_lease(self._cluster, self._path, self._identity)
+
+    async def _attempt(self) -> float:
+        """Returns the seconds until the next."""
+        started = time.monotonic()
+        held, self._held = self._held, None
+        lease = held or await self._cluster.get(self._path)
+        spec = lease.get("spec", {}) if lease else {}
+        if spec.get("holderIdentity") not in (None, "", self._identity):
+            self._leads_until = 0
+            if (remaining := self._time_left(spec)) > 0:
+                return min(remaining, _POLL)
+        try:
+            self._held = await self._claim(lease, spec)
+        except ApiError as error:
+            if error.status != 409 and not (error.status == 404 and lease):
+                raise
+            return 0.1  # another was quicker
+        self._leads_until = started + _ACT_FOR
+        return _POLL
+
+    def _time_left(self, spec: Json) -> float:
+        if spec != self._others:
+            if spec["holderIdentity"] != self._others.get("holderIdentity"):
+                log.info("standing by; %s leads", spec["holderIdentity"])
+            self._others, self._others_seen_at = spec, time.monotonic()
+        return self._others_seen_at + _LEASE_SECONDS - time.monotonic()
+
+    async def _claim(self, lease: Json | None, spec: Json) -> Json:
+        now = micro_time()
+        if spec.get("holderIdentity") != self._identity:
+            spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        spec = spec | {"holderIdentity": self._identity, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": now}
+        if lease:
+            return await self._cluster.replace(self._path, lease | {"spec": spec})
+        metadata = {"name": names.CONTROLLER_LEASE, "labels": {names.LEASE_LABEL: "controller"}}
+        return await self._cluster.create(self._collection, {"metadata": metadata, "spec": spec})

@@ -1,0 +1,1 @@
+"""Text from outside: YAML and JSON documents, label selectors, and making it safe to print."""

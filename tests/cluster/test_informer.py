@@ -1,0 +1,56 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from nrt_operator.agent.informers import parse_pod
+from nrt_operator.cluster.informer import Informer
+from nrt_operator.cluster.kinds import NODES
+from nrt_operator.service.watches import Watches
+from sandbox import container, pod
+
+
+def version(number):
+    return {"metadata": {"name": "n1", "resourceVersion": str(number)}}
+
+
+def test_a_writes_late_answer_does_not_bring_a_deleted_object_back():
+    informer = Informer(NODES, dict, lambda *_: None)
+    informer.apply(version(10))
+    informer.apply(version(11), deleted=True)
+    informer.apply(version(10))
+    assert informer.items == {}
+    informer.apply(version(12))
+    assert informer.items == {"n1": version(12)}
+
+
+def test_a_pod_with_an_unreadable_request_is_kept(caplog):
+    body = pod("odd", container(extra={"ephemeral-storage": "100e198"})) | {"status": {"phase": "Running"}}
+    kept = parse_pod(body)
+    assert (kept.name, kept.phase) == ("odd", "Running")
+    assert "100e198" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("doubted", "watch_speaks", "silent"), [("n1", False, True), ("n1", True, False), ("n2", False, False)]
+)
+def test_a_watch_is_silent_if_only_the_list_bears_out_a_doubt(doubted, watch_speaks, silent):
+    informer = Informer(NODES, dict, lambda *_: None)
+
+    async def pages(*_, **__):
+        if watch_speaks:
+            informer.apply(version(10))
+        yield version(10) | {"items": [version(10)]}
+
+    informer.doubt([doubted])
+    assert asyncio.run(informer.refresh(SimpleNamespace(pages=pages))) == silent
+    assert informer.items == {"n1": version(10)}
+
+
+def test_silent_watches_are_started_again_but_not_without_end(monkeypatch):
+    informer, restarts = SimpleNamespace(kind=NODES, refresh=lambda _: asyncio.sleep(0, result=True)), []
+    watches = Watches(None, None, None, None, None)
+    monkeypatch.setattr(watches, "_informers", [informer] * 5)
+    monkeypatch.setattr(watches, "restart", lambda: restarts.append(1))
+    asyncio.run(watches.refresh())
+    assert len(restarts) == 3
