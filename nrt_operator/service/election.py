@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -13,6 +12,7 @@ from nrt_operator.cluster.leases import micro_time, new_identity, release_lease
 from nrt_operator.errors import NrtError
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
+from nrt_operator.service.clock import REAL_CLOCK, Clock
 from nrt_operator.service.health import Health
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,10 @@ _ATTEMPT_WITHIN = 5.0
 
 
 class Election:
-    def __init__(self, cluster: Cluster, health: Health, namespace: str, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, cluster: Cluster, health: Health, namespace: str, on_change: Callable[[], None], clock: Clock = REAL_CLOCK
+    ) -> None:
+        self._clock = clock
         self._cluster, self._health, self._on_change = cluster, health, on_change
         self._collection = LEASES.path(namespace=namespace)
         self._path = LEASES.path(names.CONTROLLER_LEASE, namespace)
@@ -37,7 +40,7 @@ class Election:
 
     @property
     def leading(self) -> bool:
-        return time.monotonic() < self._leads_until
+        return self._clock.now() < self._leads_until
 
     async def run(self) -> NoReturn:
         self._health.wait("election", "the leader is not known yet")
@@ -57,7 +60,7 @@ class Election:
                 led = not led
                 log.info("leading as %s" if led else "%s no longer leads", self._identity)
                 self._on_change()
-            await asyncio.sleep(wait)
+            await self._clock.sleep(wait)
 
     async def release(self) -> None:
         """Spares the next leader the wait."""
@@ -68,7 +71,7 @@ class Election:
 
     async def _attempt(self) -> float:
         """Returns the seconds until the next."""
-        started = time.monotonic()
+        started = self._clock.now()
         held, self._held = self._held, None
         lease = held or await self._cluster.get(self._path)
         spec = lease.get("spec", {}) if lease else {}
@@ -89,8 +92,8 @@ class Election:
         if spec != self._others:
             if spec["holderIdentity"] != self._others.get("holderIdentity"):
                 log.info("standing by; %s leads", spec["holderIdentity"])
-            self._others, self._others_seen_at = spec, time.monotonic()
-        return self._others_seen_at + _LEASE_SECONDS - time.monotonic()
+            self._others, self._others_seen_at = spec, self._clock.now()
+        return self._others_seen_at + _LEASE_SECONDS - self._clock.now()
 
     async def _claim(self, lease: Json | None, spec: Json) -> Json:
         now = micro_time()

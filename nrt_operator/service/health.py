@@ -1,21 +1,24 @@
 """What is wrong at present. It feeds both probes, and logs a trouble once however often it is met."""
 
 import logging
-import time
+
+from nrt_operator.service.clock import REAL_CLOCK, Clock
 
 log = logging.getLogger(__name__)
 
 
 class Health:
-    def __init__(self, hang_after: float) -> None:
-        self._hang_after = hang_after
-        self._last_beat = time.monotonic()
+    """The program's present troubles, by topic. A main loop that stops for `hang_after` seconds counts as dead."""
+
+    def __init__(self, hang_after: float, clock: Clock = REAL_CLOCK) -> None:
+        self._hang_after, self._clock = hang_after, clock
+        self._last_beat = self._clock.now()
         self._troubles: dict[str, str] = {}
         self._not_ready: dict[str, str] = {}
 
     def beat(self) -> None:
         """The main loop has come round."""
-        self._last_beat = time.monotonic()
+        self._last_beat = self._clock.now()
 
     def wait(self, topic: str, reason: str) -> None:
         """Not ready, for a reason that is not worth a log line."""
@@ -41,7 +44,7 @@ class Health:
 
     @property
     def why_not_alive(self) -> list[str]:
-        silent = time.monotonic() - self._last_beat
+        silent = self._clock.now() - self._last_beat
         return [f"the main loop has not come round for {silent:.0f}s"] if silent > self._hang_after else []
 
     def _log(self, topic: str, reason: str, level: int) -> None:

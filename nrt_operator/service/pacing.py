@@ -2,8 +2,8 @@
 
 import asyncio
 import random
-import time
-from contextlib import suppress
+
+from nrt_operator.service.clock import REAL_CLOCK, Clock
 
 
 class Backoff:
@@ -24,21 +24,18 @@ class Backoff:
 class TokenBucket:
     """A token bucket: `burst` at once, then one each `interval` seconds."""
 
-    def __init__(self, burst: int, interval: float) -> None:
-        self._burst, self._interval = burst, interval
+    def __init__(self, burst: int, interval: float, clock: Clock = REAL_CLOCK) -> None:
+        self._burst, self._interval, self._clock = burst, interval, clock
         self._paid_until = 0.0
 
     def wait(self, tokens: int = 1) -> float:
         """Seconds until there are that many."""
-        return max(self._paid_until - (self._burst - tokens) * self._interval - time.monotonic(), 0)
+        return max(self._paid_until - (self._burst - tokens) * self._interval - self._clock.now(), 0)
 
     def spend(self, tokens: int = 1) -> None:
-        self._paid_until = max(self._paid_until, time.monotonic()) + tokens * self._interval
+        self._paid_until = max(self._paid_until, self._clock.now()) + tokens * self._interval
 
 
 async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
     """Whether the event was set in time."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
+    return await REAL_CLOCK.wait_for(event, seconds)

@@ -1,13 +1,14 @@
 """The names to reconcile, now or later."""
 
-import time
 from collections import OrderedDict
 
+from nrt_operator.service.clock import REAL_CLOCK, Clock
 from nrt_operator.service.pacing import Backoff
 
 
 class WorkQueue:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock = REAL_CLOCK) -> None:
+        self._clock = clock
         self._now: OrderedDict[str, None] = OrderedDict()
         self._later: dict[str, float] = {}
         self._retries: dict[str, Backoff] = {}
@@ -19,7 +20,7 @@ class WorkQueue:
         self._later[name] = min(due, self._later.get(name, due))
 
     def failed(self, name: str) -> None:
-        self.add_at(name, time.monotonic() + self._retries.setdefault(name, Backoff(0.5, 60)).delay())
+        self.add_at(name, self._clock.now() + self._retries.setdefault(name, Backoff(0.5, 60)).delay())
 
     def succeeded(self, name: str) -> None:
         self._retries.pop(name, None)
@@ -29,7 +30,7 @@ class WorkQueue:
         return bool(self._retries)
 
     def add_those_due(self) -> None:
-        now = time.monotonic()
+        now = self._clock.now()
         for name in [name for name, due in self._later.items() if due <= now]:
             del self._later[name]
             self.add(name)
