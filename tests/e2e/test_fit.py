@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from benchmarks.agreement import current_object, random_setups, run_all
 from sandbox import (
     FLAT,
     GIB,
@@ -19,6 +18,8 @@ from sandbox import (
     start_agent,
     wait_until,
 )
+from sandbox.agreement import current_object, run_all
+from sandbox.random_pods import random_setups
 from tests.e2e.versions import is_before
 
 SMALL = Hardware(cores_per_zone=4, memory_per_zone=16 * GIB, hugepages_per_zone={})

@@ -2,9 +2,9 @@
 
 import json
 
-from benchmarks.agreement import current_object
 from nrt_operator.nrt import names
 from sandbox import NIC, NRT_OPERATOR, WIDE, amounts, container, pod, run_pod, start_agent, wait_for_phase
+from sandbox.agreement import current_object
 
 REPLICAS = 8
 STATIC = pod("etcd", container(1, "2Gi"), hostNetwork=True)
