@@ -1,8 +1,13 @@
-"""Errors that a user can mend. They are printed as one line, never as a traceback."""
+"""Errors that a user can fix. They are printed as one line, never as a traceback."""
 
 
 class NrtError(Exception):
-    """The message names the cause and, where there is one, the mend."""
+    """A failure with its cause and, where there is one, its fix. It prints as `cause; fix`."""
+
+    def __init__(self, cause: str, fix: str | None = None) -> None:
+        super().__init__(f"{cause}; {fix}" if fix else cause)
+        self.cause = cause
+        self.fix = fix
 
 
 class InputError(NrtError, ValueError):
