@@ -1,17 +1,18 @@
-"""kubectl's flags, and the connection that follows from them. The client is imported only on connecting: it is slow."""
+"""The flags that the commands share with kubectl, and the typed options that follow from them."""
 
 import argparse
 import os
+from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nrt_operator.errors import InputError
+from nrt_operator.inventory.connection import FIELD_MANAGER, Connection
 
 if TYPE_CHECKING:
     from nrt_operator.cluster.client import Cluster
-
-FIELD_MANAGER = "kubectl-nrt"
+    from nrt_operator.inventory.objects import Selection
 
 
 def add_cluster_flags(parser: argparse.ArgumentParser, *, all_namespaces: bool = False) -> None:
@@ -70,16 +71,30 @@ def add_output_flag(
     )
 
 
-def connect(arguments: argparse.Namespace, manager: str = FIELD_MANAGER) -> AbstractAsyncContextManager["Cluster"]:
-    from nrt_operator.cluster.client import Cluster
+def connection_of(arguments: argparse.Namespace) -> Connection:
+    """The typed form of the flags that `add_cluster_flags` or `add_connection_flags` added."""
+    return Connection(
+        kubeconfig=Path(arguments.kubeconfig).expanduser() if arguments.kubeconfig else None,
+        context=arguments.context,
+        timeout=_timeout(arguments),
+        namespace=getattr(arguments, "namespace", None),
+        all_namespaces=getattr(arguments, "all_namespaces", False),
+    )
 
-    kubeconfig = Path(arguments.kubeconfig).expanduser() if arguments.kubeconfig else None
-    return Cluster.connect(kubeconfig, context=arguments.context, manager=manager, timeout=_timeout(arguments))
+
+def selection_of(arguments: argparse.Namespace, nodes: Collection[str] = ()) -> "Selection":
+    """The typed form of the flags that `add_object_flags` added."""
+    from nrt_operator.inventory.objects import Selection
+
+    return Selection(tuple(arguments.objects), getattr(arguments, "selector", None), tuple(nodes))
+
+
+def connect(arguments: argparse.Namespace, manager: str = FIELD_MANAGER) -> AbstractAsyncContextManager["Cluster"]:
+    return connection_of(arguments).open(manager)
 
 
 def namespace_of(arguments: argparse.Namespace, cluster: "Cluster") -> str | None:
-    """None for all namespaces."""
-    return None if getattr(arguments, "all_namespaces", False) else arguments.namespace or cluster.context_namespace
+    return connection_of(arguments).namespace_in(cluster)
 
 
 def _timeout(arguments: argparse.Namespace) -> float:

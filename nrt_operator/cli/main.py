@@ -1,7 +1,7 @@
 """The entry point of `nrt-operator` and `kubectl-nrt`. It imports only the command that was asked for."""
 
 import argparse
-import importlib.util
+import importlib
 import io
 import os
 import signal
@@ -54,7 +54,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         arguments = _parse(program, words)
-        _import_kubernetes_lazily()
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except NrtError as error:
@@ -66,12 +65,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # else Python complains as it exits
         return 128 + signal.SIGPIPE
     return status
-
-
-def _import_kubernetes_lazily() -> None:
-    """The package's `__init__` loads the blocking client, which costs 6 MiB and is not used. Its modules still load."""
-    if spec := importlib.util.find_spec("kubernetes"):
-        sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))
 
 
 def split_command(words: Sequence[str]) -> tuple[str | None, list[str]]:

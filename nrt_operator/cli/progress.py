@@ -4,24 +4,22 @@ import asyncio
 import sys
 import time
 from collections.abc import Coroutine
-from typing import Self, TypeVar
 
+from nrt_operator.cli.output import note
+from nrt_operator.inventory.reporter import Reporter, Result, Task
 from nrt_operator.text.printable import printable
-
-Result = TypeVar("Result")
 
 _QUIET_SECONDS = 0.7
 _REDRAW_SECONDS = 0.1
 
 
-class Progress:
-    def __init__(self, task: str) -> None:
-        self._task = printable(task)
+class Progress(Task):
+    """Redraws one line on the terminal, and erases it when the work ends."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__(printable(title))
         self._due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
         self._width = 0
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self._width:
@@ -29,18 +27,17 @@ class Progress:
 
     def count(self, done: int, total: int | None = None) -> None:
         if time.monotonic() >= self._due:
-            self._draw(f"{self._task}: {done:,}" + (f" of {total:,}" if total else ""))
+            self._draw(f"{self.title}: {done:,}" + (f" of {total:,}" if total else ""))
 
     def share(self, done: float) -> None:
         if time.monotonic() >= self._due:
-            self._draw(f"{self._task}: {done:.0%}")
+            self._draw(f"{self.title}: {done:.0%}")
 
     async def until(self, work: Coroutine[object, object, Result]) -> Result:
-        """For work that cannot be counted."""
         task, start = asyncio.create_task(work), time.monotonic()
         while not task.done():
             if time.monotonic() >= self._due:
-                self._draw(f"{self._task}: {time.monotonic() - start:.0f} s")
+                self._draw(f"{self.title}: {time.monotonic() - start:.0f} s")
             await asyncio.wait([task], timeout=_REDRAW_SECONDS)
         return task.result()
 
@@ -49,3 +46,7 @@ class Progress:
         print(f"\r{text.ljust(self._width)}\r", end="", file=sys.stderr, flush=True)
         self._width = len(text)
         self._due = time.monotonic() + _REDRAW_SECONDS
+
+
+TERMINAL = Reporter(note, Progress)
+"""Shows a loader's notes and progress on stderr."""

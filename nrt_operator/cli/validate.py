@@ -2,9 +2,10 @@
 
 import argparse
 
-from nrt_operator.cli.kubectl import add_cluster_flags, add_output_flag
+from nrt_operator.cli.kubectl import add_cluster_flags, add_object_flags, add_output_flag, connection_of, selection_of
 from nrt_operator.cli.output import note, print_data
-from nrt_operator.inventory.objects import Entry, add_object_flags, metadata_of, read_objects
+from nrt_operator.cli.progress import TERMINAL
+from nrt_operator.inventory.objects import Entry, metadata_of, read_objects
 from nrt_operator.nrt import names
 from nrt_operator.text.printable import printable
 from nrt_operator.validation.faults import Fault, Rule, recorded_fault
@@ -21,7 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     arguments.objects += arguments.files
-    judged = [(entry, _faults(entry)) for entry in read_objects(arguments).entries]
+    objects = read_objects(selection_of(arguments), connection_of(arguments), TERMINAL)
+    judged = [(entry, _faults(entry)) for entry in objects.entries]
     unsound = sum(bool(faults) for _, faults in judged)
     if arguments.output == "text":
         for entry, faults in judged:

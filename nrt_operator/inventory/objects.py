@@ -1,12 +1,12 @@
-"""NodeResourceTopology objects of any publisher, from the cluster or from files that `kubectl get` saved.
+"""Loads the NodeResourceTopology objects of any publisher, from the cluster or from files that `kubectl get` saved.
 
-A command calls `add_cluster_flags` and `add_object_flags`, then `read_objects`. One that needs the cluster for more
-opens it with `connect` and calls `fetch_objects`, or `load_objects` where `arguments.objects` names files.
+`read_objects` does both. A command that needs the cluster for more opens the `Connection` itself and calls
+`fetch_objects`, or calls `load_objects` for files.
 """
 
-import argparse
 import asyncio
 import gc
+import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,11 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nrt_operator.cli.kubectl import add_object_flags as add_object_flags
-from nrt_operator.cli.kubectl import connect
-from nrt_operator.cli.output import note
-from nrt_operator.cli.progress import Progress
 from nrt_operator.errors import InputError
+from nrt_operator.inventory.connection import Connection
+from nrt_operator.inventory.reporter import SILENT, Reporter
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology
@@ -32,6 +30,9 @@ if TYPE_CHECKING:
 
 MAX_FILE_BYTES = 256 * MEBIBYTE
 _MOST_WARNINGS = 10
+_LARGE_YAML_BYTES = 4 * MEBIBYTE
+_JSON_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*[{[]")
+"""Allows for a byte order mark and for UTF-16."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +49,10 @@ class Entry:
 
 @dataclass(frozen=True, repr=False)  # `asyncio.run` formats its result, which took a second for 5,000 nodes
 class Objects:
+    """What was loaded, readable or not."""
+
     entries: Sequence[Entry]
-    """By name."""
+    """Sorted by name."""
     others: Mapping[str, Sequence[Json]] = field(default_factory=dict)
     """By kind, what else the files held: Nodes, Pods and so on. Empty for a cluster."""
 
@@ -61,35 +64,56 @@ class Objects:
     def errors(self) -> list[str]:
         return [entry.error for entry in self.entries if entry.error]
 
-    def warn(self) -> None:
-        """Names the objects that cannot be read."""
+    @property
+    def warnings(self) -> list[str]:
+        """Lines that name the first few objects that cannot be read."""
         errors = self.errors
-        for error in errors[:_MOST_WARNINGS]:
-            note(f"warning: skipping {error}")
+        lines = [f"warning: skipping {error}" for error in errors[:_MOST_WARNINGS]]
         if len(errors) > _MOST_WARNINGS:
-            note(f"warning: skipping {len(errors) - _MOST_WARNINGS:,} more; `validate` lists them all")
+            lines.append(f"warning: skipping {len(errors) - _MOST_WARNINGS:,} more; `validate` lists them all")
+        return lines
+
+    def warn(self) -> None:
+        from nrt_operator.cli.output import note
+
+        for line in self.warnings:
+            note(line)
 
 
-def read_objects(arguments: argparse.Namespace, nodes: Collection[str] = ()) -> Objects:
-    """Those of `nodes`, else all. A named node without an object is an error."""
-    if arguments.objects:
-        return load_objects(arguments.objects, arguments.selector, nodes)
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which objects a command is about."""
+
+    files: Sequence[str] = ()
+    """Saved objects to read instead of the cluster; - is stdin."""
+    selector: str | None = None
+    nodes: Collection[str] = ()
+    """Empty for all nodes. A named node without an object is an error."""
+
+
+def read_objects(selection: Selection, connection: Connection, reporter: Reporter = SILENT) -> Objects:
+    """The selected objects, from the selection's files if it has any, else from the cluster."""
+    if selection.files:
+        return load_objects(selection.files, selection.selector, selection.nodes, reporter=reporter)
 
     async def fetch() -> Objects:
-        async with connect(arguments) as cluster:
-            return await fetch_objects(cluster, arguments.selector, nodes)
+        async with connection.open() as cluster:
+            return await fetch_objects(cluster, selection.selector, selection.nodes, reporter=reporter)
 
     return asyncio.run(fetch())
 
 
-def load_objects(files: Sequence[str], selector: str | None = None, nodes: Collection[str] = ()) -> Objects:
+def load_objects(
+    files: Sequence[str], selector: str | None = None, nodes: Collection[str] = (), *, reporter: Reporter = SILENT
+) -> Objects:
+    """The selected objects in saved files, and whatever else the files hold."""
     wanted = parse_selector(selector)
     entries: list[Entry] = []
     others: dict[str, list[Json]] = {}
     with bulk_reading():
         for file in files:
             before = len(entries)
-            for body in read_documents(file):
+            for body in read_documents(file, reporter=reporter):
                 if _is_topology(body):
                     entries.append(parse_entry(body, source_name(file), len(entries) - before + 1))
                 else:
@@ -105,14 +129,17 @@ def load_objects(files: Sequence[str], selector: str | None = None, nodes: Colle
     return Objects(chosen, others)
 
 
-async def fetch_objects(cluster: "Cluster", selector: str | None = None, nodes: Collection[str] = ()) -> Objects:
+async def fetch_objects(
+    cluster: "Cluster", selector: str | None = None, nodes: Collection[str] = (), *, reporter: Reporter = SILENT
+) -> Objects:
+    """The selected objects in the cluster."""
     from nrt_operator.cluster.discovery import served_topologies
     from nrt_operator.cluster.kinds import NODES
 
     wanted = parse_selector(selector)
     kind = await served_topologies(cluster)
     entries: list[Entry] = []
-    with bulk_reading(), Progress("reading objects") as progress:
+    with bulk_reading(), reporter.progress("reading objects") as progress:
         if nodes:
             bodies = [*filter(None, await asyncio.gather(*(cluster.get(kind.path(name)) for name in set(nodes))))]
         else:
@@ -125,6 +152,7 @@ async def fetch_objects(cluster: "Cluster", selector: str | None = None, nodes: 
 
 
 def parse_entry(body: Json, file: str | None = None, position: int = 0) -> Entry:
+    """Parses one object. An unreadable one gives an entry with an error, so that it stops no other."""
     name = str(metadata_of(body).get("name") or f"object {position}")
     source = f"{file}: {name}" if file else name
     try:
@@ -138,7 +166,7 @@ def source_name(file: str) -> str:
 
 
 def read_bytes(file: str, limit: int = MAX_FILE_BYTES) -> bytes:
-    """A file that the user named; - is stdin."""
+    """Reads a file that the user named; - is stdin."""
     if file != "-":
         return read_file(Path(file), limit)
     data = sys.stdin.buffer.read(limit + 1)
@@ -147,10 +175,15 @@ def read_bytes(file: str, limit: int = MAX_FILE_BYTES) -> bytes:
     return data
 
 
-def read_documents(file: str, limit: int = MAX_FILE_BYTES) -> list[Json]:
+def read_documents(file: str, limit: int = MAX_FILE_BYTES, *, reporter: Reporter = SILENT) -> list[Json]:
     """The objects of any kind in a file, with Lists unpacked."""
     data = read_bytes(file, limit)
-    with Progress(f"reading {source_name(file)}") as progress:
+    if len(data) > _LARGE_YAML_BYTES and not _JSON_START.match(data):
+        reporter.note(
+            f"note: {source_name(file)} is {len(data) // MEBIBYTE} MiB of YAML, which is slow to read; "
+            "save it with `-o json` to read it many times faster"
+        )
+    with reporter.progress(f"reading {source_name(file)}") as progress:
         documents = parse_documents(data, source_name(file), progress.share)
     return list(_unpacked(documents, {}))
 
@@ -185,6 +218,7 @@ def _is_topology(body: Json) -> bool:
 
 
 def needs_nodes(selector: Selector) -> bool:
+    """Whether the selector names a label that only the Nodes have."""
     return any(requirement.key != names.PROBLEM_LABEL for requirement in selector.requirements)
 
 
@@ -206,7 +240,7 @@ def _chosen(
 
 @contextmanager
 def bulk_reading() -> Iterator[None]:
-    """Objects hold no cycles, and the collector would otherwise take more time over them than the parsers do."""
+    """Pauses the garbage collector, which would take longer than the parsers do and find no cycles."""
     gc.disable()
     try:
         yield

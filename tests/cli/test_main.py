@@ -97,13 +97,6 @@ def test_progress_goes_on_while_the_server_is_awaited(capsys, monkeypatch):
     assert capsys.readouterr().err.startswith("\rreading: ")
 
 
-def test_the_blocking_kubernetes_client_is_not_loaded(tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "nrt_operator", "top", "--kubeconfig", tmp_path / "absent"]
-    imports = subprocess.run(command, capture_output=True, text=True, check=False).stderr
-    assert "kubernetes.aio.client" in imports
-    assert "kubernetes.config" not in imports
-
-
 @pytest.mark.parametrize(
     ("line", "expected"),
     [

@@ -2,7 +2,7 @@
 
 import argparse
 
-from nrt_operator.cli.kubectl import add_cluster_flags, add_object_flags, add_output_flag
+from nrt_operator.cli.kubectl import add_cluster_flags, add_object_flags, add_output_flag, connection_of, selection_of
 from nrt_operator.errors import InputError
 
 MOST_IN_DETAIL = 10
@@ -34,6 +34,7 @@ def _count(text: str) -> int:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from nrt_operator.cli.progress import TERMINAL
     from nrt_operator.cli.top.nodes import node_usage
     from nrt_operator.cli.top.view import View
     from nrt_operator.inventory.objects import bulk_reading, read_objects
@@ -45,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         from nrt_operator.cli.top.watch import watch
 
         watch(arguments, view)
-    entries = read_objects(arguments, arguments.nodes).entries
+    entries = read_objects(selection_of(arguments, arguments.nodes), connection_of(arguments), TERMINAL).entries
     with bulk_reading():
         nodes = [node_usage(entry) for entry in entries]
         view.check_order(nodes)
