@@ -4,23 +4,34 @@ WORKERS ?= 3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo test bench lint format proto install
+.PHONY: help demo test test-node test-consumers bench lint format proto install
 .NOTPARALLEL:
 
 help:
-	@echo "make demo     publish from two real kubelets on this machine; KEEP=1 leaves them running"
-	@echo "make test     run all checks and tests"
-	@echo "make bench    measure the agent beside peers; RTE=PATH SCHEDULER=PATH ARGS=--help"
-	@echo "make lint     run the checks alone"
-	@echo "make format   format the code"
-	@echo "make proto    compile podresources.proto again"
-	@echo "make install  only set up .venv"
+	@echo "make demo            publish from two real kubelets on this machine; KEEP=1 leaves them running"
+	@echo "make test            run all checks and tests"
+	@echo "make test-node       run the image and the chart in a virtual machine; needs root; ARGS='-k upgrade'"
+	@echo "make test-consumers  run the programs that read the objects; NRT_CONSUMERS=FOLDER"
+	@echo "make bench           measure the agent beside peers; RTE=PATH SCHEDULER=PATH ARGS=--help"
+	@echo "make lint            run the checks alone"
+	@echo "make format          format the code"
+	@echo "make proto           compile podresources.proto again"
+	@echo "make install         only set up .venv"
 
 demo: install
 	@$(BIN)/python -m sandbox.demo $(if $(filter-out 0,$(KEEP)),--keep)
 
 test: lint
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal --durations 10
+
+test-node: install
+	$(BIN)/pytest tests/node --verbose --capture no --tb short --timeout 2400 --durations 10 $(ARGS)
+
+test-consumers: install
+	@test -d '$(NRT_CONSUMERS)' || { \
+	  echo "Name the folder that holds the consumers' programs: make test-consumers NRT_CONSUMERS=FOLDER" >&2; \
+	  exit 1; }
+	NRT_CONSUMERS='$(abspath $(NRT_CONSUMERS))' $(BIN)/pytest tests/consumers --durations 10 $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks.compare $(if $(RTE),--rte '$(RTE)') $(if $(SCHEDULER),--scheduler '$(SCHEDULER)') $(ARGS)
