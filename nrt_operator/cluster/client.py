@@ -4,7 +4,7 @@ import asyncio
 import json
 import random
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -22,7 +22,7 @@ from nrt_operator.model.schema import Json
 USER_AGENT = f"nrt-operator/{__version__}"
 PAGE_SIZE = 500
 _TIME_TO_SEND = 0.002
-_WATCH_SECONDS = (240, 300)
+_WATCH_SECONDS = (45, 60)
 _LARGEST_OBJECT = 3 * 2**20
 METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 """An Accept header; format it with `List` for a collection, else with nothing."""
@@ -198,19 +198,37 @@ class Cluster:
         """A whole collection from the server's cache, as schedulers read it. From etcd it takes four times as long."""
         return [item async for page in self.pages(path, cached=True) for item in page["items"]]
 
-    async def watch(self, path: str, version: str, *, fields: str | None = None) -> AsyncIterator[Json]:
-        """The events after `version`, until the server ends the stream. Status 410 means that it is too old."""
+    async def current_version(self, path: str) -> int:
+        """The resource version that a consistent list of the collection would have now."""
+        page = await self.request("GET", path, {"limit": 1}, headers={"Accept": METADATA_ONLY.format("List")})
+        return int(page["metadata"]["resourceVersion"])
+
+    async def watch(
+        self,
+        path: str,
+        version: str,
+        *,
+        fields: str | None = None,
+        metadata_only: bool = False,
+        on_open: Callable[[], None] = lambda: None,
+    ) -> AsyncGenerator[Json, None]:
+        """The events after `version`, until the server ends the stream. Status 410 means that it is too old.
+
+        The server is asked to end it within a minute, so a stream that stays silent for longer is known to be dead.
+        """
         seconds = random.randint(*_WATCH_SECONDS)
         query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": 1, "timeoutSeconds": seconds}
         url = f"{self.server}{path}?{urlencode(query | ({'fieldSelector': fields} if fields else {}))}"
-        timeout = aiohttp.ClientTimeout(total=seconds + self._timeout, connect=self._timeout)
+        timeout = aiohttp.ClientTimeout(connect=self._timeout, sock_read=seconds + self._timeout)
+        headers = {"Accept": METADATA_ONLY.format("")} if metadata_only else {}
         try:
             async with (
                 self.open_session(lambda request, send: send(request)) as session,
-                session.get(url, timeout=timeout, read_bufsize=_LARGEST_OBJECT) as response,
+                session.get(url, headers=headers, timeout=timeout, read_bufsize=_LARGEST_OBJECT) as response,
             ):
                 if response.status >= 300:
                     raise refusal(response.status, await response.read(), response.headers)
+                on_open()
                 async for line in response.content:
                     event = json.loads(line)
                     if event["type"] == "ERROR":

@@ -1,7 +1,7 @@
 """A local copy of some objects of one kind, fed by a watch and made whole by a list.
 
-kopf reports no deletion that falls between two of its watches, and does not say when its list ends. So each time it
-lists, the informer lists too. Resource versions put the two streams, and our own writes, in order.
+Resource versions put lists, events and the answers to our own writes in order. They go back when etcd is restored from
+a backup; a list notices that, and then replaces the whole copy.
 """
 
 import logging
@@ -25,12 +25,16 @@ def key_of(body: Json) -> str:
     return f"{metadata['namespace']}/{metadata['name']}" if metadata.get("namespace") else str(metadata["name"])
 
 
-def _version(body: Json) -> int:
+def version_of(body: Json) -> int:
+    """The resource version of an object or a list."""
     return int(body["metadata"]["resourceVersion"])
 
 
 class Informer(Generic[T]):
-    """`parse` keeps what is needed of a body, if anything. `on_change(key, old, new)` is called when that changes."""
+    """Holds the objects in `items`, by key. A `Reflector` or kopf's `Watches` keeps it up to date.
+
+    `parse` keeps what is needed of a body, if anything. `on_change(key, old, new)` is called when that changes.
+    """
 
     def __init__(
         self,
@@ -53,28 +57,43 @@ class Informer(Generic[T]):
         self._versions: dict[str, int] = {}
         self._deletions: dict[str, int] = {}
         """The latest ones, since the answer to a write may come after the watch has shown the object deleted."""
-        self._listed_version = 0
+        self._listed_version = self._newest_version = 0
         self._stale = True
-        self._doubted: Collection[str] = ()
-        self._during_list: list[tuple[Json, bool]] | None = None
+        self._interrupted = False
+        self._disputed: Collection[str] = ()
+        self._during_list: dict[str, int] | None = None
+        self.went_back = False
+        """Whether the last list showed that resource versions had gone back."""
 
     def mark_stale(self) -> None:
+        """Asks for a relist."""
         self._stale = True
 
     def doubt(self, keys: Collection[str]) -> None:
-        """Another source has long said otherwise of these."""
-        self._stale, self._doubted = True, keys
+        """Asks for a relist, because another source disagrees about these objects."""
+        self._stale, self._disputed = True, keys
+
+    def interrupted(self, version: int = 0) -> None:
+        """Asks for a relist that trusts no resource version, because the watch broke off at `version`.
+
+        If etcd was restored meanwhile, a version that we know may now stand for another body.
+        """
+        self._stale = self._interrupted = True
+        self._newest_version = max(self._newest_version, version)
 
     def switch_to(self, kind: Kind) -> None:
-        """Another version of the same objects has other bodies under the same resource versions."""
-        self.kind, self._versions = kind, {}
+        """Changes the API version, in which the same resource versions have other bodies."""
+        if kind != self.kind:
+            self.kind, self._versions = kind, {}
 
     def apply(self, body: Json, *, deleted: bool = False) -> None:
+        """Takes in a watch event or the answer to a write, unless the copy is already newer."""
+        key, version = key_of(body), version_of(body)
         if self._during_list is not None:
-            self._during_list.append((body, deleted))
-        key, version = key_of(body), _version(body)
+            self._during_list[key] = max(version, self._during_list.get(key, 0))
         if version <= max(self._listed_version, self._versions.get(key, 0), self._deletions.get(key, 0)):
             return
+        self._newest_version = max(self._newest_version, version)
         if deleted:
             self._versions.pop(key, None)
             self._deletions[key] = version
@@ -85,50 +104,67 @@ class Informer(Generic[T]):
         self._set(key, None if deleted else self._parsed(body))
 
     def discard(self, key: str, item: T) -> None:
-        """After our own deletion, whose answer has no body to apply. A successor that has arrived stays."""
+        """Drops an object that we deleted, since that answer has no body to apply. A successor stays."""
         if self.items.get(key) == item:
             self._set(key, None)
 
     async def refresh(self, cluster: Cluster) -> bool:
-        """Lists if the copy may be incomplete. A list that fails part-way changes nothing.
-
-        True if it bore out a doubt while the watch said nothing.
-        """
+        """Lists if that was asked for. Returns whether the list shows that the watch is broken."""
         if not self._stale:
             return False
-        doubted = {key: self.items.get(key) for key in self._doubted}
-        self._stale, self._during_list = False, []
+        disputed = {key: self.items.get(key) for key in self._disputed}
+        heard: dict[str, int] = {}
+        await self._list(cluster, heard)
+        self._disputed = ()
+        return self.went_back or (not heard and any(self.items.get(key) != old for key, old in disputed.items()))
+
+    async def relist(self, cluster: Cluster) -> int:
+        """Makes the copy whole by a consistent list, and returns the resource version to watch from."""
+        await self._list(cluster, {})
+        return self._listed_version
+
+    async def _list(self, cluster: Cluster, heard: dict[str, int]) -> None:
+        """A list that fails part-way changes nothing. `heard` gains the version of what is applied meanwhile."""
+        known_before, interrupted = self._newest_version, self._interrupted
+        self._stale, self._interrupted, self._during_list = False, False, heard
         try:
-            await self._list(cluster)
+            listed, versions, version = await self._read(cluster, known_before, reparse=interrupted)
         except BaseException:
-            self._stale = True
+            self._stale = self._interrupted = True
             raise
         finally:
-            missed, self._during_list = self._during_list, None
-        for body, deleted in missed:
-            self.apply(body, deleted=deleted)
-        self._doubted = ()
-        return not missed and any(self.items.get(key) != old for key, old in doubted.items())
+            self._during_list = None
+        self.went_back = version < known_before
+        if self.went_back:
+            log.warning("the resource versions of %s went back, as after a restore of etcd", self.kind.plural)
+        newer = {} if self.went_back else {key: later for key, later in heard.items() if later > version}
+        self._deletions = {key: later for key, later in newer.items() if key not in self._versions}
+        self._versions = versions | newer if newer else versions
+        self._listed_version, self._newest_version = version, max(newer.values(), default=version)
+        for key in [key for key in self.items if key not in listed and key not in newer]:
+            self._set(key, None)
+        for key, item in listed.items():
+            if key not in newer:
+                self._set(key, item)
 
-    async def _list(self, cluster: Cluster) -> None:
+    async def _read(
+        self, cluster: Cluster, known: int, *, reparse: bool
+    ) -> tuple[dict[str, T | None], dict[str, int], int]:
         listed: dict[str, T | None] = {}
         versions: dict[str, int] = {}
         pages = cluster.pages(
-            self.kind.path(),
-            fields=self.fields,
-            metadata_only=self.metadata_only,
-            size=self.page_size,
+            self.kind.path(), fields=self.fields, metadata_only=self.metadata_only, size=self.page_size
         )
         async for page in pages:
+            reparse = reparse or version_of(page) < known
             for body in page["items"]:
                 key = key_of(body)
-                versions[key] = _version(body)
-                unchanged = self._versions.get(key) == versions[key]
-                listed[key] = self.items.get(key) if unchanged else self._parsed(body)
-        self._deletions = {}
-        self._versions, self._listed_version = versions, _version(page)
-        for key in self.items.keys() | listed.keys():
-            self._set(key, listed.get(key))
+                versions[key] = version_of(body)
+                listed[key] = old = self.items.get(key)
+                # An equal item is not kept, or a large copy would be in memory twice.
+                if (reparse or self._versions.get(key) != versions[key]) and (new := self._parsed(body)) != old:
+                    listed[key] = new
+        return listed, versions, version_of(page)
 
     def _parsed(self, body: Json) -> T | None:
         try:

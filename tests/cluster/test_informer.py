@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -54,3 +55,38 @@ def test_silent_watches_are_started_again_but_not_without_end(monkeypatch):
     monkeypatch.setattr(watches, "restart", lambda: restarts.append(1))
     asyncio.run(watches.refresh())
     assert len(restarts) == 3
+
+
+def listing(number, *items, meanwhile=lambda: None):
+    """A cluster whose list has that resource version."""
+
+    async def pages(*_, **__):
+        meanwhile()
+        yield version(number) | {"items": items}
+
+    return SimpleNamespace(pages=pages)
+
+
+def in_phase(number, phase):
+    return version(number) | {"phase": phase}
+
+
+def phases():
+    seen = []
+    return Informer(NODES, lambda body: body["phase"], lambda _key, _old, new: seen.append(new)), seen
+
+
+@pytest.mark.parametrize(("deleted", "last"), [(False, "Failed"), (True, None)])
+def test_a_list_does_not_undo_an_event_that_came_during_it(deleted, last):
+    informer, seen = phases()
+    informer.apply(in_phase(10, "Pending"))
+    event = partial(informer.apply, in_phase(12, "Failed"), deleted=deleted)
+    asyncio.run(informer.refresh(listing(11, in_phase(10, "Pending"), meanwhile=event)))
+    informer.apply(in_phase(10, "Pending"))
+    assert seen == ["Pending", last]
+
+
+def test_a_list_does_not_drop_an_object_that_was_made_during_it():
+    informer, seen = phases()
+    asyncio.run(informer.refresh(listing(11, meanwhile=partial(informer.apply, in_phase(12, "Pending")))))
+    assert seen == ["Pending"]
