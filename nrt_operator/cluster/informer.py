@@ -48,6 +48,8 @@ class Informer(Generic[T]):
         self.kind = kind
         self.fields, self.metadata_only = fields, metadata_only
         self.page_size = PAGE_SIZE
+        self.on_page: Callable[[int], None] = lambda _: None
+        """Is told how many objects a list has read so far."""
         self.often_modified = False
         self.items: dict[str, T] = {}
         self.watched = False
@@ -164,6 +166,7 @@ class Informer(Generic[T]):
                 # An equal item is not kept, or a large copy would be in memory twice.
                 if (reparse or self._versions.get(key) != versions[key]) and (new := self._parsed(body)) != old:
                     listed[key] = new
+            self.on_page(len(listed))
         return listed, versions, version_of(page)
 
     def _parsed(self, body: Json) -> T | None:
