@@ -8,6 +8,7 @@ MEBIBYTE = 2**20
 
 
 def read_file(path: Path, limit: int = MEBIBYTE) -> bytes:
+    """The file's bytes. Raises InputError if it cannot be read or has more than `limit`."""
     try:
         with path.open("rb") as file:
             # A pipe has no size; asking for the whole limit at once would allocate it.

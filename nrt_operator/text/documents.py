@@ -2,22 +2,26 @@
 
 import json
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import count, pairwise
 from typing import Any
 
 import yaml
 
 from nrt_operator.errors import InputError
-from nrt_operator.text.block_yaml import UnusualError, read_blocks
 from nrt_operator.text.printable import quoted
 
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 100_000
-LONG_FILE_BYTES = 2**16
-_LONGEST_INTEGER = 100
+MAX_ALIASED_CHARACTERS = 16 * 2**20
+LONG_FILE_BYTES = 4 * 2**20
+"""From this size on, YAML takes seconds to read."""
+_TAG = "tag:yaml.org,2002:"
+_CHECKING_SHARE = 0.25
+"""Roughly, of the time that reading YAML takes."""
+_LONGEST_NUMBER = 100
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _COLLECTIONS = frozenset({dict, list})
 _UNSEEN_CAUSES = {
@@ -29,45 +33,69 @@ _UNSEEN_CAUSES = {
 
 
 class _Loader(yaml.CSafeLoader):
-    """Refuses a repeated key, which would silently lose a value, and leaves dates as text, as Kubernetes does."""
+    """Reads YAML as Kubernetes does, except that it refuses a repeated key, which would silently lose a value."""
+
+    def __init__(self, data: bytes, on_mapping: Callable[[], None] = lambda: None) -> None:
+        super().__init__(data)
+        self._on_mapping = on_mapping
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    raise InputError(f"line {key.start_mark.line + 1}: {_repeated(key.value)}")
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        self._on_mapping()
+        return super().construct_mapping(yaml.MappingNode(node.tag, list(_pairs(node))), deep)
 
-    def construct_integer(self, node: yaml.ScalarNode) -> object:
-        """A long one stays text: in hexadecimal it gets past Python's limit on digits, and then cannot be printed."""
-        return self.construct_yaml_int(node) if len(node.value) <= _LONGEST_INTEGER else node.value
+    def construct_number(self, node: yaml.ScalarNode) -> object:
+        """Kubernetes has no base 60, so `1:30` stays text. So does a number that is too long for Python to print."""
+        text = self.construct_scalar(node)
+        if not text or ":" in text or len(text) > _LONGEST_NUMBER:
+            return text
+        return self.construct_yaml_int(node) if node.tag == f"{_TAG}int" else self.construct_yaml_float(node)
 
 
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
+for _name in ("timestamp", "value", "binary"):
+    _Loader.add_constructor(_TAG + _name, _Loader.construct_scalar)  # type: ignore[type-var]
+for _name in ("int", "float"):
+    _Loader.add_constructor(_TAG + _name, _Loader.construct_number)
+for _name in ("set", "omap", "pairs"):  # JSON has nothing like these
+    _Loader.add_constructor(_TAG + _name, _Loader.construct_undefined)  # type: ignore[type-var]
+
+
+def _pairs(node: yaml.Node) -> Iterator[tuple[yaml.Node, yaml.Node]]:
+    """A mapping's keys and values, with each `<<` expanded where it stands: for kubectl it overrides earlier keys."""
+    if not isinstance(node, yaml.MappingNode):
+        raise InputError(f"line {node.start_mark.line + 1}: a mapping is needed here")
+    seen = set()
+    for key, value in node.value:
+        if key.tag == f"{_TAG}merge":
+            for merged in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:
+                yield from _pairs(merged)
+            continue
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in seen:
+                raise InputError(f"line {key.start_mark.line + 1}: {_repeated(key.value)}")
+            seen.add(key.value)
+        yield key, value
 
 
 def parse_documents(data: bytes, source: str, progress: Callable[[float], None] = lambda _: None) -> list[Any]:
-    """Every document that is not empty. `progress` is told what share of a long file has been read."""
+    """Every document that is not empty. `progress` is told what share of a YAML file has been read."""
     try:
-        return [document for document in _documents(data, progress) if document is not None]
+        if (documents := _json_documents(data)) is None:
+            documents = _yaml_documents(data, progress)
     except yaml.MarkedYAMLError as error:
         raise InputError(f"{source}: {_syntax_error(error, data)}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not a text file in UTF-8 or UTF-16: {str(error).splitlines()[0]}") from None
-    except (ValueError, KeyError) as error:
+    except (ValueError, LookupError) as error:
         raise InputError(f"{source}: {error}") from None
+    return [document for document in documents if document is not None]
 
 
-def _documents(data: bytes, progress: Callable[[float], None]) -> list[Any]:
+def _json_documents(data: bytes) -> list[Any] | None:
+    """None if it is not JSON. JSON is YAML, but its own parser is far faster."""
     try:
-        # JSON is YAML, but its own parser reads a cluster's worth of objects fifty times as fast.
         document = json.loads(data, object_pairs_hook=_unique_keys)
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
-        return _yaml_documents(data, progress)
+        return None
     _check_depth(document)
     if _SURROGATE.search(data):
         json.dumps(document, ensure_ascii=False).encode()  # refuses half of a pair, which nothing could print
@@ -75,21 +103,13 @@ def _documents(data: bytes, progress: Callable[[float], None]) -> list[Any]:
 
 
 def _yaml_documents(data: bytes, progress: Callable[[float], None]) -> list[Any]:
-    if len(data) >= LONG_FILE_BYTES:
-        with suppress(ValueError, KeyError):  # read whole, the file gives the error with its line
-            return list(read_blocks(data.decode("utf-8-sig").replace("\r\n", "\n"), _piece, progress))
-    _check_yaml_limits(data, MAX_ALIASED_NODES, lambda read: progress(read / len(data)))
-    return list(yaml.load_all(data, _Loader))
+    mappings = _check_yaml_limits(data, lambda read: progress(_CHECKING_SHARE * read / len(data)))
+    built = count(1)
 
+    def on_mapping() -> None:
+        progress(_CHECKING_SHARE + (1 - _CHECKING_SHARE) * next(built) / max(mappings, 1))
 
-def _piece(text: str) -> list[Any]:
-    """Aliases are left to the reading of the whole file, which counts them all."""
-    data = text.encode()
-    try:
-        _check_yaml_limits(data, 0, lambda _: None)
-        return list(yaml.load_all(data, _Loader))
-    except yaml.YAMLError:
-        raise UnusualError from None
+    return list(yaml.load_all(data, partial(_Loader, on_mapping=on_mapping)))  # type: ignore[arg-type]
 
 
 def _repeated(key: str) -> str:
@@ -125,16 +145,18 @@ class _Extent:
     anchor: str | None
     nodes: int = 1
     depth: int = 0
+    characters: int = 0
 
 
-def _check_yaml_limits(data: bytes, most_aliased: int, progress: Callable[[int], None]) -> None:
-    """Runs on the event stream, because libyaml's composer overflows the C stack on deep input."""
+def _check_yaml_limits(data: bytes, progress: Callable[[int], None]) -> int:
+    """Returns the number of mappings. It reads events, since libyaml's composer overflows the C stack on deep input."""
     stack = [_Extent(None)]
     anchors: dict[str | None, _Extent] = {}
-    aliased = 0
+    aliased, mappings = _Extent(None, nodes=0), 0
     for event in yaml.parse(data, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
             stack.append(_Extent(event.anchor, depth=1))
+            mappings += isinstance(event, yaml.MappingStartEvent)
             progress(event.start_mark.index if event.start_mark else 0)
             if len(stack) > MAX_DEPTH + 1:
                 raise _too_deep()
@@ -143,18 +165,24 @@ def _check_yaml_limits(data: bytes, most_aliased: int, progress: Callable[[int],
             if event.anchor not in anchors:
                 raise InputError(f"the alias *{event.anchor} needs a complete anchor &{event.anchor} before it")
             ended = anchors[event.anchor]
-            aliased += ended.nodes
-            if aliased > most_aliased:
-                raise InputError(f"aliases expand to more than {MAX_ALIASED_NODES:,} values, which is the limit")
-        elif isinstance(event, yaml.ScalarEvent | yaml.CollectionEndEvent):
-            ended = _Extent(event.anchor) if isinstance(event, yaml.ScalarEvent) else stack.pop()
+            aliased.nodes += ended.nodes
+            aliased.characters += ended.characters
+            if aliased.nodes > MAX_ALIASED_NODES or aliased.characters > MAX_ALIASED_CHARACTERS:
+                most = f"{MAX_ALIASED_NODES:,} values or {MAX_ALIASED_CHARACTERS >> 20} MiB"
+                raise InputError(f"aliases expand to more than {most}, which is the limit")
+        elif isinstance(event, yaml.ScalarEvent):
+            anchors[event.anchor] = ended = _Extent(event.anchor, characters=len(event.value))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            ended = stack.pop()
             anchors[ended.anchor] = ended
         else:
             continue
         stack[-1].nodes += ended.nodes
+        stack[-1].characters += ended.characters
         stack[-1].depth = max(stack[-1].depth, ended.depth + 1)
         if len(stack) + ended.depth > MAX_DEPTH + 1:
             raise _too_deep()
+    return mappings
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:

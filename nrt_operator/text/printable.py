@@ -18,6 +18,7 @@ def quoted(value: object) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
+    """The choice that is spelled most like the word."""
     return difflib.get_close_matches(word[:100], list(choices), n=1, cutoff=0)[0]
 
 
@@ -27,3 +28,8 @@ def suggestion(word: str, choices: Iterable[str], form: str = "{}", otherwise: s
     close = difflib.get_close_matches(word[:100], known, n=1, cutoff=0.65)
     close = close or [choice for choice in known if len(word) > 2 and choice.startswith(word)]
     return f"; did you mean {form.format(close[0])}?" if close else otherwise
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as `1 node` or `5,000 nodes`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -20,6 +20,8 @@ _REQUIREMENT = re.compile(
 
 @dataclass(frozen=True)
 class Requirement:
+    """A condition on one label."""
+
     key: str
     operator: str
     """One of in, notin, exists, absent, < and >."""
@@ -31,14 +33,20 @@ class Requirement:
             return (value in self.values) == (self.operator == "in")
         if self.operator in ("exists", "absent"):
             return (value is None) == (self.operator == "absent")
-        if not re.fullmatch(r"\d{1,18}", str(value), re.ASCII):
-            return False
-        number, bound = int(str(value)), int(self.values[0])
-        return number < bound if self.operator == "<" else number > bound
+        return compares(value or "", self.operator, self.values[0])
+
+
+def compares(left: str, sign: str, right: str) -> bool:
+    """Whether `left < right` or `left > right` holds. Text that is no integer compares with nothing."""
+    if not all(re.fullmatch(r"[+-]?[0-9]{1,19}", text) for text in (left, right)):
+        return False
+    return int(left) < int(right) if sign == "<" else int(left) > int(right)
 
 
 @dataclass(frozen=True)
 class Selector:
+    """Matches the labels that meet all of its requirements, so an empty one matches any."""
+
     requirements: tuple[Requirement, ...] = ()
 
     def matches(self, labels: Mapping[str, str]) -> bool:
@@ -46,12 +54,15 @@ class Selector:
 
 
 def parse_selector(text: str | None) -> Selector:
+    """Reads text such as `pool=gpu,!spot`. Raises InputError if it is no selector."""
     text = (text or "").strip()
     requirements, position = [], 0
     while position < len(text):
         match = _REQUIREMENT.match(text, position)
         if not match:
-            raise InputError(f"{quoted(text)} is not a label selector; write it like pool=gpu or 'rack in (a,b),!spot'")
+            raise InputError(
+                f"{quoted(text)} is not a label selector", "write it like pool=gpu or 'rack in (a,b),!spot'"
+            )
         requirements.append(_requirement(match))
         position = match.end()
     return Selector(tuple(requirements))
