@@ -16,7 +16,7 @@ from nrt_operator.model.kubelet import (
     StateFile,
     ZoneMemoryState,
 )
-from nrt_operator.model.kubelet_config import CpuPolicy, MemoryPolicy
+from nrt_operator.model.policies import CpuPolicy, MemoryPolicy
 from nrt_operator.model.schema import CpuList, Value, explain, field_path
 
 Shape = TypeVar("Shape", bound=Value)
@@ -24,6 +24,7 @@ Shape = TypeVar("Shape", bound=Value)
 
 class _CpuFile(Value):
     policy_name: CpuPolicy
+    default_cpu_set: CpuList = frozenset()
     entries: dict[str, dict[str, CpuList]] | None = None
 
 
@@ -35,6 +36,9 @@ class _Block(Value):
 
 class _MemoryTable(Value):
     reserved: NonNegativeInt
+    total: NonNegativeInt = 0
+    system_reserved: NonNegativeInt = 0
+    allocatable: NonNegativeInt = 0
 
 
 class _MemoryZone(Value):
@@ -75,7 +79,7 @@ def parse_cpu_state(data: bytes) -> StateFile:
         uid: {name: Resources(cpus=cpus) for name, cpus in containers.items()}
         for uid, containers in (file.entries or {}).items()
     }
-    return StateFile(pods, file.policy_name)
+    return StateFile(pods, file.policy_name, shared_cpus=file.default_cpu_set)
 
 
 def parse_memory_state(data: bytes) -> StateFile:
@@ -86,7 +90,11 @@ def parse_memory_state(data: bytes) -> StateFile:
     }
     zones = {
         numa_id: ZoneMemoryState(
-            tuple(sorted(zone.cells)), {resource: table.reserved for resource, table in zone.memory_map.items()}
+            tuple(sorted(zone.cells)),
+            reserved={resource: table.reserved for resource, table in zone.memory_map.items()},
+            total={resource: table.total for resource, table in zone.memory_map.items()},
+            system_reserved={resource: table.system_reserved for resource, table in zone.memory_map.items()},
+            allocatable={resource: table.allocatable for resource, table in zone.memory_map.items()},
         )
         for numa_id, zone in (file.machine_state or {}).items()
     }

@@ -26,7 +26,7 @@ def _span(part: str, text: str) -> tuple[int, int]:
         first, last = int(match[1]), int(match[2] or match[1])
         if first <= last <= MAX_ID:
             return first, last
-    raise InputError(f"{quoted(text)} is not a CPU list; write ids up to {MAX_ID} like 0-3,8")
+    raise InputError(f"{quoted(text)} is not a CPU list", f"write ids up to {MAX_ID} like 0-3,8")
 
 
 def parse_cpu_mask(text: str) -> frozenset[int]:

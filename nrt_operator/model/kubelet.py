@@ -50,6 +50,10 @@ class ZoneMemoryState:
 
     group: tuple[int, ...]
     reserved: Mapping[str, int]
+    """What pods hold, in bytes by resource like the other tables."""
+    total: Mapping[str, int] = field(default_factory=dict)
+    system_reserved: Mapping[str, int] = field(default_factory=dict)
+    allocatable: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,8 @@ class StateFile:
     """By the UID that the kubelet uses. Pods that have ended linger here."""
     policy: str | None = None
     memory_zones: Mapping[int, ZoneMemoryState] = field(default_factory=dict)
+    shared_cpus: frozenset[int] = frozenset()
+    """The CPU manager's `defaultCpuSet`."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import AfterValidator, Field
 
+from nrt_operator.model import policies
 from nrt_operator.model.quantity import Amount, parse_quantity
 from nrt_operator.model.schema import CpuList, Quantity, Value
 
@@ -40,10 +41,10 @@ class MemoryReservation(Value):
 
 
 class KubeletConfig(Value):
-    cpu_manager_policy: CpuPolicy = "none"
-    memory_manager_policy: MemoryPolicy = "None"
-    topology_manager_policy: TopologyPolicy = "none"
-    topology_manager_scope: TopologyScope = "container"
+    cpu_manager_policy: policies.CpuPolicy = policies.CpuPolicy.NONE
+    memory_manager_policy: policies.MemoryPolicy = policies.MemoryPolicy.NONE
+    topology_manager_policy: policies.TopologyPolicy = policies.TopologyPolicy.NONE
+    topology_manager_scope: policies.TopologyScope = policies.TopologyScope.CONTAINER
     cpu_manager_policy_options: dict[str, str] = {}
     topology_manager_policy_options: dict[str, str] = {}
     reserved_system_cpus: CpuList = Field(frozenset(), alias="reservedSystemCPUs")
@@ -56,19 +57,19 @@ class KubeletConfig(Value):
 
     @property
     def exclusive_cpus(self) -> bool:
-        return self.cpu_manager_policy == "static"
+        return self.cpu_manager_policy == policies.CpuPolicy.STATIC
 
     @property
     def exclusive_memory(self) -> bool:
-        return self.memory_manager_policy == "Static"
+        return self.memory_manager_policy == policies.MemoryPolicy.STATIC
 
     @property
     def whole_cores_only(self) -> bool:
-        return self.exclusive_cpus and is_true(self.cpu_manager_policy_options.get("full-pcpus-only"))
+        return self.exclusive_cpus and is_true(self.cpu_manager_policy_options.get(policies.FULL_PCPUS_ONLY))
 
     @property
     def max_numa_nodes(self) -> int:
-        limit = self.topology_manager_policy_options.get("max-allowable-numa-nodes", "")
+        limit = self.topology_manager_policy_options.get(policies.MAX_ALLOWABLE_NUMA_NODES, "")
         return int(limit) if limit.isdecimal() else DEFAULT_MAX_NUMA_NODES
 
     def reserved(self, resource: str) -> Amount:

@@ -137,6 +137,11 @@ class Pod(Value):
         return self.deleted_at is not None
 
     @property
+    def long_running_containers(self) -> list[Container]:
+        """Its sidecars and app containers."""
+        return [*(container for container in self.init_containers if container.is_sidecar), *self.containers]
+
+    @property
     def has_pod_level_resources(self) -> bool:
         return bool(self.resources.requested)
 

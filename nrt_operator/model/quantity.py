@@ -23,11 +23,11 @@ _BYTE_UNIT = re.compile(r"([\d.]+) ?([KMGTP])i?B?", re.ASCII | re.IGNORECASE)
 
 def parse_quantity(value: object) -> Amount:
     if isinstance(value, bool) or not isinstance(value, str | int | float | Fraction):
-        raise InputError(f"{quoted(value)} is not a quantity; write it like 2, 500m or 4Gi")
+        raise InputError(f"{quoted(value)} is not a quantity", "write it like 2, 500m or 4Gi")
     if isinstance(value, str | float):
         return _parse_text(str(value).strip())
     if not -_TOO_LARGE < value < _TOO_LARGE:  # Python refuses to print an integer of thousands of digits
-        raise InputError("so large a number is not a quantity; write it like 2, 500m or 4Gi")
+        raise InputError("so large a number is not a quantity", "write it like 2, 500m or 4Gi")
     return _simplest(value)
 
 
@@ -35,7 +35,7 @@ def parse_quantity(value: object) -> Amount:
 def _parse_text(text: str) -> Amount:
     match = _QUANTITY.fullmatch(text) if len(text) <= MAX_LENGTH else None
     if not match:
-        raise InputError(f"{quoted(text)} is not a quantity; write it like {_suggestion(text)}")
+        raise InputError(f"{quoted(text)} is not a quantity", f"write it like {_suggestion(text)}")
     number, binary, exponent, decimal = match.groups()
     unit = _BINARY[binary] if binary else Fraction(10) ** (int(exponent) if exponent else _POWERS_OF_TEN[decimal])
     exact = Fraction(number) * unit

@@ -50,7 +50,7 @@ def parse_cores(text: str) -> list[tuple[int, ...]]:
     for run in text.split(";"):
         threads = [sorted(next(lists)) for _ in run.split("+")]
         if len(set(map(len, threads))) > 1:
-            raise InputError(f"{quoted(run)} does not pair its CPUs; write cores like 0-3+8-11")
+            raise InputError(f"{quoted(run)} does not pair its CPUs", "write cores like 0-3+8-11")
         cores += zip(*threads, strict=True)
     return cores
 

@@ -68,6 +68,11 @@ def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
 
 
+def is_device(resource: str) -> bool:
+    """Whether a zone's resource is a device plugin's, rather than one of our counts of DRA devices."""
+    return is_extended(resource) and not resource.startswith(DRA_PREFIX)
+
+
 def format_pairs(pairs: Mapping[str, object]) -> str:
     """An attribute that holds a mapping: `a=1,b=2`, sorted."""
     return ",".join(f"{name}={value}" for name, value in sorted(pairs.items()))

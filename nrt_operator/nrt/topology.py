@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AliasPath, BeforeValidator, Field
 
 from nrt_operator.errors import InputError
+from nrt_operator.model.policies import TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import format_quantity
 from nrt_operator.model.schema import Json, Quantity, Value
 from nrt_operator.nrt import names
@@ -16,7 +17,11 @@ NUMA_ZONE_TYPE = "Node"
 SCHEDULER_ZONE_LIMIT = 64
 """The upstream scheduler has room for the ids below this."""
 _NUMA_ZONE_NAME = re.compile(r"node-(\d{1,9})", re.ASCII)
-_POLICY_NAMES = {"best-effort": "BestEffort", "restricted": "Restricted", "single-numa-node": "SingleNUMANode"}
+_POLICY_NAMES: dict[str, str] = {
+    TopologyPolicy.BEST_EFFORT: "BestEffort",
+    TopologyPolicy.RESTRICTED: "Restricted",
+    TopologyPolicy.SINGLE_NUMA_NODE: "SingleNUMANode",
+}
 _AGENTS_OWN = frozenset(
     {
         names.TOPOLOGY_OPTIONS,
@@ -51,8 +56,15 @@ def legacy_policy(policy: str, scope: str) -> str:
 
 
 LEGACY_POLICIES = {
-    legacy_policy(policy, scope): (policy, scope) for policy in _POLICY_NAMES for scope in ("container", "pod")
+    legacy_policy(policy, scope): (TopologyPolicy(policy), scope) for policy in _POLICY_NAMES for scope in TopologyScope
 }
+LEGACY_MEANINGS: dict[str, tuple[TopologyPolicy, TopologyScope | None]] = {
+    "None": (TopologyPolicy.NONE, None),
+    "BestEffort": (TopologyPolicy.BEST_EFFORT, None),
+    "Restricted": (TopologyPolicy.RESTRICTED, None),
+    **LEGACY_POLICIES,
+}
+"""What each entry of `topologyPolicies` says. The oldest name no scope."""
 
 
 def _by_name(value_key: str | None) -> BeforeValidator:
@@ -84,6 +96,9 @@ class ZoneResource(Value):
             "allocatable": format_quantity(self.allocatable, name),
             "available": format_quantity(self.available, name),
         }
+
+
+NO_FIGURES = ZoneResource(capacity=0, allocatable=0, available=0)
 
 
 class Zone(Value):
@@ -164,8 +179,16 @@ class Topology(Value):
     @property
     def _legacy(self) -> tuple[str | None, str | None]:
         first = self.topology_policies[0] if self.topology_policies else ""
-        unscoped = {"None": "none", "BestEffort": "best-effort", "Restricted": "restricted"}
-        return LEGACY_POLICIES.get(first, (unscoped.get(first), None))
+        return LEGACY_MEANINGS.get(first, (None, None))
+
+    @property
+    def devices(self) -> frozenset[str]:
+        """The extended resources that its zones list."""
+        return frozenset(name for zone in self.zones for name in zone.resources if names.is_extended(name))
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.attributes.get(names.FINGERPRINT) or self.annotations.get(names.FINGERPRINT_ANNOTATION)
 
     def to_wire(self, version: str) -> Json:
         annotations = dict(self.annotations)

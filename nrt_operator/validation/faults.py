@@ -1,5 +1,6 @@
 """The rules' names, and how faults are written into the reasons annotation."""
 
+import re
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -35,13 +36,23 @@ class Fault(NamedTuple):
         return f"{self.rule}: {self.message}"
 
 
+# A user's text is always quoted, so it cannot pass for the start of a fault. `quoted` cuts a long one off with dots.
+_QUOTED = r"""(?<!\w)(?>['"].{56}\.\.\.|'(?:[^'\\]|\\.){0,58}'|"(?:[^"\\]|\\.){0,58}")"""
+_RULES = "|".join(Rule)
+_FAULT = re.compile(rf"({_RULES}): ((?>{_QUOTED}|.)*?)(?:; (?=(?:{_RULES}): )|(?:; and \d+ more)?\Z)", re.DOTALL)
+
+
 def format_reasons(faults: Sequence[Fault]) -> str:
+    """The text of the reasons annotation."""
     more = [f"and {len(faults) - MOST_REASONS} more"] if len(faults) > MOST_REASONS else []
     return "; ".join([*map(str, faults[:MOST_REASONS]), *more])
 
 
+def parse_reasons(reasons: str) -> list[Fault]:
+    """The faults that the annotation spells out. A fault ends only where another rule's name starts."""
+    return [Fault(Rule(rule), message) for rule, message in _FAULT.findall(reasons)]
+
+
 def recorded_fault(reasons: str, rule: Rule) -> Fault | None:
-    """For the rules that take an object's history, which only the controller sees."""
-    prefix = f"{rule}: "
-    messages = (reason.removeprefix(prefix) for reason in reasons.split("; ") if reason.startswith(prefix))
-    return next((Fault(rule, message) for message in messages), None)
+    """The controller's finding under a rule that takes an object's history, which only the controller sees."""
+    return next((fault for fault in parse_reasons(reasons) if fault.rule == rule), None)

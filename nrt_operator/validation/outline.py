@@ -64,7 +64,7 @@ class Outline:
             try:
                 figures[figure] = parse_quantity(entry.get(figure))
             except InputError as error:
-                cause = "is missing" if entry.get(figure) is None else str(error).replace("; ", ", so ")
+                cause = "is missing" if entry.get(figure) is None else f"{error.cause}, so {error.fix}"
                 self.faults.append(Fault(Rule.UNREADABLE_QUANTITY, f"{place(zone, name)}: {figure} {cause}"))
         return WrittenResource(name, figures)
 

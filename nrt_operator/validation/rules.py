@@ -3,14 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import get_args
 
 from nrt_operator.model.cpuset import format_cpu_list
-from nrt_operator.model.kubelet_config import TopologyPolicy, TopologyScope
+from nrt_operator.model.policies import TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import format_quantity
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
-from nrt_operator.nrt.topology import LEGACY_POLICIES, NUMA_ZONE_TYPE, SCHEDULER_ZONE_LIMIT
+from nrt_operator.nrt.topology import LEGACY_MEANINGS, NUMA_ZONE_TYPE, SCHEDULER_ZONE_LIMIT
 from nrt_operator.text.printable import quoted
 from nrt_operator.validation.faults import Fault, Rule
 from nrt_operator.validation.outline import Outline, WrittenResource, WrittenZone, place
@@ -24,13 +23,7 @@ _ORDER = (
     ("available", "allocatable", Rule.AVAILABLE_ABOVE_ALLOCATABLE),
     ("allocatable", "capacity", Rule.ALLOCATABLE_ABOVE_CAPACITY),
 )
-_ATTRIBUTE_VALUES = {names.POLICY: get_args(TopologyPolicy), names.SCOPE: get_args(TopologyScope)}
-_POLICY_MEANINGS: dict[str, tuple[str, ...]] = {
-    "None": ("none",),
-    "BestEffort": ("best-effort",),
-    "Restricted": ("restricted",),
-    **LEGACY_POLICIES,
-}
+_ATTRIBUTE_VALUES = {names.POLICY: tuple(TopologyPolicy), names.SCOPE: tuple(TopologyScope)}
 
 
 def find_faults(body: Json) -> list[Fault]:
@@ -126,9 +119,9 @@ def _policies(outline: Outline) -> Iterator[Fault]:
         elif value is not None:
             yield Fault(Rule.UNKNOWN_POLICY, f"{name} is {quoted(value)}, not one of {', '.join(choices)}")
     for index, policy in enumerate(outline.policies):
-        if not isinstance(policy, str) or policy not in _POLICY_MEANINGS:
+        if not isinstance(policy, str) or policy not in LEGACY_MEANINGS:
             yield Fault(Rule.UNKNOWN_POLICY, f"topologyPolicies has {quoted(policy)}, which no scheduler knows")
         elif index == 0:  # schedulers read no other
-            for name, implied in zip(_ATTRIBUTE_VALUES, _POLICY_MEANINGS[policy], strict=False):
-                if stated.get(name, implied) != implied:
+            for name, implied in zip(_ATTRIBUTE_VALUES, LEGACY_MEANINGS[policy], strict=True):
+                if implied and stated.get(name, implied) != implied:
                     yield Fault(Rule.POLICY_MISMATCH, f"topologyPolicies says {policy}, but {name} is {stated[name]}")
