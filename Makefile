@@ -4,15 +4,16 @@ WORKERS ?= 3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo test test-node test-consumers bench lint format proto install
+.PHONY: help demo test test-node test-consumers bench dist lint format proto install
 .NOTPARALLEL:
 
 help:
 	@echo "make demo            publish from two real kubelets on this machine; KEEP=1 leaves them running"
 	@echo "make test            run all checks and tests"
 	@echo "make test-node       run the image and the chart in a virtual machine; needs root; ARGS='-k upgrade'"
-	@echo "make test-consumers  run the programs that read the objects; NRT_CONSUMERS=FOLDER"
-	@echo "make bench           measure the agent beside peers; RTE=PATH SCHEDULER=PATH ARGS=--help"
+	@echo "make test-consumers  run other projects' schedulers and publishers; NRT_CONSUMERS=FOLDER"
+	@echo "make bench           measure the agent beside peers; RTE=PATH NFD=PATH SCHEDULER=PATH ARGS=--help"
+	@echo "make dist            build the wheel, the chart and plain manifests; IMAGE=REPOSITORY"
 	@echo "make lint            run the checks alone"
 	@echo "make format          format the code"
 	@echo "make proto           compile podresources.proto again"
@@ -28,13 +29,14 @@ test-node: install
 	$(BIN)/pytest tests/node --verbose --capture no --tb short --timeout 2400 --durations 10 $(ARGS)
 
 test-consumers: install
-	@test -d '$(NRT_CONSUMERS)' || { \
-	  echo "Name the folder that holds the consumers' programs: make test-consumers NRT_CONSUMERS=FOLDER" >&2; \
-	  exit 1; }
-	NRT_CONSUMERS='$(abspath $(NRT_CONSUMERS))' $(BIN)/pytest tests/consumers --durations 10 $(ARGS)
+	$(if $(NRT_CONSUMERS),NRT_CONSUMERS='$(NRT_CONSUMERS)') $(BIN)/pytest tests/consumers $(ARGS)
 
 bench: install
-	$(BIN)/python -m benchmarks.compare $(if $(RTE),--rte '$(RTE)') $(if $(SCHEDULER),--scheduler '$(SCHEDULER)') $(ARGS)
+	$(BIN)/python -m benchmarks.compare $(if $(RTE),--rte '$(RTE)') $(if $(NFD),--nfd '$(NFD)') \
+	  $(if $(SCHEDULER),--scheduler '$(SCHEDULER)') $(ARGS)
+
+dist: install
+	@$(BIN)/python -m release.dist --image '$(IMAGE)' --tag '$(TAG)'
 
 lint: install
 	$(BIN)/ruff check .
