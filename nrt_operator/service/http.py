@@ -1,6 +1,5 @@
-"""/metrics, /healthz and /readyz."""
+"""The port on which each program serves /metrics, /healthz and /readyz."""
 
-import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
@@ -12,13 +11,15 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
 from nrt_operator import __version__
-from nrt_operator.errors import NrtError
 from nrt_operator.service.health import Health
+from nrt_operator.service.http_server import HttpLimits, serve
 from nrt_operator.settings.base import ServiceSettings
 from nrt_operator.text.printable import printable
 
 
 class _ProcessCollector(Collector):
+    """The metrics that every program has: its version, its readiness and what it uses."""
+
     def __init__(self, health: Health) -> None:
         self._health = health
 
@@ -41,7 +42,9 @@ def _verdict(reasons: list[str]) -> web.Response:
 
 @asynccontextmanager
 async def serve_http(settings: ServiceSettings, health: Health, registry: CollectorRegistry) -> AsyncIterator[None]:
-    async def handle(request: web.BaseRequest) -> web.Response:
+    """Serves the metrics and both probes for the length of the block."""
+
+    async def handle(request: web.BaseRequest, _body: bytes) -> web.Response:
         match request.path:
             case "/metrics":
                 return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
@@ -53,21 +56,9 @@ async def serve_http(settings: ServiceSettings, health: Health, registry: Collec
 
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry.register(_ProcessCollector(health))
-    runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=1)
-    await runner.setup()
-    try:
-        if settings.http_port:
-            await _listen(runner, settings)
+    if not settings.http_port:
         yield
-    finally:
-        await runner.cleanup()
-
-
-async def _listen(runner: web.ServerRunner, settings: ServiceSettings) -> None:
-    try:
-        await web.TCPSite(runner, settings.http_address, settings.http_port).start()
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise NrtError(
-            f"cannot listen on port {settings.http_port}: {cause}; change --http-port (0 for none) or --http-address"
-        ) from None
+        return
+    fix = "change --http-port (0 for none) or --http-address"
+    async with serve(handle, settings.http_address, settings.http_port, HttpLimits(), fix=fix):
+        yield
