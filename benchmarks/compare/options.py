@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.compare.publishers import EVERYTHING_ON, OURS, located, peer, rte
+from benchmarks.compare.publishers import EVERYTHING_ON, OURS, located, nfd, peer, rte
 from benchmarks.compare.turnover import FEWEST_SECONDS
 
 MEASURES = ("latency", "idle", "turnover", "burst", "scheduling")
@@ -13,6 +13,7 @@ _LEAST = {"rounds": 2, "seconds": 2 * FEWEST_SECONDS, "pods": 1}
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="make bench", description="Our agent beside other publishers, in one run.")
     parser.add_argument("--rte", help="RTE's program, run with a 1 s poll and with its notify file")
+    parser.add_argument("--nfd", help="NFD's topology updater, run with a 1 s poll and its watch on the state files")
     parser.add_argument(
         "--peer",
         nargs=2,
@@ -31,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def parse(words: list[str] | None = None) -> argparse.Namespace:
-    """`peers` are the publishers of --rte and --peer."""
+    """`peers` are the publishers of --rte, --nfd and --peer."""
     parser = _parser()
     options = parser.parse_args(words)
     for name, least in _LEAST.items():
@@ -42,7 +43,11 @@ def parse(words: list[str] | None = None) -> argparse.Namespace:
         parser.error("`scheduling` needs --scheduler PATH")
     try:
         options.scheduler = options.scheduler and located(options.scheduler)
-        options.peers = [*(rte(located(options.rte)) if options.rte else ()), *(peer(*each) for each in options.peer)]
+        options.peers = [
+            *(rte(located(options.rte)) if options.rte else ()),
+            *(nfd(located(options.nfd)) if options.nfd else ()),
+            *(peer(*each) for each in options.peer),
+        ]
         options.output.mkdir(parents=True, exist_ok=True)
     except (ValueError, OSError) as error:
         parser.error(str(error))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandbox import NRT_OPERATOR, Node, Process, SandboxError
+from sandbox.peers import nfd_command, rte_command, start_publisher
 
 USER_PREFIX = "publisher-"
 
@@ -19,14 +20,8 @@ class Publisher(NamedTuple):
 
     def start(self, node: Node, env: Mapping[str, str], published: Callable[[], object]) -> Process:
         kubeconfig = node.cluster.kubeconfig_for_user(USER_PREFIX + node.name, ["system:masters"])
-        words = [
-            word.replace("{node}", node.name)
-            .replace("{kubeconfig}", str(kubeconfig))
-            .replace("{notify}", str(node.notify_file))
-            for word in shlex.split(self.command)
-        ]
         try:
-            process = node.spawn(*words, env={"KUBECONFIG": str(kubeconfig), "NODE_NAME": node.name, **env})
+            process = start_publisher(node, self.command, kubeconfig, env)
             process.wait_until(published, "publish")
         except (SandboxError, TimeoutError) as error:
             raise SandboxError(f"The publisher {self.name!r} did not start. {error}") from None
@@ -50,13 +45,11 @@ def peer(name: str, command: str) -> Publisher:
 
 
 def rte(program: Path) -> list[Publisher]:
-    """At its best settings."""
-    common = (
-        f"{shlex.quote(str(program))} --hostname {{node}} --kubeconfig {{kubeconfig}} --podreadiness=false "
-        "--podresources-socket unix:///var/lib/kubelet/pod-resources/kubelet.sock "
-        "--topology-manager-policy single-numa-node --topology-manager-scope container --sleep-interval 1s"
-    )
     return [
-        Publisher("RTE, 1 s poll", common),
-        Publisher("RTE, notify file", f"{common} --notify-file {{notify}} --max-events-per-second 100"),
+        Publisher("RTE, 1 s poll", rte_command(program, notified=False)),
+        Publisher("RTE, notify file", rte_command(program, notified=True)),
     ]
+
+
+def nfd(program: Path) -> list[Publisher]:
+    return [Publisher("NFD", nfd_command(program))]
