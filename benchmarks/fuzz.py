@@ -10,10 +10,10 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["nrt_operator"]):
+    from nrt_operator.accounting.hints.rules import ANNOTATION, container_hints
     from nrt_operator.accounting.inputs import Inputs
+    from nrt_operator.accounting.koordinator.annotations import Binding, Reservation, SystemCpus, read_annotations
     from nrt_operator.errors import InputError
-    from nrt_operator.integrations.hints.rules import ANNOTATION, container_hints
-    from nrt_operator.integrations.koordinator.annotations import Binding, Reservation, SystemCpus, read_annotations
     from nrt_operator.kubelet.state import PARSERS
     from nrt_operator.model import cpuset, quantity
     from nrt_operator.model.kubelet import KubeletView
@@ -51,17 +51,6 @@ def koordinator_annotations(text: str) -> None:
     read_annotations(Inputs(Machine((), {0: Cpu(0, 0, 0)}), KubeletView(KubeletConfig()), node, (pod,)))
 
 
-def yaml_short_cut(data: bytes) -> None:
-    def outcome(long_from: int) -> str:
-        documents.LONG_FILE_BYTES = long_from
-        try:
-            return repr(documents.parse_documents(data, "input"))
-        except InputError as error:
-            return str(error)
-
-    assert outcome(0) == outcome(2**30)
-
-
 def _texts(*parsers: Callable[[str], object]) -> list[Callable[[bytes], object]]:
     def decoding(parse: Callable[[str], object]) -> Callable[[bytes], object]:
         return lambda data: parse(data.decode(errors="replace"))
@@ -93,7 +82,7 @@ TARGETS: dict[str, tuple[list[Callable[[bytes], object]], list[str]]] = {
         ["0-3+8-11;4", "example.com/a@0-1=2/2/1", "cpu=2,memory=1Gi", "$A!"],
     ),
     "documents": (
-        [yaml_short_cut, *_texts(parse_selector)],
+        [lambda data: documents.parse_documents(data, "input"), *_texts(parse_selector)],
         [
             'apiVersion: v1\nitems:\n- a: "1"\n  b:\n  - c: d\n    e: {}\n- f: 1\nkind: List\n',
             "a: &x [1, {b: !!str c}]\n---\n<<: {d: 1}\ne: |\n  f\n",

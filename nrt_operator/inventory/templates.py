@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from pydantic import AliasPath, Field, StrictStr
 
+from nrt_operator.accounting.dra.counting import published_figures
+from nrt_operator.accounting.dra.objects import Claim, ClaimName, Slice
+from nrt_operator.accounting.dra.pods import claims_of
 from nrt_operator.admission.specs import negative_amounts
 from nrt_operator.cluster.kinds import NODES, PODS, field_equals
 from nrt_operator.errors import InputError
-from nrt_operator.integrations.dra.counting import published_figures
-from nrt_operator.integrations.dra.objects import Claim, ClaimName, Slice
-from nrt_operator.integrations.dra.pods import claims_of
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Owner, Pod
 from nrt_operator.model.schema import Json, Value

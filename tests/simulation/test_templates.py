@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from nrt_operator.accounting.dra.counting import with_devices
 from nrt_operator.cli.main import main
-from nrt_operator.integrations.dra.counting import with_devices
 from nrt_operator.inventory.templates import SavedCluster
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import ZoneResource

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
+from nrt_operator.accounting.dra.objects import Claim, ClaimName
+from nrt_operator.accounting.dra.pods import claims_of
 from nrt_operator.cluster.client import Cluster
-from nrt_operator.integrations.dra.objects import Claim, ClaimName
-from nrt_operator.integrations.dra.pods import claims_of
 from nrt_operator.integrations.dra.reader import read_claims
 from nrt_operator.model.pod import Pod
 

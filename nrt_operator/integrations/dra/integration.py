@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from nrt_operator.accounting.dra.counting import Figures, count_devices, published_figures, skipped, with_devices
+from nrt_operator.accounting.dra.locations import locate_slice
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import field_equals
 from nrt_operator.integrations.base import Host, Integration, NotReadyError
 from nrt_operator.integrations.dra.claims import Claims
-from nrt_operator.integrations.dra.counting import Figures, count_devices, published_figures, skipped, with_devices
-from nrt_operator.integrations.dra.locations import locate_slice
 from nrt_operator.integrations.dra.pci import pci_zone
 from nrt_operator.integrations.dra.reader import SLICES, require_dra
 from nrt_operator.model.schema import Json

@@ -5,15 +5,15 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
+from nrt_operator.accounting.dra.counting import device_zones
+from nrt_operator.accounting.dra.locations import LocatedSlice, locate_slice
+from nrt_operator.accounting.dra.objects import Claim, ClaimName
+from nrt_operator.accounting.dra.pods import HeldDevice, claims_of, container_devices
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.discovery import is_served
 from nrt_operator.cluster.kinds import Kind, field_equals
 from nrt_operator.errors import InputError, NrtError
-from nrt_operator.integrations.dra.counting import device_zones
-from nrt_operator.integrations.dra.locations import LocatedSlice, locate_slice
-from nrt_operator.integrations.dra.objects import Claim, ClaimName
 from nrt_operator.integrations.dra.pci import pci_zone
-from nrt_operator.integrations.dra.pods import HeldDevice, claims_of, container_devices
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.schema import Json
 

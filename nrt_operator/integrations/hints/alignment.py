@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from nrt_operator.integrations.hints.rules import PROVIDER
+from nrt_operator.accounting.hints.rules import PROVIDER
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.kubelet import Resources
 from nrt_operator.model.machine import Machine

@@ -6,14 +6,16 @@ from dataclasses import replace
 
 from prometheus_client import Gauge
 
+from nrt_operator.accounting.hints.rules import container_hints
 from nrt_operator.accounting.holders import Holder
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.koordinator.annotations import read_annotations
+from nrt_operator.accounting.koordinator.cpus import moved_pods
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.cluster.events import Event, pod_reference
 from nrt_operator.errors import NrtError
 from nrt_operator.integrations.base import Host, Integration
 from nrt_operator.integrations.hints.alignment import away_from_devices
-from nrt_operator.integrations.hints.rules import container_hints
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt.topology import Topology
 
@@ -40,10 +42,7 @@ def find_misaligned(inputs: Inputs, holders: Iterable[Holder]) -> tuple[dict[tup
 
 
 def _as_koordinator_runs(inputs: Inputs, holders: Iterable[Holder]) -> list[Holder]:
-    """Imports late, so that Koordinator costs nothing when it is off. That integration names what is malformed."""
-    from nrt_operator.integrations.koordinator.annotations import read_annotations
-    from nrt_operator.integrations.koordinator.cpus import moved_pods
-
+    """The holders, with koordlet's choice of CPUs in place of the kubelet's."""
     moved = moved_pods(inputs.pods, read_annotations(inputs).bindings)
     return [
         replace(each, resources=replace(each.resources, cpus=moved[each.pod])) if each.pod in moved else each

@@ -5,10 +5,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from nrt_operator.accounting.hints.rules import container_hints
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.kinds import PODS, field_equals
 from nrt_operator.errors import InputError, NrtError
-from nrt_operator.integrations.hints.rules import container_hints
 from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
 from nrt_operator.model.kubelet import WHOLE_POD, Containers
 from nrt_operator.model.pod import Pod, PodName

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.koordinator.annotations import Binding, read_annotations
+from nrt_operator.accounting.koordinator.cpus import divide_cpus, free_cpus
+from nrt_operator.accounting.koordinator.tiers import BATCH_FREE
 from nrt_operator.accounting.ledger import Ledger
-from nrt_operator.integrations.koordinator.annotations import Binding, read_annotations
 from nrt_operator.integrations.koordinator.basic_info import BasicInfo
-from nrt_operator.integrations.koordinator.cpus import divide_cpus, free_cpus
 from nrt_operator.integrations.koordinator.report import report_annotations
 from nrt_operator.integrations.koordinator.tier_accounts import Demand, Figures, batch_left, mid_figures, tier_demands
-from nrt_operator.integrations.koordinator.tiers import BATCH_FREE
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt import names

@@ -3,10 +3,10 @@
 import json
 
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.koordinator.annotations import CpuTopology, Declared, Reservation, SystemCpus
+from nrt_operator.accounting.koordinator.cpus import CpuDivision
 from nrt_operator.errors import NrtError
-from nrt_operator.integrations.koordinator.annotations import CpuTopology, Declared, Reservation, SystemCpus
 from nrt_operator.integrations.koordinator.basic_info import BasicInfo
-from nrt_operator.integrations.koordinator.cpus import CpuDivision
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.machine import Machine
 from nrt_operator.model.quantity import format_quantity

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.koordinator.annotations import Binding
+from nrt_operator.accounting.koordinator.tiers import BATCH, MID, TIER_RESOURCES
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.errors import InputError
-from nrt_operator.integrations.koordinator.annotations import Binding
-from nrt_operator.integrations.koordinator.tiers import BATCH, MID, TIER_RESOURCES
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt.topology import ZoneResource, zone_name

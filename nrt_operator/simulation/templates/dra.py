@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nrt_operator.integrations.dra.counting import count_devices, device_zones, published_figures, with_devices
-from nrt_operator.integrations.dra.locations import locate_slice
-from nrt_operator.integrations.dra.objects import Claim
+from nrt_operator.accounting.dra.counting import count_devices, device_zones, published_figures, with_devices
+from nrt_operator.accounting.dra.locations import locate_slice
+from nrt_operator.accounting.dra.objects import Claim
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from nrt_operator.accounting.koordinator.tiers import BATCH_FREE
 from nrt_operator.admission.devices import ASTRAY
 from nrt_operator.admission.masks import members
 from nrt_operator.admission.node import NodeState
-from nrt_operator.integrations.koordinator.tiers import BATCH_FREE
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.nrt import names
 from nrt_operator.nrt.layout import DeviceGroup, format_device_groups

@@ -1,9 +1,9 @@
 import asyncio
 
+from nrt_operator.accounting.dra.objects import Claim, ClaimName, DeviceId
+from nrt_operator.accounting.dra.pods import claims_of, container_devices
 from nrt_operator.integrations.dra import claims as module
 from nrt_operator.integrations.dra.claims import Claims
-from nrt_operator.integrations.dra.objects import Claim, ClaimName, DeviceId
-from nrt_operator.integrations.dra.pods import claims_of, container_devices
 from nrt_operator.model.pod import Pod
 from tests.integrations.dra.builders import DRIVER, allocated, result
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nrt_operator.integrations.dra.counting import count_devices, published_figures, skipped, with_devices
-from nrt_operator.integrations.dra.locations import locate_slice
-from nrt_operator.integrations.dra.objects import Claim
+from nrt_operator.accounting.dra.counting import count_devices, published_figures, skipped, with_devices
+from nrt_operator.accounting.dra.locations import locate_slice
+from nrt_operator.accounting.dra.objects import Claim
 from nrt_operator.nrt.topology import Topology, Zone
 from tests.integrations.dra.builders import DRIVER, RESOURCE, allocated, device, resource_slice, result
 

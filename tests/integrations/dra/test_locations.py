@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.accounting.dra.locations import NUMA_ATTRIBUTES, PCI_ATTRIBUTES, locate_slice
 from nrt_operator.errors import InputError
-from nrt_operator.integrations.dra.locations import NUMA_ATTRIBUTES, PCI_ATTRIBUTES, locate_slice
 from nrt_operator.integrations.dra.pci import pci_zone
 from nrt_operator.model.cpuset import parse_cpu_list
 from tests.integrations.dra.builders import DRIVER, NUMA, device, resource_slice

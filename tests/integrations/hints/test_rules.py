@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.accounting.hints.glob import Glob
+from nrt_operator.accounting.hints.rules import ANNOTATION as KEY
+from nrt_operator.accounting.hints.rules import container_hints
 from nrt_operator.hints import NrtError, get_hints
 from nrt_operator.integrations.hints.alignment import lies_away
-from nrt_operator.integrations.hints.glob import Glob
-from nrt_operator.integrations.hints.rules import ANNOTATION as KEY
-from nrt_operator.integrations.hints.rules import container_hints
 from nrt_operator.model.pod import PodName
 
 DENY, ALLOW = f"deny.{KEY}", f"allow.{KEY}"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nrt_operator.integrations.koordinator.annotations import Binding
+from nrt_operator.accounting.koordinator.annotations import Binding
 from nrt_operator.validation.rules import find_faults
 from sandbox import amounts
 from tests.integrations.koordinator.nodes import make_pod, node_with, publish

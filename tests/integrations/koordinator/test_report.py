@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.accounting.koordinator.cpus import packed_cpus
 from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.errors import NrtError
-from nrt_operator.integrations.koordinator.cpus import packed_cpus
 from nrt_operator.machine.reader import MachineReader
 from nrt_operator.model.kubelet import KubeletView, MemoryBlock, Resources
 from nrt_operator.model.kubelet_config import KubeletConfig

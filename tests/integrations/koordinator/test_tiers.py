@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.accounting.koordinator.tiers import cgroup_values, pod_qos, pod_tier, tier_figures
 from nrt_operator.integrations.koordinator.tier_accounts import Demand, split
-from nrt_operator.integrations.koordinator.tiers import cgroup_values, pod_qos, pod_tier, tier_figures
 from nrt_operator.nrt.topology import Topology
 from sandbox import GIB, amounts
 from tests.integrations.koordinator.nodes import make_pod, node_with, publish
