@@ -6,9 +6,9 @@ import time
 
 import psutil
 
-from benchmarks.faults.catalogue import LOCAL
-from benchmarks.faults.stage import staged
 from sandbox import MIB, Cluster
+from sandbox.faults.catalogue import LOCAL
+from sandbox.faults.stage import staged
 
 _PARTS = 6
 _MOST_GROWTH = {"MiB": 2, "threads": 2, "descriptors": 2}

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.compare.publishers import USER_PREFIX, Publisher
-from benchmarks.witness import Witness
 from sandbox import Cluster, Hardware, Json, Node, Process, Recorder, amounts
+from sandbox.witness import Witness
 
 Figures = dict[str, dict[str, float]]
 """By measure, then by publisher."""

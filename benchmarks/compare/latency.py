@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from benchmarks.compare.field import HARDWARE, Contender, Figures
-from benchmarks.witness import END_OF_ADMISSION, POD_START_OR_END, Witness
 from sandbox import PODS, TOPOLOGIES, Json, Node, container, create_pod, pod, wait_for_phase, wait_until
+from sandbox.witness import END_OF_ADMISSION, POD_START_OR_END, Witness
 
 FLOOR, INSTANT = "floor", "instant publisher"
 Samples = dict[str, dict[str, list[float]]]

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from benchmarks.compare.field import Contender, Figures, object_writes
-from benchmarks.witness import POD_START_OR_END
 from sandbox import PODS, container, create_pod, delete_pods, pod
+from sandbox.witness import POD_START_OR_END
 
 _KEPT = 5
 FEWEST_SECONDS = _KEPT + 1

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from benchmarks.faults.stage import staged
-from benchmarks.faults.trial import inject
 from sandbox import TOPOLOGIES, wait_until
+from sandbox.faults.stage import staged
+from sandbox.faults.trial import inject
 
 RUNS = [
     ["agent killed", "kubelet killed", "state file cut short", "socket replaced", "inotify limit", "clock jumped"],

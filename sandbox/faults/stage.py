@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from benchmarks.churn import DEVICES, HARDWARE, Churn
-from benchmarks.witness import CPU_ID, Held, Witness, cpu_ids
 from sandbox import GIB, NIC, NODES, NRT_OPERATOR, PODS, TOPOLOGIES, Cluster, Json, Recorder, amounts, attributes, cache
 from sandbox.agent import start_agent
+from sandbox.churn import DEVICES, HARDWARE, Churn
 from sandbox.proxy import Proxy
+from sandbox.witness import CPU_ID, Held, Witness, cpu_ids
 
 _BY_ZONE = {"cpu": (46, 48), "memory": (28 * GIB, 29 * GIB), NIC: (24, 24)}
 _ALLOCATABLE = Held({(name, zone): amount for name, zones in _BY_ZONE.items() for zone, amount in enumerate(zones)})

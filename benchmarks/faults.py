@@ -5,10 +5,10 @@ import random
 import statistics
 import sys
 
-from benchmarks.faults.catalogue import FAULTS
-from benchmarks.faults.stage import staged
-from benchmarks.faults.trial import Outcome, inject
 from sandbox import Cluster
+from sandbox.faults.catalogue import FAULTS
+from sandbox.faults.stage import staged
+from sandbox.faults.trial import Outcome, inject
 
 
 def main() -> int:

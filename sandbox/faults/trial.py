@@ -4,8 +4,8 @@ import random
 import time
 from typing import NamedTuple
 
-from benchmarks.faults.catalogue import API, FAULTS
-from benchmarks.faults.stage import Stage
+from sandbox.faults.catalogue import API, FAULTS
+from sandbox.faults.stage import Stage
 
 
 class Outcome(NamedTuple):

@@ -9,10 +9,10 @@ from functools import partial
 from signal import SIGCONT, SIGKILL, SIGSTOP
 from typing import Literal, NamedTuple
 
-from benchmarks.faults.stage import Stage, replace_file
-from benchmarks.witness import CPU_STATE, DEVICE_STATE, MEMORY_STATE
 from sandbox import NODES, TOPOLOGIES, Process, wait_until
+from sandbox.faults.stage import Stage, replace_file
 from sandbox.proxy import Mode
+from sandbox.witness import CPU_STATE, DEVICE_STATE, MEMORY_STATE
 
 Cause = Callable[[Stage, random.Random], Iterator[None]]
 LOCAL, API = 5.0, 90.0
