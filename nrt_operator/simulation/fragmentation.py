@@ -1,98 +1,79 @@
-"""What an object says of the room on its node: the largest pod that still fits, and what fragmentation strands.
+"""How fragmented a node is: the largest pod that still fits, and the free capacity that no pod can use.
 
-Both are reckoned for a Guaranteed pod with one container and whole CPUs, which is what the managers align.
+Both are computed for a Guaranteed pod with one container and whole CPUs, which is what the kubelet's managers align.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from nrt_operator.errors import InputError
-from nrt_operator.model.cpuset import parse_cpu_list
-from nrt_operator.model.kubelet_config import is_true
+from nrt_operator.model.policies import STRICT_POLICIES, TopologyPolicy
 from nrt_operator.model.quantity import Amount
-from nrt_operator.nrt import names
-from nrt_operator.nrt.layout import parse_cores
-from nrt_operator.nrt.names import is_extended, is_memory
-from nrt_operator.nrt.topology import Topology, Zone
+from nrt_operator.nrt.decoded import Decoded, DecodedZone, decode
+from nrt_operator.nrt.names import is_device, is_extended, is_memory
+from nrt_operator.nrt.topology import Topology
 
 Amounts: TypeAlias = dict[str, Amount]
 
 _BASICS = ("cpu", "memory")
-_STRICT = ("single-numa-node", "restricted")
-_POLICIES = (*_STRICT, "best-effort", "none")
 
 
 @dataclass(frozen=True, slots=True)
-class Room:
+class Fragmentation:
+    """What a node's free capacity is worth to one pod."""
+
     largest: Amounts
     """The requests of the pod with the most CPUs, and then the most memory. Empty if none fits."""
     zones: tuple[int, ...]
-    """Where it would lie. Empty if no manager would tie it to zones."""
+    """The NUMA zones that this pod would get. Empty if no manager would tie it to zones."""
     stranded: Amounts
+    """What is free, but lost to the way in which it is split among the zones."""
 
 
 class _Candidate(NamedTuple):
+    """The largest pod for one set of zones."""
+
     basics: list[Amount]
     """Its CPUs and memory, of those that the zones list."""
     zones: tuple[int, ...]
     memory_zones: tuple[int, ...]
 
 
-def find_room(topology: Topology) -> Room | None:
-    """None if the object gives no policy, or no NUMA zone with CPUs or memory."""
-    node = _Node(topology)
-    if node.policy not in _POLICIES or not node.basics:
+def fragmentation_of(decoded: Decoded) -> Fragmentation | None:
+    """Measures one node. None if its object gives no policy, or no NUMA zone with CPUs or memory."""
+    node = _Node(decoded)
+    if node.policy is None or not node.basics:
         return None
     fitting = [each for each in node.candidates() if min(each.basics) > 0] if node.free.get("pods", 1) > 0 else []
     if not fitting:
-        return Room({}, (), node.stranded())
+        return Fragmentation({}, (), node.stranded())
     best = max(fitting, key=lambda each: each.basics)
     zones, pod = best.zones, node.requests(best)
     largest = {name: amount for name, amount in pod.items() if amount > 0}
-    return Room(largest, zones if node.aligned.intersection(largest) else (), node.stranded())
+    return Fragmentation(largest, zones if node.aligned.intersection(largest) else (), node.stranded())
 
 
 def is_pinned(topology: Topology, resource: str) -> bool:
-    """False where the object says that the resource's manager is off, so that zones do not show its use."""
-    if resource == "cpu":
-        return topology.attributes.get(names.EXCLUSIVE_CPUS) != "false"
-    return not is_memory(resource) or topology.attributes.get(names.EXCLUSIVE_MEMORY) != "false"
+    """Whether the resource's manager is on, so that the zones show its use."""
+    return decode(topology).managers.pins(resource)
 
 
-def _is_requestable(resource: str) -> bool:
-    is_device = is_extended(resource) and not resource.startswith(names.DRA_PREFIX)
-    return resource == "cpu" or is_memory(resource) or is_device
-
-
-@lru_cache(maxsize=1024)
-def _amounts(text: str) -> Mapping[str, Amount]:
-    with suppress(InputError):
-        return names.parse_amounts(text)
-    return {}
-
-
-def _whole_cores(attributes: Mapping[str, str]) -> tuple[int, Amount | float]:
+def _whole_cores(node: Decoded) -> tuple[int, Amount | float]:
     """What `full-pcpus-only` demands: a multiple of a core's threads, and no more than is free off reserved cores."""
-    if is_true(names.parse_pairs(attributes.get(names.CPU_OPTIONS, "")).get("full-pcpus-only")):
-        with suppress(InputError):
-            if cores := parse_cores(attributes.get(names.CPU_CORES, "")):
-                reserved, free = (
-                    parse_cpu_list(attributes.get(key, "")) for key in (names.RESERVED_CPUS, names.FREE_CPUS)
-                )
-                limit = sum(cpu in free for core in cores if reserved.isdisjoint(core) for cpu in core)
-                return sum(map(len, cores)) // len(cores), limit
-    return 1, math.inf
+    if not node.whole_cores_only or not node.cores:
+        return 1, math.inf
+    usable = (core for core in node.cores if node.reserved_cpus.isdisjoint(core))
+    return sum(map(len, node.cores)) // len(node.cores), sum(cpu in node.free_cpus for core in usable for cpu in core)
 
 
 class _Node:
-    def __init__(self, topology: Topology) -> None:
-        self.policy = topology.policy
-        self.zones = topology.numa_zones
-        self.free = _amounts(topology.attributes.get(names.NODE_FREE, ""))
+    """An object's figures, by resource and zone."""
+
+    def __init__(self, decoded: Decoded) -> None:
+        self.policy = decoded.policy
+        self.zones = decoded.zones
+        self.free = decoded.node_free or {}
         self.available: dict[str, dict[int, Amount]] = {}
         self.allocatable: dict[str, dict[int, Amount]] = {}
         for numa_id, zone in self.zones.items():
@@ -100,17 +81,17 @@ class _Node:
                 if figures.allocatable > 0:
                     self.available.setdefault(name, {})[numa_id] = max(figures.available, 0)
                     self.allocatable.setdefault(name, {})[numa_id] = figures.allocatable
-        self.resources = [name for name in self.available if _is_requestable(name)]
-        self.aligned = {name for name in self.resources if is_pinned(topology, name)}
+        self.resources = [name for name in self.available if name == "cpu" or is_memory(name) or is_device(name)]
+        self.aligned = set(filter(decoded.managers.pins, self.resources))
         self.basics = [name for name in _BASICS if name in self.available]
-        self._whole_cores = _whole_cores(topology.attributes)
+        self._whole_cores = _whole_cores(decoded)
 
     def candidates(self) -> Iterator[_Candidate]:
-        if self.policy not in _STRICT:
+        if self.policy not in STRICT_POLICIES:
             yield from (self._candidate(tuple(self.zones), group) for group in self._memory_groups())
             return
         yield from (self._candidate((zone,), (zone,)) for zone in self.zones)
-        if self.policy == "restricted":
+        if self.policy == TopologyPolicy.RESTRICTED:
             yield from self._spanning()
 
     def _candidate(self, zones: tuple[int, ...], memory_zones: tuple[int, ...]) -> _Candidate:
@@ -119,7 +100,7 @@ class _Node:
 
     def requests(self, pod: _Candidate) -> Amounts:
         # Across zones, `restricted` refuses any further resource that would fit into fewer.
-        resources = self.basics if self.policy == "restricted" and len(pod.zones) > 1 else self.resources
+        resources = self.basics if self.policy == TopologyPolicy.RESTRICTED and len(pod.zones) > 1 else self.resources
         return {name: self._most(name, pod.memory_zones if is_memory(name) else pod.zones) for name in resources}
 
     def _most(self, name: str, zones: Iterable[int]) -> Amount:
@@ -136,10 +117,10 @@ class _Node:
         return math.floor(min(most, limit)) // threads * threads
 
     def _memory_groups(self) -> Iterable[tuple[int, ...]]:
-        """The sets of zones over which one pod's memory can be laid: each group, and all that are in none."""
-        groups: dict[str | None, list[int]] = {}
+        """The sets of zones over which one pod's memory can be spread: each memory group, and all zones in none."""
+        groups: dict[frozenset[int], list[int]] = {}
         for numa_id, zone in self.zones.items():
-            groups.setdefault(zone.attributes.get(names.MEMORY_GROUP), []).append(numa_id)
+            groups.setdefault(zone.memory_group, []).append(numa_id)
         return map(tuple, groups.values())
 
     def _spanning(self) -> Iterator[_Candidate]:
@@ -147,7 +128,7 @@ class _Node:
         binding = [name for name in self.basics if name in self.aligned]
         if not binding:
             return
-        open_zones = [numa_id for numa_id, zone in self.zones.items() if names.MEMORY_GROUP not in zone.attributes]
+        open_zones = [numa_id for numa_id, zone in self.zones.items() if not zone.memory_group]
         open_zones.sort(key=lambda zone: [self.available[name].get(zone, 0) for name in binding], reverse=True)
         bases = {name: sorted((_basis(zone, name) for zone in self.zones.values()), reverse=True) for name in binding}
         for count in range(2, len(open_zones) + 1):
@@ -156,13 +137,13 @@ class _Node:
                 yield self._candidate(zones, zones)
 
     def stranded(self) -> Amounts:
-        """What lies in zones that have run out of CPUs or memory, plus what the best zone would gain by packing."""
-        if self.policy not in _STRICT:
+        """What is free in zones that have run out of CPUs or memory, plus what the best zone would gain by packing."""
+        if self.policy not in STRICT_POLICIES:
             return {}
         binding = [self.available[name] for name in self.basics if name in self.aligned]
         spent = {zone for by_zone in binding for zone, amount in by_zone.items() if not amount}
         usable = [zone for zone in self.zones if zone not in spent and all(zone in by_zone for by_zone in binding)]
-        closed = [_amounts(self.zones[zone].attributes.get(names.MEMORY_GROUP_FREE, "")) for zone in spent]
+        closed = [self.zones[zone].memory_group_free for zone in spent]
         stranded = {}
         for name in self.resources:
             if name in self.aligned:
@@ -177,7 +158,7 @@ class _Node:
         return math.floor(min(lost + max(if_packed - best, 0), self.free.get(name, math.inf) - best))
 
 
-def _basis(zone: Zone, name: str) -> Amount:
+def _basis(zone: DecodedZone, name: str) -> Amount:
     """What the resource's manager counts when it decides how many zones a request needs."""
     figures = zone.resources.get(name)
     return 0 if figures is None else figures.capacity if name == "cpu" else figures.allocatable

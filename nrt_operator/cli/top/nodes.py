@@ -12,9 +12,10 @@ from nrt_operator.inventory.objects import Entry, labels_of, metadata_of
 from nrt_operator.model.quantity import Amount, format_quantity
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
+from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.layout import DeviceGroup, parse_device_groups
 from nrt_operator.nrt.topology import Topology, Zone, ZoneResource, resource_order, zone_name
-from nrt_operator.simulation.fragmentation import Room, find_room, is_pinned
+from nrt_operator.simulation.fragmentation import Fragmentation, fragmentation_of, is_pinned
 
 Figures: TypeAlias = Mapping[str, ZoneResource]
 
@@ -31,7 +32,7 @@ class NodeUsage:
     reasons: str | None
     topology: Topology | None = None
     """None if the object cannot be read."""
-    room: Room | None = None
+    room: Fragmentation | None = None
 
     @property
     def zones(self) -> list[Zone]:
@@ -87,7 +88,9 @@ def node_usage(entry: Entry) -> NodeUsage:
     problem = labels_of(entry.body).get(names.PROBLEM_LABEL)
     if entry.topology is None:
         return NodeUsage(entry.name, problem or "unreadable", str(entry.error).removeprefix(f"{entry.source}: "))
-    return NodeUsage(entry.name, problem, reasons if problem else None, entry.topology, find_room(entry.topology))
+    return NodeUsage(
+        entry.name, problem, reasons if problem else None, entry.topology, fragmentation_of(decode(entry.topology))
+    )
 
 
 @lru_cache(maxsize=256)

@@ -11,7 +11,7 @@ from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.quantity import Amount, counts_bytes
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Zone, resource_order
-from nrt_operator.simulation.fragmentation import Room
+from nrt_operator.simulation.fragmentation import Fragmentation
 from nrt_operator.text.printable import printable
 
 _USED, _AVAILABLE = "█", "░"
@@ -106,7 +106,7 @@ class Page:
             yield from wrapped(f"  {label:<13}", text, self._width)
 
     @staticmethod
-    def _verdicts(room: Room | None) -> Iterator[tuple[str, str]]:
+    def _verdicts(room: Fragmentation | None) -> Iterator[tuple[str, str]]:
         if room is None:
             yield "largest pod", "not known: the object lacks a policy, or NUMA zones with CPUs or memory"
             return
