@@ -1,6 +1,7 @@
 """The object that a node should have."""
 
 from nrt_operator.accounting.attributes import kubelet_attributes, layout_attributes, pod_attributes
+from nrt_operator.accounting.counted_pods import counted_pods
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger, build_ledger
 from nrt_operator.accounting.placement import with_placement
@@ -9,6 +10,7 @@ from nrt_operator.model.kubelet import KubeletView
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.machine import Machine
 from nrt_operator.nrt import names
+from nrt_operator.nrt.attributes import COUNTED_PODS
 from nrt_operator.nrt.topology import Topology, legacy_policy
 from nrt_operator.settings.agent import AgentSettings
 
@@ -22,6 +24,7 @@ def draft_topology(inputs: Inputs, ledger: Ledger, settings: AgentSettings) -> T
         attributes[names.EXCLUDED_RESOURCES] = ",".join(sorted(settings.excluded_resources))
     if inputs.node:
         attributes |= pod_attributes(inputs, inputs.node, ledger, settings.informer_mode)
+        attributes |= COUNTED_PODS.entry(counted_pods(inputs, ledger, settings.excluded_resources))
     topology = Topology(
         name=settings.node_name,
         topology_policies=(legacy_policy(config.topology_manager_policy, config.topology_manager_scope),),

@@ -12,6 +12,7 @@ from nrt_operator.model.cpuset import format_cpu_list, parse_cpu_list
 from nrt_operator.model.policies import CpuPolicy, MemoryPolicy, TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt import layout, names
+from nrt_operator.nrt.counted_pods import CountedPods
 from nrt_operator.text.printable import quoted
 
 T = TypeVar("T")
@@ -113,6 +114,9 @@ DEVICE_GROUPS = _sequence(names.DEVICE_GROUPS, layout.format_device_groups, layo
 UNLOCATED_DEVICES = amounts(names.UNLOCATED_DEVICES)
 EXCLUDED_RESOURCES = _words(names.EXCLUDED_RESOURCES)
 UNREAD_STATE_FILES = _words(names.UNREAD_STATE_FILES)
+COUNTED_PODS: Attribute[CountedPods | None] = Attribute(
+    names.COUNTED_PODS, lambda pods: (pods and pods.encode()) or "", CountedPods.decode
+)
 
 # Of a zone.
 CPUSET = _ids(names.CPUSET)

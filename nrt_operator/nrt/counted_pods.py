@@ -2,7 +2,7 @@
 
     v1;0a1b2c3d4e;5f6a7b8c9d|db cpu=1-4 memory@0=4Gi example.com/nic@0=2|^setup cpu=5-8;9e8d7c6b5a?
 
-Each entry starts with a hash of a pod's UID. A `?` after it marks a pod whose admission the agent has not seen end.
+Each entry starts with a hash of a pod's UID. A `?` after it marks a pod that may not have all that it pins yet.
 Each `|` starts a container, where `^` marks an init container and `*` stands for the pod as a whole.
 """
 
@@ -17,9 +17,9 @@ from nrt_operator.errors import InputError
 from nrt_operator.model.cpuset import MAX_ID, format_cpu_list, parse_cpu_list
 from nrt_operator.model.kubelet import WHOLE_POD, MemoryBlock
 from nrt_operator.model.quantity import format_quantity, parse_quantity
+from nrt_operator.nrt.names import COUNTED_PODS
 from nrt_operator.text.printable import quoted
 
-COUNTED_PODS = "countedPods"
 MAX_BYTES = 2**15
 """The limit of the attribute's size. It has room for some 500 containers that pin something."""
 
@@ -63,7 +63,7 @@ class CountedPod(NamedTuple):
     """One pod on the node."""
 
     admitted: bool
-    """If False, `nodeFree` has the pod subtracted, and the zones have only its `holdings` subtracted so far."""
+    """Whether the zones have all that it pins subtracted. If not, they have only its `holdings` subtracted so far."""
     holdings: tuple[Holding, ...] = ()
 
 

@@ -11,6 +11,7 @@ from nrt_operator.model.policies import FULL_PCPUS_ONLY, CpuPolicy, MemoryPolicy
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt import attributes, names
 from nrt_operator.nrt.attributes import Attribute
+from nrt_operator.nrt.counted_pods import CountedPods
 from nrt_operator.nrt.layout import DeviceGroup
 from nrt_operator.nrt.pinning import Managers
 from nrt_operator.nrt.topology import NO_FIGURES, Topology, ZoneResource
@@ -85,6 +86,11 @@ class Decoded:
     def problem(self) -> str | None:
         """`stale` or `invalid`, if the controller has flagged the object."""
         return self.topology.labels.get(names.PROBLEM_LABEL)
+
+    @property
+    def counted_pods(self) -> CountedPods | None:
+        """Which pods the figures include, if the object says. It is long, so it is decoded only on request."""
+        return attributes.COUNTED_PODS.get(self.topology.attributes)
 
     def groups_of(self, resource: str) -> tuple[DeviceGroup, ...]:
         """The resource's devices that are in several zones, or in none."""

@@ -41,6 +41,7 @@ _AGENTS_OWN = frozenset(
         names.UNLOCATED_DEVICES,
         names.EXCLUDED_RESOURCES,
         names.UNREAD_STATE_FILES,
+        names.COUNTED_PODS,
     }
 )
 """The attributes that no other publisher writes."""

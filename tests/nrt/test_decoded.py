@@ -6,6 +6,7 @@ import pytest
 from nrt_operator.errors import InputError
 from nrt_operator.model.policies import CpuPolicy, MemoryPolicy, TopologyPolicy, TopologyScope
 from nrt_operator.nrt import attributes, names
+from nrt_operator.nrt.counted_pods import CountedPod, CountedPods, Holding, pod_hash
 from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.layout import DeviceGroup
 from nrt_operator.nrt.pinning import Managers
@@ -34,6 +35,9 @@ def device_groups(rng):
 
 
 VALUES = {
+    (attributes.COUNTED_PODS,): lambda rng: CountedPods(
+        {pod_hash(uid): CountedPod(rng.random() < 0.5, (Holding("db", cpus=ids(rng)),)) for uid in some(rng, "abc")}
+    ),
     (attributes.POLICY,): lambda rng: rng.choice(list(TopologyPolicy)),
     (attributes.SCOPE,): lambda rng: rng.choice(list(TopologyScope)),
     (attributes.CPU_POLICY,): lambda rng: rng.choice(list(CpuPolicy)),

@@ -8,7 +8,6 @@ from nrt_operator.admission.masks import members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.nrt import names
-from nrt_operator.nrt.counted_pods import COUNTED_PODS
 from nrt_operator.nrt.layout import DeviceGroup, format_device_groups
 from nrt_operator.nrt.topology import Topology, Zone
 
@@ -18,7 +17,7 @@ _OF_THE_MOMENT = (
     names.PLACEMENT_METADATA,
     names.PLACEMENT_VECTOR,
     names.UNREAD_STATE_FILES,
-    COUNTED_PODS,
+    names.COUNTED_PODS,
     names.NODE_FREE,
     names.FREE_CPUS,
     names.DEVICE_GROUPS,
