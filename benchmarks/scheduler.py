@@ -15,6 +15,7 @@ from sandbox import (
     PODS,
     TOPOLOGIES,
     Cluster,
+    ControlPlane,
     Json,
     Node,
     Recorder,
@@ -40,7 +41,7 @@ QUIET_SECONDS = 10
 
 
 @contextmanager
-def topology_scheduler(cluster: Cluster, program: Path, arguments: Json) -> Iterator[None]:
+def topology_scheduler(cluster: ControlPlane, program: Path, arguments: Json) -> Iterator[None]:
     """It packs nodes, which is what leads to rejections. Enters once it has read the cluster."""
     plugin = {"name": "NodeResourceTopologyMatch"}
     profile = {
@@ -61,7 +62,7 @@ def topology_scheduler(cluster: Cluster, program: Path, arguments: Json) -> Iter
         scheduler.kill()
 
 
-def outcomes(cluster: Cluster, count: int, cpus: int) -> str:
+def outcomes(cluster: ControlPlane, count: int, cpus: int) -> str:
     """Submits the pods at once, and reports once their phases have stopped changing."""
     pods = [create_pod(cluster, pod(f"p{n}", container(cpus), schedulerName=SCHEDULER_NAME)) for n in range(count)]
     seen: Counter[str] = Counter()

@@ -26,6 +26,7 @@ Node: by default two zones with 14 + 16 allocatable CPUs, 28 + 29 GiB, 4 + 4 NIC
     set_devices, set_health, held_devices, start_dra_driver
     sysfs, kubelet_dir, notify_file, state(file), address
     power_off, remove
+    cluster              its ControlPlane, which is the Cluster without `add_node` and `nodes`
 
 On both: `run(*command)` gives a CompletedProcess and `spawn(*command, env=)` a Process (pid, log, returncode, signal,
 wait, stop, kill, wait_for_log, wait_until).
@@ -39,6 +40,7 @@ Objects: a Recorder keeps every version with its time of arrival; amounts, attri
 from sandbox.agent import NRT_OPERATOR, start_agent
 from sandbox.api import NODES, TOPOLOGIES, TOPOLOGIES_V1ALPHA1, Api, Json
 from sandbox.cluster import Cluster
+from sandbox.control_plane import ControlPlane
 from sandbox.errors import ApiError, NamespacesForbidden, SandboxError
 from sandbox.hardware import FLAT, GIB, MIB, NIC, WIDE, Device, Hardware
 from sandbox.node import Node
@@ -62,6 +64,7 @@ __all__ = [
     "Api",
     "ApiError",
     "Cluster",
+    "ControlPlane",
     "Device",
     "Hardware",
     "Json",

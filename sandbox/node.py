@@ -2,16 +2,17 @@
 
 import json
 import socket
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from signal import SIGTERM
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import yaml
 
 from sandbox import cache
 from sandbox.api import NODES, TOPOLOGIES_V1ALPHA1, Json
+from sandbox.control_plane import ControlPlane
 from sandbox.hardware import Device, Devices, Hardware
 from sandbox.kubelet_config import STATE_FILES, KubeletSettings, kubelet_config
 from sandbox.namespace import Namespace
@@ -20,16 +21,21 @@ from sandbox.process import Process
 from sandbox.topology import quantity
 from sandbox.waiting import wait_until
 
-if TYPE_CHECKING:
-    from sandbox.cluster import Cluster
-
 
 class Node(Place):
     """Made by `Cluster.add_node`. Inside, `sysfs` is /sys and `kubelet_dir` is /var/lib/kubelet."""
 
     kubelet: Process
 
-    def __init__(self, cluster: "Cluster", name: str, address: str, folder: Path, hardware: Hardware) -> None:
+    def __init__(
+        self,
+        cluster: ControlPlane,
+        name: str,
+        address: str,
+        folder: Path,
+        hardware: Hardware,
+        on_remove: Callable[["Node"], None],
+    ) -> None:
         self.cluster = cluster
         self.name = name
         self.address = address
@@ -42,6 +48,7 @@ class Node(Place):
         self.devices: Devices = {}
         self._settings: KubeletSettings = {}
         self._config: Json = {}
+        self._on_remove = on_remove
         self._manifests = folder / "manifests"
         self._kubeconfig = cluster.kubeconfig_for_user(f"system:node:{name}", ["system:nodes"])
 
@@ -131,8 +138,7 @@ class Node(Place):
         api.delete(f"/apis/resource.k8s.io/v1/resourceslices?{on_this_node}")
         api.delete(f"{TOPOLOGIES_V1ALPHA1}/{self.name}")
         api.delete(f"{NODES}/{self.name}")
-        if self.cluster.nodes.get(self.name) is self:
-            del self.cluster.nodes[self.name]
+        self._on_remove(self)
 
     def _write_config(self) -> None:
         config = kubelet_config(self._settings, self.hardware, self.address, self._manifests, self.cluster.ca_file)

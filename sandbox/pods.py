@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sandbox.api import Json
-from sandbox.cluster import Cluster
+from sandbox.control_plane import ControlPlane
 from sandbox.node import Node
 from sandbox.waiting import wait_until
 
@@ -48,19 +48,19 @@ def pod(name: str, *containers: Json, init: Sequence[Json] = (), **spec: Any) ->
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
 
 
-def create_pod(where: Node | Cluster, manifest: Json) -> Json:
+def create_pod(where: Node | ControlPlane, manifest: Json) -> Json:
     """Binds the pod to a node, or given a cluster leaves it to a scheduler."""
     if isinstance(where, Node):
         manifest = {**manifest, "spec": {**manifest["spec"], "nodeName": where.name}}
     return _cluster(where).api.create(_collection(manifest), manifest)
 
 
-def run_pod(where: Node | Cluster, manifest: Json, phase: str | None = "Running", timeout: float = 60) -> Json:
+def run_pod(where: Node | ControlPlane, manifest: Json, phase: str | None = "Running", timeout: float = 60) -> Json:
     """Creates the pod, and returns it once in `phase`; with None, once the kubelet has run or refused it."""
     return wait_for_phase(where, create_pod(where, manifest), phase, timeout)
 
 
-def wait_for_phase(where: Node | Cluster, target: str | Json, phase: str | None, timeout: float = 60) -> Json:
+def wait_for_phase(where: Node | ControlPlane, target: str | Json, phase: str | None, timeout: float = 60) -> Json:
     """Fails at once if the pod ends in another phase."""
     api, path = _cluster(where).api, _path(target)
 
@@ -76,7 +76,7 @@ def wait_for_phase(where: Node | Cluster, target: str | Json, phase: str | None,
     return wait_until(arrived, lambda: f"{path} to be {phase or 'placed'}: {api.get(path)['status']}", timeout, 0.05)
 
 
-def delete_pods(where: Node | Cluster, *targets: str | Json, timeout: float = 60) -> None:
+def delete_pods(where: Node | ControlPlane, *targets: str | Json, timeout: float = 60) -> None:
     """Deletes the given pods, or else all pods of `where` but static ones, and waits until they are gone."""
     api = _cluster(where).api
     if not targets:
@@ -96,7 +96,7 @@ def _is_mirror(found: Json) -> bool:
     return "kubernetes.io/config.mirror" in found["metadata"].get("annotations", {})
 
 
-def _cluster(where: Node | Cluster) -> Cluster:
+def _cluster(where: Node | ControlPlane) -> ControlPlane:
     return where.cluster if isinstance(where, Node) else where
 
 

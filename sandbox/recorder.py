@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from sandbox.api import AWAY, TOPOLOGIES, Json
-from sandbox.cluster import Cluster
+from sandbox.control_plane import ControlPlane
 from sandbox.node import Node
 from sandbox.topology import Amounts, amounts
 from sandbox.waiting import wait_until
@@ -26,7 +26,7 @@ class Version(NamedTuple):
 class Recorder:
     """Watches for the length of a `with` block, through restarts of the API server and absences of the CRD."""
 
-    def __init__(self, cluster: Cluster, collection: str = TOPOLOGIES) -> None:
+    def __init__(self, cluster: ControlPlane, collection: str = TOPOLOGIES) -> None:
         self._api = cluster.api
         self._collection = collection
         self._history: dict[str, list[Version]] = {}

@@ -31,6 +31,7 @@ def held_cpus(topology: Json) -> float:
 @dataclass
 class Contender:
     name: str
+    cluster: Cluster
     node: Node
     process: Process
     witness: Witness
@@ -73,5 +74,7 @@ def lined_up(publishers: Sequence[Publisher]) -> Iterator[list[Contender]]:
             node = cluster.add_node(name, HARDWARE)
             witness = stack.enter_context(Witness(node))
             process = publisher.start(node, {}, partial(recorder.latest, name))
-            contenders.append(Contender(publisher.name, node, process, witness, recorder, folder / "audit.log"))
+            contenders.append(
+                Contender(publisher.name, cluster, node, process, witness, recorder, folder / "audit.log")
+            )
         yield contenders

@@ -20,7 +20,7 @@ _CALM = 2.5  # the kubelet is slow to stop a pod that it has just started
 def sample(contenders: Sequence[Contender], rounds: int) -> Samples:
     rng, columns = random.Random(1), [*(contender.name for contender in contenders), FLOOR, INSTANT]
     samples: Samples = {act: {name: [] for name in columns} for act in ("created", "deleted")}
-    bare = contenders[0].node.cluster.add_node(FLOOR, HARDWARE)
+    bare = contenders[0].cluster.add_node(FLOOR, HARDWARE)
     with Witness(bare) as witness:
         floor = _Floor(bare, witness, contenders[0])
         for number in range(rounds):

@@ -7,7 +7,7 @@ from nrt_operator import __version__
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.settings.controller import ControllerSettings
 from sandbox.chart import CHART
-from sandbox.cluster import CRDS
+from sandbox.control_plane import CRDS
 from tests.chart.rendering import EVERYTHING_ON, helm, of_kind, pod_spec, render
 
 

@@ -10,7 +10,7 @@ import yaml
 
 from sandbox import NODES, TOPOLOGIES, ApiError, Recorder, container, pod, run_pod, wait_until
 from sandbox.chart import Release
-from sandbox.cluster import CRDS
+from sandbox.control_plane import CRDS
 from tests.e2e.conftest import started_cluster
 from tests.e2e.test_chart import AGENT, CONTROLLER, topology
 

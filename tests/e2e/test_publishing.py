@@ -23,7 +23,7 @@ from sandbox import (
     run_pod,
     wait_until,
 )
-from sandbox.cluster import CRDS
+from sandbox.control_plane import CRDS
 from tests.e2e.agents import RunningAgent, wait_until_quiet
 from tests.e2e.versions import is_before
 
