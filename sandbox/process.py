@@ -74,6 +74,6 @@ class Process:
             poller.register(self._channel, select.POLLIN)
             if poller.poll(timeout * 1000):
                 with self._channel:
-                    # LeaseTracker means that pid 1 has gone, and the kernel has killed the rest.
+                    # Silence means that pid 1 has gone, and the kernel has killed the rest.
                     self._returncode = int(self._channel.recv(16) or -SIGKILL)
         return self._returncode

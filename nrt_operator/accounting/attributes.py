@@ -7,36 +7,35 @@ from nrt_operator.accounting.cpus import CpuPool
 from nrt_operator.accounting.devices import DevicePool, unlocated_devices
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
-from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.kubelet import KubeletView
 from nrt_operator.model.machine import Cpu, Machine
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.quantity import Amount
-from nrt_operator.nrt import names
+from nrt_operator.nrt import attributes, names
 from nrt_operator.nrt.fingerprint import InformerMode, counted_by_scheduler, fingerprint
-from nrt_operator.nrt.layout import DeviceGroup, format_cores, format_cpu_lists, format_device_groups
+from nrt_operator.nrt.layout import DeviceGroup
 
 NO_SUCH_POD = PodName("", "a pod is not yet counted")
 _GROUPS_ENFORCED_FROM = 32
 
 
 def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
+    """The kubelet's settings, and which of its managers are on."""
     config = view.config
-    attributes = {
-        names.POLICY: config.topology_manager_policy,
-        names.SCOPE: config.topology_manager_scope,
-        names.MAX_NUMA_NODES: str(config.max_numa_nodes),
-        names.TOPOLOGY_OPTIONS: names.format_pairs(config.topology_manager_policy_options),
-        names.CPU_POLICY: config.cpu_manager_policy,
-        names.CPU_OPTIONS: names.format_pairs(config.cpu_manager_policy_options),
-        names.MEMORY_POLICY: config.memory_manager_policy,
-        names.EXCLUSIVE_CPUS: str(config.exclusive_cpus).lower(),
-        names.EXCLUSIVE_MEMORY: str(config.exclusive_memory).lower(),
-        names.EXCLUSIVE_DEVICES: str(bool(ledger.devices)).lower(),
-        names.UNREAD_STATE_FILES: ",".join(sorted(view.unread_files)),
+    return {
+        **attributes.POLICY.entry(config.topology_manager_policy),
+        **attributes.SCOPE.entry(config.topology_manager_scope),
+        **attributes.MAX_NUMA_NODES.entry(config.max_numa_nodes),
+        **attributes.TOPOLOGY_OPTIONS.entry(config.topology_manager_policy_options),
+        **attributes.CPU_POLICY.entry(config.cpu_manager_policy),
+        **attributes.CPU_OPTIONS.entry(config.cpu_manager_policy_options),
+        **attributes.MEMORY_POLICY.entry(config.memory_manager_policy),
+        **attributes.EXCLUSIVE_CPUS.entry(config.exclusive_cpus),
+        **attributes.EXCLUSIVE_MEMORY.entry(config.exclusive_memory),
+        **attributes.EXCLUSIVE_DEVICES.entry(bool(ledger.devices)),
+        **attributes.UNREAD_STATE_FILES.entry(frozenset(view.unread_files)),
     }
-    return {name: value for name, value in attributes.items() if value}
 
 
 def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str]) -> dict[str, str]:
@@ -44,25 +43,25 @@ def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str])
     real = frozenset(node.id for node in inputs.machine.nodes)
     pools = {name: pool for name, pool in ledger.devices.items() if name not in excluded}
     groups = (group for name, pool in pools.items() for group in _groups(name, pool, real))
-    attributes = {names.DEVICE_GROUPS: format_device_groups(groups)}
+    found = attributes.DEVICE_GROUPS.entry(tuple(groups))
     if inputs.node:
         unlocated = unlocated_devices(inputs.node, ledger.devices)
-        attributes[names.UNLOCATED_DEVICES] = names.format_pairs(
+        found |= attributes.UNLOCATED_DEVICES.entry(
             {name: count for name, count in unlocated.items() if name not in excluded}
         )
         if inputs.kubelet.config.exclusive_memory and inputs.node.kubelet_is_before(_GROUPS_ENFORCED_FROM):
-            attributes[names.MEMORY_GROUPS_ENFORCED] = "false"
+            found |= attributes.MEMORY_GROUPS_ENFORCED.entry(False)
     if inputs.kubelet.config.exclusive_cpus and "cpu" not in excluded:
-        attributes |= _cpu_attributes(inputs.machine, ledger.cpus)
-    return {name: value for name, value in attributes.items() if value}
+        found |= _cpu_attributes(inputs.machine, ledger.cpus)
+    return found
 
 
 def _cpu_attributes(machine: Machine, pool: CpuPool) -> dict[str, str]:
     zoned = frozenset().union(*(node.cpus for node in machine.nodes))
     return {
         **_hardware_attributes(tuple(map(machine.cpus.__getitem__, zoned))),
-        names.RESERVED_CPUS: format_cpu_list(zoned - pool.allocatable),
-        names.FREE_CPUS: format_cpu_list(zoned & pool.free),
+        **attributes.RESERVED_CPUS.entry(zoned - pool.allocatable),
+        **attributes.FREE_CPUS.entry(zoned & pool.free),
     }
 
 
@@ -74,8 +73,8 @@ def _hardware_attributes(cpus: tuple[Cpu, ...]) -> dict[str, str]:
         cores.setdefault(cpu.core, []).append(cpu.id)
         sockets.setdefault(cpu.socket, []).append(cpu.id)
     return {
-        names.CPU_CORES: format_cores(cores.values()),
-        names.CPU_SOCKETS: format_cpu_lists(sockets[socket] for socket in sorted(sockets)),
+        **attributes.CPU_CORES.entry(tuple(map(tuple, cores.values()))),
+        **attributes.CPU_SOCKETS.entry(tuple(frozenset(sockets[socket]) for socket in sorted(sockets))),
     }
 
 
@@ -95,7 +94,7 @@ def pod_attributes(inputs: Inputs, node: Node, ledger: Ledger, mode: InformerMod
         # A match would let the scheduler drop its reservation for a pod that the figures do not show yet.
         counted.append(NO_SUCH_POD)
     return {
-        names.NODE_FREE: names.format_amounts(_node_free(node, inputs.pods, ledger)),
+        **attributes.NODE_FREE.entry(_node_free(node, inputs.pods, ledger)),
         names.FINGERPRINT: fingerprint(counted),
         names.FINGERPRINT_METHOD: "all",
     }

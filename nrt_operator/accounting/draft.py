@@ -9,8 +9,7 @@ from nrt_operator.accounting.zones import numa_zones, with_gaps_filled
 from nrt_operator.model.kubelet import KubeletView
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.machine import Machine
-from nrt_operator.nrt import names
-from nrt_operator.nrt.attributes import COUNTED_PODS
+from nrt_operator.nrt.attributes import COUNTED_PODS, EXCLUDED_RESOURCES
 from nrt_operator.nrt.topology import Topology, legacy_policy
 from nrt_operator.settings.agent import AgentSettings
 
@@ -20,8 +19,7 @@ def draft_topology(inputs: Inputs, ledger: Ledger, settings: AgentSettings) -> T
     zones = numa_zones(inputs, ledger, settings.excluded_resources)
     attributes = kubelet_attributes(inputs.kubelet, ledger)
     attributes |= layout_attributes(inputs, ledger, settings.excluded_resources)
-    if settings.excluded_resources:
-        attributes[names.EXCLUDED_RESOURCES] = ",".join(sorted(settings.excluded_resources))
+    attributes |= EXCLUDED_RESOURCES.entry(settings.excluded_resources)
     if inputs.node:
         attributes |= pod_attributes(inputs, inputs.node, ledger, settings.informer_mode)
         attributes |= COUNTED_PODS.entry(counted_pods(inputs, ledger, settings.excluded_resources))

@@ -1,6 +1,7 @@
 """Which containers the placement attributes cover: for the agent, which writes them, and for a reader outside."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from itertools import product, starmap
 
 from nrt_operator.accounting.attributes import NO_SUCH_POD
 from nrt_operator.accounting.inputs import Inputs
@@ -8,14 +9,17 @@ from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet import WHOLE_POD, Resources
 from nrt_operator.model.machine import Machine
-from nrt_operator.model.pod import Container, Pod
+from nrt_operator.model.pod import Pod
+from nrt_operator.model.policies import TopologyPolicy
 from nrt_operator.nrt import names
+from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.fingerprint import counted_by_scheduler, fingerprint
 from nrt_operator.nrt.numaplacement import ContainerName, Placement
+from nrt_operator.nrt.pinning import Managers, exclusive_to_scheduler, pinned_containers
 from nrt_operator.nrt.topology import Topology
 
-PLACING_POLICY = "single-numa-node"
-"""Under any other a container can lie in several zones, which the format cannot say."""
+PLACING_POLICY = TopologyPolicy.SINGLE_NUMA_NODE
+"""Under any other a container can be in several zones, which the format cannot say."""
 
 
 def with_placement(topology: Topology, inputs: Inputs, ledger: Ledger) -> Topology:
@@ -23,7 +27,7 @@ def with_placement(topology: Topology, inputs: Inputs, ledger: Ledger) -> Topolo
         return topology
     # The scheduler drops a placement that holds a container it does not count, and it counts no Pending pod.
     started = {pod.key for pod in inputs.pods if pod.phase != "Pending"}
-    devices = listed_devices(topology)
+    devices = topology.devices
     placed: dict[ContainerName, int] = {}
     for holder in ledger.holders:
         if holder.listed and holder.container != WHOLE_POD and (holder.pod in started or not inputs.node):
@@ -52,28 +56,6 @@ def _spans(held: Resources, machine: Machine, devices: Collection[str]) -> list[
     ]
 
 
-def listed_devices(topology: Topology) -> frozenset[str]:
-    return frozenset(name for zone in topology.zones for name in zone.resources if names.is_extended(name))
-
-
-def long_running_containers(pod: Pod) -> list[Container]:
-    return [*(container for container in pod.init_containers if container.is_sidecar), *pod.containers]
-
-
-def pinned_containers(pod: Pod, devices: Collection[str], *, cpus: bool = True, memory: bool = True) -> Iterator[str]:
-    """By its requests alone. With both managers on, this is the scheduler's reckoning."""
-    for container in long_running_containers(pod):
-        requested = container.resources.requested
-        whole_cpus = (cpu := requested.get("cpu", 0)) > 0 and cpu.denominator == 1
-        by_managers = pod.qos_class == "Guaranteed" and ((cpus and whole_cpus) or (memory and "memory" in requested))
-        if by_managers or any(name in devices and amount for name, amount in requested.items()):
-            yield container.name
-
-
-def published_fingerprint(topology: Topology) -> str | None:
-    return topology.attributes.get(names.FINGERPRINT) or topology.annotations.get(names.FINGERPRINT_ANNOTATION)
-
-
 def placed_containers(topology: Topology, pods: Sequence[Pod]) -> dict[ContainerName, int]:
     """Given every pod of the node. Raises `InputError` rather than name a zone that may be wrong."""
     placement = Placement.read(topology)
@@ -81,44 +63,34 @@ def placed_containers(topology: Topology, pods: Sequence[Pod]) -> dict[Container
         policy = topology.policy or "unknown"
         cause = "its publisher gives none" if policy == PLACING_POLICY else f"its policy is {policy}"
         raise InputError(f"the object has no placement attributes, since {cause}")
-    devices = listed_devices(topology)
+    devices = topology.devices
     if not _describes(topology, pods, devices):
         raise InputError("the object does not count the pods that the node has now")
     running = [pod for pod in pods if not pod.finished and pod.phase != "Pending"]
     # RTE counts a pod from its admission, and does not say which managers are on.
     admitted = [pod for pod in pods if not pod.finished and (pod.phase != "Pending" or pod.started_at)]
-    for cpus in _possibly_on(topology, names.EXCLUSIVE_CPUS):
-        for memory in _possibly_on(topology, names.EXCLUSIVE_MEMORY):
-            for counted in (running,) if names.EXCLUSIVE_CPUS in topology.attributes else (running, admitted):
-                containers = _names(counted, devices, cpus, memory)
-                if len(containers) == placement.containers:
-                    return placement.decode(containers)
+    decoded = decode(topology)
+    is_stated = decoded.exclusive_cpus is not None
+    for managers in [decoded.managers] if is_stated else starmap(Managers, product((True, False), repeat=2)):
+        for counted in (running,) if is_stated else (running, admitted):
+            containers = [
+                ContainerName(pod.key, name) for pod in counted for name in pinned_containers(pod, devices, managers)
+            ]
+            if len(containers) == placement.containers:
+                return placement.decode(containers)
     raise InputError(f"the object places {placement.containers} containers, which is not what the node's pods pin")
-
-
-def _possibly_on(topology: Topology, attribute: str) -> tuple[bool, ...]:
-    return (topology.attributes[attribute] == "true",) if attribute in topology.attributes else (True, False)
-
-
-def _names(pods: Iterable[Pod], devices: Collection[str], cpus: bool, memory: bool) -> list[ContainerName]:
-    return [
-        ContainerName(pod.key, name)
-        for pod in pods
-        for managed in [not pod.has_pod_level_resources]
-        for name in pinned_containers(pod, devices, cpus=cpus and managed, memory=memory and managed)
-    ]
 
 
 def _describes(topology: Topology, pods: Sequence[Pod], devices: Collection[str]) -> bool:
     """Whether the fingerprint, taken in any publisher's way, is that of these pods. A count alone can match by luck."""
-    published = published_fingerprint(topology)
+    published = topology.fingerprint
     live = [pod for pod in pods if not pod.finished]
     ways = (
         [pod for pod in pods if counted_by_scheduler(pod, "Dedicated")],
         [pod for pod in pods if counted_by_scheduler(pod, "Shared")],
         live,
         pods,
-        *([pod for pod in live if any(pinned_containers(pod, devices, memory=on))] for on in (True, False)),
+        *([pod for pod in live if exclusive_to_scheduler(pod, devices, Managers(memory=on))] for on in (True, False)),
     )
     return published is None or any(
         fingerprint([*(pod.key for pod in counted), *extra]) == published

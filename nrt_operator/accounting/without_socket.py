@@ -5,9 +5,9 @@ from dataclasses import replace
 from nrt_operator.accounting.cpus import cpu_pool
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.memory import zone_memory
-from nrt_operator.accounting.placement import long_running_containers
 from nrt_operator.errors import NrtError
 from nrt_operator.model.kubelet import DEVICE_STATE, KubeletView, MemoryBlock, Resources
+from nrt_operator.model.policies import CpuPolicy, MemoryPolicy
 
 
 def without_socket(inputs: Inputs) -> Inputs:
@@ -16,11 +16,14 @@ def without_socket(inputs: Inputs) -> Inputs:
     if view.unread_files:
         raise NrtError(
             f"with --pod-resources=false the state files are the only source, and {', '.join(view.unread_files)} "
-            "cannot be read; mount the kubelet's whole directory, or turn the client on"
+            "cannot be read",
+            "mount the kubelet's whole directory, or turn the client on",
         )
     # With its managers off, the accounting takes the reservations from the hardware.
     unmanaged = KubeletView(
-        view.config.model_copy(update={"cpu_manager_policy": "none", "memory_manager_policy": "None"})
+        view.config.model_copy(
+            update={"cpu_manager_policy": CpuPolicy.NONE, "memory_manager_policy": MemoryPolicy.NONE}
+        )
     )
     memory = tuple(
         MemoryBlock(resource, size, (zone,))
@@ -28,7 +31,7 @@ def without_socket(inputs: Inputs) -> Inputs:
         for resource, size in figures.allocatable.items()
     )
     listed = {
-        pod.key: {container.name: Resources() for container in long_running_containers(pod)}
+        pod.key: {container.name: Resources() for container in pod.long_running_containers}
         for pod in inputs.pods
         if not pod.finished
     }

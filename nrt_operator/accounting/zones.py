@@ -6,16 +6,14 @@ from typing import TypeAlias
 from nrt_operator.accounting.cpus import available_cpus
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
-from nrt_operator.accounting.memory import ZoneMemory
-from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.machine import NumaZone
+from nrt_operator.model.policies import STRICT_POLICIES
 from nrt_operator.nrt import names
-from nrt_operator.nrt.topology import SCHEDULER_ZONE_LIMIT, Zone, ZoneResource, zone_name
+from nrt_operator.nrt.attributes import CPUSET, MEMORY_GROUP, MEMORY_GROUP_FREE
+from nrt_operator.nrt.topology import NO_FIGURES, SCHEDULER_ZONE_LIMIT, Zone, ZoneResource, zone_name
 
 _Figures: TypeAlias = dict[str, dict[int, ZoneResource]]
 """By resource, then by zone."""
-
-_NONE = ZoneResource(capacity=0, allocatable=0, available=0)
 
 
 def numa_zones(inputs: Inputs, ledger: Ledger, excluded: Collection[str]) -> list[Zone]:
@@ -25,7 +23,7 @@ def numa_zones(inputs: Inputs, ledger: Ledger, excluded: Collection[str]) -> lis
             name=zone_name(node.id),
             costs={zone_name(other): distance for other, distance in node.distances.items()},
             attributes=_zone_attributes(node, inputs, ledger),
-            resources={name: zones.get(node.id, _NONE) for name, zones in figures.items() if name not in excluded},
+            resources={name: zones.get(node.id, NO_FIGURES) for name, zones in figures.items() if name not in excluded},
         )
         for node in inputs.machine.nodes
     ]
@@ -35,7 +33,7 @@ def with_gaps_filled(zones: Sequence[Zone]) -> list[Zone]:
     """The upstream scheduler indexes its list of zones by id, and crashes on a gap."""
     by_id = {zone.numa_id or 0: zone for zone in zones}
     highest = max((numa_id for numa_id in by_id if numa_id < SCHEDULER_ZONE_LIMIT), default=0)
-    empty = dict.fromkeys(zones[0].resources, _NONE)
+    empty = dict.fromkeys(zones[0].resources, NO_FIGURES)
     for numa_id in set(range(highest)) - by_id.keys():
         by_id[numa_id] = Zone(name=zone_name(numa_id), attributes={names.PLACEHOLDER: "true"}, resources=empty)
     return [by_id[numa_id] for numa_id in sorted(by_id)]
@@ -56,7 +54,7 @@ def _cpu_figures(inputs: Inputs, ledger: Ledger) -> _Figures:
 
 
 def _memory_figures(inputs: Inputs, ledger: Ledger) -> _Figures:
-    strict = inputs.kubelet.config.topology_manager_policy in ("restricted", "single-numa-node")
+    strict = inputs.kubelet.config.topology_manager_policy in STRICT_POLICIES
     figures: _Figures = {}
     for node in inputs.machine.nodes:
         memory = ledger.memory[node.id]
@@ -81,13 +79,10 @@ def _device_figures(inputs: Inputs, ledger: Ledger) -> _Figures:
     return figures
 
 
-def _zone_attributes(node: NumaZone, inputs: Inputs, ledger: Ledger) -> dict[str, str]:
-    cpus = {names.CPUSET: format_cpu_list(node.cpus)} if node.cpus and inputs.kubelet.config.exclusive_cpus else {}
-    return cpus | _group_attributes(ledger.memory[node.id])
-
-
-def _group_attributes(memory: ZoneMemory) -> dict[str, str]:
-    attributes = {names.MEMORY_GROUP: format_cpu_list(memory.group)} if memory.group else {}
-    if len(memory.group) > 1:
-        attributes[names.MEMORY_GROUP_FREE] = names.format_amounts(memory.free)
-    return attributes
+def _zone_attributes(zone: NumaZone, inputs: Inputs, ledger: Ledger) -> dict[str, str]:
+    memory = ledger.memory[zone.id]
+    return {
+        **(CPUSET.entry(zone.cpus) if inputs.kubelet.config.exclusive_cpus else {}),
+        **MEMORY_GROUP.entry(frozenset(memory.group)),
+        **(MEMORY_GROUP_FREE.entry(memory.free) if len(memory.group) > 1 else {}),
+    }

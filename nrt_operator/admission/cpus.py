@@ -1,4 +1,7 @@
-"""The CPU manager's static policy. A set of CPUs is an integer with one bit for each id."""
+"""The CPU manager's static policy: in which zones a request fits, and which CPUs it gets.
+
+It follows `generateCPUTopologyHints`, `Allocate` and `takeByTopologyNUMAPacked` of kubelet 1.34.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

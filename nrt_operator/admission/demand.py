@@ -1,4 +1,7 @@
-"""What a pod asks of each of the kubelet's managers."""
+"""What a pod asks of each of the kubelet's managers.
+
+It follows `guaranteedCPUs`, `podGuaranteedCPUs`, `getPodRequestedResources` and `getPodDeviceRequest` of kubelet 1.34.
+"""
 
 import math
 from collections import Counter
@@ -9,10 +12,11 @@ from typing import NamedTuple
 from nrt_operator.model.pod import Container, Pod
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt.names import is_extended, is_memory
+from nrt_operator.nrt.pinning import has_pinned_cpus_or_memory, pinned_requests
 
 
 class Request(NamedTuple):
-    """Of one container, or under the pod scope of all together. A node grants it only if that manager is on."""
+    """What one container, or under the pod scope all together, asks of the managers that are on."""
 
     name: str
     long_running: bool
@@ -26,6 +30,8 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Demand:
+    """All that admission needs to know of a pod."""
+
     containers: tuple[Request, ...]
     """In the order of admission."""
     whole: Request
@@ -33,9 +39,8 @@ class Demand:
 
     @classmethod
     def of(cls, pod: Pod) -> "Demand":
-        pinned = pod.qos_class == "Guaranteed" and not pod.has_pod_level_resources
-        inits = [_request(container, container.is_sidecar, pinned) for container in pod.init_containers]
-        apps = [_request(container, True, pinned) for container in pod.containers]
+        inits = [_request(container, container.is_sidecar, pod) for container in pod.init_containers]
+        apps = [_request(container, True, pod) for container in pod.containers]
         containers = (*inits, *apps)
         # The memory manager overlooks a type of memory that only init containers ask for.
         in_apps = {name for app in apps for name in app.memory}
@@ -47,13 +52,14 @@ class Demand:
         return cls(containers, whole, totals)
 
 
-def _request(container: Container, long_running: bool, pinned: bool) -> Request:
-    requested = container.resources.requested if pinned else {}
-    cpus, fraction = divmod(math.ceil(requested.get("cpu", 0) * 1000), 1000)
+def _request(container: Container, long_running: bool, pod: Pod) -> Request:
+    requested = container.resources.requested if has_pinned_cpus_or_memory(pod) else {}
+    cpus = int(pinned_requests(pod, container).get("cpu", 0))
+    # The managers give hints even for a request of 0, so those are kept.
     memory = {name: math.ceil(size) for name, size in requested.items() if is_memory(name)}
     devices = {name: math.ceil(count) for name, count in container.resources.limits.items() if is_extended(name)}
     split_byte = requested.get("memory", 0).denominator != 1
-    return Request(container.name, long_running, 0 if fraction else cpus, memory, devices, split_byte)
+    return Request(container.name, long_running, cpus, memory, devices, split_byte)
 
 
 def _peak(containers: Sequence[Request], part: Callable[[Request], Mapping[str, int]]) -> dict[str, int]:

@@ -1,4 +1,7 @@
-"""The device manager. Devices that sit on the same zones are alike to it, so they are counted and have no ids."""
+"""The device manager: in which zones a request fits, and which devices it may get.
+
+It follows `generateDeviceTopologyHints`, `devicesToAllocate` and `filterByAffinity` of kubelet 1.34.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cache

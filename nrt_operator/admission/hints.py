@@ -1,4 +1,7 @@
-"""The topology manager: one placement from the hints of all resources."""
+"""The topology manager: one placement from the hints of all resources.
+
+It follows `Merge` of each policy, and `HintMerger`, in kubelet 1.34.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -8,6 +11,7 @@ from typing import NamedTuple
 
 from nrt_operator.admission import masks
 from nrt_operator.admission.masks import Distances, Family, Mask
+from nrt_operator.model.policies import TopologyPolicy
 
 
 class Shortfall(NamedTuple):
@@ -66,13 +70,17 @@ def merge(lists: Sequence[Hints], policy: str, zones: int, distances: Distances 
     everywhere = (1 << zones) - 1
     common = reduce(and_, (hints.singles for hints in lists), everywhere)
     mask = common & -common if lists else everywhere
-    if policy == "single-numa-node":
+    if policy == TopologyPolicy.SINGLE_NUMA_NODE:
         return Affinity(0 if mask == everywhere else mask, True) if mask else None
     if mask:
         return Affinity(mask, True)
     if not any(hints.singles for hints in lists) and (agreed := reduce(and_, (hints.preferred for hints in lists))):
         return Affinity(masks.best(agreed, distances), True)
-    return Affinity(_compromise(lists, zones, distances) or everywhere, False) if policy == "best-effort" else None
+    return (
+        Affinity(_compromise(lists, zones, distances) or everywhere, False)
+        if policy == TopologyPolicy.BEST_EFFORT
+        else None
+    )
 
 
 def _compromise(lists: Sequence[Hints], zones: int, distances: Distances | None) -> Mask:

@@ -1,4 +1,7 @@
-"""The kubelet's admission of one pod, in its order: hints, policy, devices, CPUs, memory, then the plain totals."""
+"""The kubelet's admission of one pod, in its order: hints, policy, devices, CPUs, memory, then the plain totals.
+
+It follows `Admit` of the topology manager's two scopes, and `predicateAdmitHandler.Admit`, in kubelet 1.34.
+"""
 
 from collections.abc import Iterator
 from itertools import islice, product
@@ -12,6 +15,7 @@ from nrt_operator.admission.masks import Mask, TooWide
 from nrt_operator.admission.memory import MemoryHints
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reasons import TOPOLOGY, UNEXPECTED, Refusal, amount_of, misalignment
+from nrt_operator.model.policies import TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import readable
 
 MAX_OUTCOMES = 128
@@ -31,7 +35,11 @@ class Outcome(NamedTuple):
 def possible_outcomes(node: NodeState, demand: Demand) -> list[Outcome | Refusal]:
     """Several where the choice of devices for one container bears on the next."""
     try:
-        shared = _affinity(node, demand.whole) if node.scope == "pod" or node.policy == "none" else None
+        shared = (
+            _affinity(node, demand.whole)
+            if node.scope == TopologyScope.POD or node.policy == TopologyPolicy.NONE
+            else None
+        )
     except Refusal as refusal:
         return [refusal]
     going, refused = [Outcome(node)], []
@@ -56,14 +64,14 @@ def possible_outcomes(node: NodeState, demand: Demand) -> list[Outcome | Refusal
 
 def _devices_matter(node: NodeState, demand: Demand, index: int) -> bool:
     """Under best-effort a different mask can fail only in the memory manager."""
-    if node.policy == "best-effort" and not (node.memory and demand.whole.memory):
+    if node.policy == TopologyPolicy.BEST_EFFORT and not (node.memory and demand.whole.memory):
         return False
     devices = demand.containers[index].devices.keys()
     return bool(devices) and any(devices & later.devices.keys() for later in demand.containers[index + 1 :])
 
 
 def _affinity(node: NodeState, request: Request) -> Affinity:
-    if node.policy in ("none", None):
+    if node.policy in (TopologyPolicy.NONE, None):
         return Affinity(0, False)
     zones = len(node.zones)
     lists: list[Hints] = [CpuHints(node.cpus, request.cpus)] if node.cpus and request.cpus else []

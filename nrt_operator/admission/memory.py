@@ -1,4 +1,7 @@
-"""The memory manager's Static policy, for memory and hugepages."""
+"""The memory manager's static policy: in which zones a request fits, and which it is tied to.
+
+It follows `calculateHints` and `Allocate` of kubelet 1.34.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce

@@ -7,6 +7,7 @@ from nrt_operator.admission.cpus import Cpus
 from nrt_operator.admission.devices import Devices
 from nrt_operator.admission.masks import Distances
 from nrt_operator.admission.memory import Memory
+from nrt_operator.model.policies import TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import Amount
 
 
@@ -31,11 +32,11 @@ class MissingFacts(NamedTuple):
 
 
 class NodeState(NamedTuple):
-    """Never changed in place, so a snapshot forks without copying it."""
+    """What a kubelet's managers know at one moment. It never changes in place, so a simulation forks without a copy."""
 
     zones: tuple[str, ...]
-    policy: str | None
-    scope: str | None
+    policy: TopologyPolicy | None
+    scope: TopologyScope | None
     distances: Distances | None
     """Given under prefer-closest-numa-nodes only."""
     cpus: Cpus | None

@@ -1,7 +1,8 @@
 """From an object, ours or another publisher's, to the state of the node's managers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from typing import TypeAlias
 
 from nrt_operator.admission.cpus import CpuLayout, Cpus
 from nrt_operator.admission.devices import ASTRAY, Devices
@@ -9,61 +10,76 @@ from nrt_operator.admission.masks import Distances, Mask
 from nrt_operator.admission.memory import Memory
 from nrt_operator.admission.node import MissingFacts, NodeState
 from nrt_operator.errors import InputError
-from nrt_operator.model.cpuset import parse_cpu_list
 from nrt_operator.model.kubelet_config import is_true
+from nrt_operator.model.policies import FULL_PCPUS_ONLY, PREFER_CLOSEST_NUMA_NODES
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt import names
-from nrt_operator.nrt.layout import DeviceGroup, parse_cores, parse_cpu_lists, parse_device_groups
+from nrt_operator.nrt.decoded import Decoded, DecodedZone, decode
+from nrt_operator.nrt.layout import DeviceGroup
 from nrt_operator.nrt.names import is_extended, is_memory
-from nrt_operator.nrt.topology import Topology, Zone
-from nrt_operator.text.printable import quoted
+from nrt_operator.nrt.topology import Topology
 
 MAX_ZONES = 64
 MAX_CPUS = 8192
-POLICIES = ("single-numa-node", "restricted", "best-effort", "none")
-SCOPES = ("container", "pod")
-_MODELLED_CPU_OPTIONS = ("full-pcpus-only", "strict-cpu-reservation")
+_CpuSets: TypeAlias = tuple[frozenset[int], ...]
+_MODELLED_CPU_OPTIONS = (FULL_PCPUS_ONLY, "strict-cpu-reservation")
 
 
 def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
-    """With `empty`, as if it ran no pod and all its devices were healthy. Raises InputError if it cannot be judged."""
-    by_id, attributes = topology.numa_zones, topology.attributes
-    zones, ids = list(by_id.values()), tuple(by_id)
+    """The state of the node's managers. Raises InputError if the object cannot be judged.
+
+    With `empty`, the node is taken to run no pod, and all its devices to be healthy.
+    """
+    return state_of(decode(topology), empty=empty)
+
+
+def state_of(node: Decoded, *, empty: bool = False) -> NodeState:
+    """`read_state` for an object that is decoded already."""
+    zones, ids = list(node.zones.values()), tuple(node.zones)
     if not 0 < len(zones) <= MAX_ZONES:
         raise InputError(f"the object has {len(zones)} NUMA zones (type Node, named node-N), not 1 to {MAX_ZONES}")
-    _check_figures(topology, empty)
+    _check_figures(node.topology, empty)
+    if node.unreadable:
+        raise InputError(next(iter(node.unreadable.values())))
     resources = {name for zone in zones for name in zone.resources}
-    cpu_options = _options_set(attributes.get(names.CPU_OPTIONS, ""))
-    closest = "prefer-closest-numa-nodes" in _options_set(attributes.get(names.TOPOLOGY_OPTIONS, ""))
+    closest = is_true(node.topology_options.get(PREFER_CLOSEST_NUMA_NODES))
     distances = _distances(zones) if closest else None
-    cpus, has_ids = None, False
-    if _is_pinned("cpu", zones, attributes.get(names.EXCLUSIVE_CPUS)):
-        cpus, has_ids = _cpus(zones, attributes, "full-pcpus-only" in cpu_options, empty)
-    pins_memory = _is_pinned("memory", zones, attributes.get(names.EXCLUSIVE_MEMORY))
+    managers = node.managers
+    cpus, has_ids = _cpus(node, empty) if managers.cpu and node.offers("cpu") else (None, False)
     missing = MissingFacts(
-        totals=empty or names.NODE_FREE not in attributes,
-        managers=names.EXCLUSIVE_CPUS not in attributes,
+        totals=empty or node.node_free is None,
+        managers=node.exclusive_cpus is None,
         cores=not has_ids,
-        memory_groups=names.EXCLUSIVE_MEMORY not in attributes,
+        memory_groups=node.exclusive_memory is None,
         distances=closest and distances is None,
-        excluded=frozenset(filter(None, attributes.get(names.EXCLUDED_RESOURCES, "").split(","))),
-        cpu_options=tuple(option for option in cpu_options if option not in _MODELLED_CPU_OPTIONS),
-        warnings=() if empty else _warnings(topology),
-        unlocated=_unlocated(attributes.get(names.UNLOCATED_DEVICES, "")),
+        excluded=node.excluded_resources,
+        cpu_options=tuple(
+            name for name, value in node.cpu_options.items() if is_true(value) and name not in _MODELLED_CPU_OPTIONS
+        ),
+        warnings=() if empty else tuple(_warnings(node)),
+        unlocated=tuple(
+            (name, count // 1) for name, count in node.unlocated_devices.items() if is_extended(name) and count >= 1
+        ),
         unlocated_free=empty,
     )
-    devices = resources.union(name for name, _ in missing.unlocated)
     return NodeState(
         tuple(zone.name for zone in zones),
-        _one_of(topology.policy, POLICIES, "policy"),
-        _one_of(topology.scope, SCOPES, "scope"),
+        node.policy,
+        node.scope,
         distances,
         cpus,
-        _memory(zones, ids, filter(is_memory, resources), attributes, empty) if pins_memory else None,
-        _devices(zones, ids, devices, _device_groups(attributes.get(names.DEVICE_GROUPS, "")), empty),
-        _zone_totals(zones, resources, empty) if missing.totals else names.parse_amounts(attributes[names.NODE_FREE]),
+        _memory(node, filter(is_memory, resources), empty) if managers.memory and node.offers("memory") else None,
+        _devices(zones, ids, resources.union(name for name, _ in missing.unlocated), node.device_groups, empty),
+        _zone_totals(zones, resources, empty) if missing.totals else node.node_free or {},
         missing,
     )
+
+
+def _warnings(node: Decoded) -> Iterator[str]:
+    if node.problem:
+        yield f"the controller has flagged the object as {node.problem}"
+    if node.unread_state_files:
+        yield "the agent cannot read the kubelet's state files, so less may be free"
 
 
 def _check_figures(topology: Topology, empty: bool) -> None:
@@ -73,7 +89,7 @@ def _check_figures(topology: Topology, empty: bool) -> None:
         if zone.numa_id is None:
             continue
         if zone.name in seen:
-            raise InputError(f"the object lists {zone.name} twice; `validate` lists every fault")
+            raise InputError(f"the object lists {zone.name} twice", "`validate` lists every fault")
         seen.add(zone.name)
         for name, figures in zone.resources.items():
             if not 0 <= (0 if empty else figures.available) <= figures.allocatable <= figures.capacity:
@@ -81,33 +97,7 @@ def _check_figures(topology: Topology, empty: bool) -> None:
                 raise InputError(f"the object's figures contradict each other: {zone.name} has {name} {stated}")
 
 
-def _one_of(value: str | None, choices: Sequence[str], what: str) -> str | None:
-    if value is None or value in choices:
-        return value
-    raise InputError(f"the object's topology manager {what} {quoted(value)} is none of {', '.join(choices)}")
-
-
-@lru_cache(maxsize=64)
-def _options_set(text: str) -> tuple[str, ...]:
-    return tuple(name for name, value in names.parse_pairs(text).items() if is_true(value))
-
-
-@lru_cache(maxsize=64)
-def _unlocated(text: str) -> tuple[tuple[str, int], ...]:
-    counts = names.parse_amounts(text)
-    return tuple((name, count // 1) for name, count in counts.items() if is_extended(name) and count >= 1)
-
-
-def _warnings(topology: Topology) -> tuple[str, ...]:
-    warnings = []
-    if problem := topology.labels.get(names.PROBLEM_LABEL):
-        warnings.append(f"the controller has flagged the object as {problem}")
-    if names.UNREAD_STATE_FILES in topology.attributes:
-        warnings.append("the agent cannot read the kubelet's state files, so less may be free")
-    return tuple(warnings)
-
-
-def _figures(zones: Sequence[Zone], resource: str, field: str) -> tuple[int, ...]:
+def _figures(zones: Sequence[DecodedZone], resource: str, field: str) -> tuple[int, ...]:
     """Whole and not negative, whatever the publisher wrote."""
     figures = []
     for zone in zones:
@@ -116,19 +106,14 @@ def _figures(zones: Sequence[Zone], resource: str, field: str) -> tuple[int, ...
     return tuple(figures)
 
 
-def _is_pinned(resource: str, zones: Sequence[Zone], stated: str | None) -> bool:
-    """Other publishers list what the pod-resources API calls allocatable, which is nothing while a manager is off."""
-    return stated != "false" and any(_figures(zones, resource, "allocatable"))
-
-
-def _distances(zones: Sequence[Zone]) -> Distances | None:
+def _distances(zones: Sequence[DecodedZone]) -> Distances | None:
     try:
         return tuple(tuple(zone.costs[other.name] for other in zones) for zone in zones)
     except KeyError:
         return None
 
 
-def _zone_totals(zones: Sequence[Zone], resources: Iterable[str], empty: bool) -> dict[str, Amount]:
+def _zone_totals(zones: Sequence[DecodedZone], resources: Iterable[str], empty: bool) -> dict[str, Amount]:
     """Devices are left out: their manager counts them exactly."""
     field = "allocatable" if empty else "available"
     return {
@@ -142,17 +127,13 @@ def _bits(ids: Iterable[int]) -> int:
     return sum(1 << each for each in ids)
 
 
-def _cpus(zones: Sequence[Zone], attributes: Mapping[str, str], whole_cores: bool, empty: bool) -> tuple[Cpus, bool]:
-    """And whether the ids are the real ones. Where the attributes contradict the figures, the figures count."""
+def _cpus(node: Decoded, empty: bool) -> tuple[Cpus, bool]:
+    """The CPUs, and whether their ids are the real ones. Where attributes and figures disagree, the figures count."""
+    zones, whole_cores = list(node.zones.values()), node.whole_cores_only
     available, threads = _figures(zones, "cpu", "allocatable" if empty else "available"), 1
-    if names.CPU_CORES in attributes:
-        layout = _layout(
-            tuple(zone.attributes.get(names.CPUSET, "") for zone in zones),
-            attributes.get(names.CPU_SOCKETS, ""),
-            attributes[names.CPU_CORES],
-            attributes.get(names.RESERVED_CPUS, ""),
-        )
-        free = ~layout.reserved if empty else _bits(parse_cpu_list(attributes.get(names.FREE_CPUS, "")))
+    if node.cores is not None:
+        layout = _layout(tuple(zone.cpus for zone in zones), node.sockets, node.cores, node.reserved_cpus)
+        free = ~layout.reserved if empty else _bits(node.free_cpus)
         cpus = Cpus(layout, whole_cores, free & sum(layout.zones))
         if empty or cpus.available == available:
             return cpus, True
@@ -163,15 +144,16 @@ def _cpus(zones: Sequence[Zone], attributes: Mapping[str, str], whole_cores: boo
 
 
 @lru_cache(maxsize=256)
-def _layout(zone_texts: tuple[str, ...], socket_text: str, core_text: str, reserved_text: str) -> CpuLayout:
-    zones, sockets, cores = map(parse_cpu_list, zone_texts), parse_cpu_lists(socket_text), parse_cores(core_text)
+def _layout(
+    zones: _CpuSets, sockets: _CpuSets, cores: tuple[tuple[int, ...], ...], reserved_cpus: frozenset[int]
+) -> CpuLayout:
     everything = sorted(cpu for core in cores for cpu in core)
     if not everything or everything[-1] >= MAX_CPUS:
         raise InputError(f"the object's {names.CPU_CORES} must name CPUs, with ids below {MAX_CPUS:,}")
-    levels = [list(zones), sockets]
+    levels = [zones, sockets]
     if any(sorted(cpu for part in level for cpu in part) != everything for level in levels):
         raise InputError(f"the object's {names.CPU_CORES}, {names.CPU_SOCKETS} and zones' {names.CPUSET} disagree")
-    reserved, core_bits = _bits(parse_cpu_list(reserved_text)), tuple(map(_bits, sorted(cores)))
+    reserved, core_bits = _bits(reserved_cpus), tuple(map(_bits, sorted(cores)))
     return CpuLayout(
         tuple(map(_bits, levels[0])),
         tuple(map(_bits, sockets)),
@@ -195,38 +177,28 @@ def _mask(members: Iterable[int], ids: Sequence[int]) -> Mask:
     return sum(1 << ids.index(member) for member in members if member in ids)
 
 
-@lru_cache(maxsize=256)
-def _group_mask(text: str, ids: tuple[int, ...]) -> Mask:
-    return _mask(parse_cpu_list(text), ids)
-
-
-def _memory(
-    zones: Sequence[Zone], ids: tuple[int, ...], types: Iterable[str], attributes: Mapping[str, str], empty: bool
-) -> Memory:
+def _memory(node: Decoded, types: Iterable[str], empty: bool) -> Memory:
+    zones, ids = list(node.zones.values()), tuple(node.zones)
     allocatable = {name: _figures(zones, name, "allocatable") for name in types}
-    enforces_groups = attributes.get(names.MEMORY_GROUPS_ENFORCED) != "false"
+    enforces_groups = node.memory_groups_enforced
     if empty:
         return Memory(allocatable, allocatable, (0,) * len(zones), enforces_groups)
     free = {name: _figures(zones, name, "available") for name in allocatable}
     groups = []
     for index, zone in enumerate(zones):
-        if names.EXCLUSIVE_MEMORY in attributes:
-            groups.append(_group_mask(zone.attributes.get(names.MEMORY_GROUP, ""), ids))
+        if node.exclusive_memory is not None:
+            groups.append(_mask(zone.memory_group, ids))
         else:
             groups.append(any(free[name][index] < allocatable[name][index] for name in free) << index)
         # In a group, a strict policy's `available` is 0 whatever is left.
-        remainder = zone.attributes.get(names.MEMORY_GROUP_FREE)
-        for name, size in names.parse_amounts(remainder).items() if remainder else ():
+        for name, size in zone.memory_group_free.items():
             if name in free:
                 free[name] = (*free[name][:index], max(size // 1, 0), *free[name][index + 1 :])
     return Memory(allocatable, free, tuple(groups), enforces_groups)
 
 
-_device_groups = lru_cache(maxsize=256)(parse_device_groups)
-
-
 def _devices(
-    zones: Sequence[Zone], ids: tuple[int, ...], resources: set[str], groups: Sequence[DeviceGroup], empty: bool
+    zones: Sequence[DecodedZone], ids: tuple[int, ...], resources: set[str], groups: Sequence[DeviceGroup], empty: bool
 ) -> dict[str, Devices]:
     if empty:
         groups = [group._replace(allocatable=group.capacity, available=group.capacity) for group in groups]

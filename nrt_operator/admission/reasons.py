@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from nrt_operator.admission.hints import Hints, Shortfall
 from nrt_operator.admission.masks import Mask, members
+from nrt_operator.model.policies import TopologyPolicy
 from nrt_operator.model.quantity import Amount, counts_bytes, format_quantity, readable
 
 TOPOLOGY = "TopologyAffinityError"
@@ -62,7 +63,7 @@ def shortage(lists: Sequence[Hints], where: str, names: Sequence[str]) -> str:
 
 def misalignment(lists: Sequence[Hints], policy: str, names: Sequence[str]) -> str:
     """Why no preferred mask suits every resource."""
-    single = policy == "single-numa-node"
+    single = policy == TopologyPolicy.SINGLE_NUMA_NODE
     for hints in lists:
         if not hints.singles and (single or not hints.preferred):
             return shortage(

@@ -9,13 +9,15 @@ from nrt_operator.admission.demand import Demand
 from nrt_operator.admission.kubelet import Outcome, possible_outcomes
 from nrt_operator.admission.masks import Mask, TooWide, members
 from nrt_operator.admission.node import NodeState
-from nrt_operator.admission.reading import POLICIES, SCOPES
 from nrt_operator.admission.reasons import Refusal, amount_of, listed
+from nrt_operator.model.policies import TopologyPolicy, TopologyScope
 from nrt_operator.nrt.names import is_extended, is_memory
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """What a kubelet would do with one pod. If that cannot be told, it is neither `admitted` nor `certain`."""
+
     admitted: bool
     """True only if every way in which it could go admits the pod."""
     reason: str = ""
@@ -36,10 +38,11 @@ def zones_in(mask: Mask, node: NodeState) -> tuple[str, ...]:
 
 
 def judge(node: NodeState, demand: Demand) -> Verdict:
+    """Whether the kubelet of this node would admit the pod, with the zones that it would get or the reason why not."""
     if missing := _missing_resource(node, demand):
         return missing
     try:
-        if node.policy and (node.scope or node.policy == "none"):
+        if node.policy and (node.scope or node.policy == TopologyPolicy.NONE):
             return _judge(node, demand)
         return _judge_under_each_setting(node, demand)
     except TooWide as error:
@@ -103,8 +106,8 @@ def _judge_under_each_setting(node: NodeState, demand: Demand) -> Verdict:
     missing = "scope" if node.policy else "policy"
     verdicts = {
         (policy, scope): _judge(node._replace(policy=policy, scope=scope), demand)
-        for policy in ([node.policy] if node.policy else POLICIES)
-        for scope in ([node.scope] if node.scope else SCOPES)
+        for policy in ([node.policy] if node.policy else reversed(TopologyPolicy))
+        for scope in ([node.scope] if node.scope else TopologyScope)
     }
     gap = f"the object does not give the topology manager's {missing}"
     (policy, scope), first = min(verdicts.items(), key=lambda item: item[1].admitted)
@@ -123,7 +126,7 @@ def _caveats(node: NodeState, demand: Demand, outcome: Outcome | None) -> Iterat
     yield from gaps.warnings
     pinning = sum(bool(request.cpus) for request in demand.containers) if node.cpus else 0
     reuses = pinning > 1 and not all(each.long_running for each in demand.containers)
-    may_span = node.policy != "single-numa-node"
+    may_span = node.policy != TopologyPolicy.SINGLE_NUMA_NODE
     unsaid = {
         "the node's free totals": gaps.totals and outcome,
         "the CPU and memory managers' settings": gaps.managers and (demand.whole.cpus or demand.whole.memory),

@@ -11,11 +11,13 @@ from nrt_operator.service.logs import report
 
 
 class Comparison:
+    """Stands in for the `Publisher`, and logs the differences whenever they change."""
+
     def __init__(self, informers: NodeInformers, metrics: AgentMetrics) -> None:
         self._informers, self._metrics = informers, metrics
         self._reported: list[str] | None = None
 
-    async def publish(self, draft: Topology, node: Node, wakeup: Wakeup, *, more_to_come: bool) -> None:
+    async def publish(self, draft: Topology, node: Node, wakeup: Wakeup) -> None:
         differences = self._differences(draft)
         if differences == self._reported:
             return

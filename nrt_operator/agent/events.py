@@ -14,7 +14,7 @@ MOST_QUEUED = 25
 
 
 class EventQueue:
-    """A controller that keeps remaking a doomed pod could cause a flood, so past a limit Events are dropped."""
+    """Posts Events at a limited rate and drops the excess, as when a workload keeps remaking a rejected pod."""
 
     def __init__(self, cluster: Cluster, health: Health, node_name: str) -> None:
         self._cluster, self._health = cluster, health
@@ -26,11 +26,11 @@ class EventQueue:
             self._queue.put_nowait(event)
 
     async def run(self) -> NoReturn:
-        budget = TokenBucket(burst=MOST_QUEUED, interval=2)
+        bucket = TokenBucket(burst=MOST_QUEUED, interval=2)
         while True:
             event = await self._queue.get()
-            await asyncio.sleep(budget.wait())
-            budget.spend()
+            await asyncio.sleep(bucket.wait())
+            bucket.spend()
             try:
                 await post_event(self._cluster, event, self._source)
             except NrtError as error:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 INTEGRATIONS: dict[str, str] = {
     "dra": "dra.integration:Dra",
-    "hints": "hints.integration:Hints",
+    "hints": "hints.integration:HintsIntegration",
     "extra_zones": "extra_zones.integration:ExtraZones",
     "koordinator": "koordinator.integration:Koordinator",
 }
@@ -38,7 +38,7 @@ T = TypeVar("T")
 
 
 def switched_on(settings: AgentSettings) -> dict[str, type[Integration]]:
-    """Only these are imported."""
+    """Imports the integrations that the settings switch on, and no others."""
     paths = {name: path.split(":") for name, path in INTEGRATIONS.items() if getattr(settings, name)}
     return {
         name: getattr(importlib.import_module(f"nrt_operator.integrations.{module}"), kind)
@@ -63,6 +63,8 @@ class _WatchHealth(Health):
 
 
 class Extension:
+    """Runs one integration. Whatever that raises is logged, and the draft goes on without its part."""
+
     def __init__(
         self, name: str, kind: type[Integration], host: Callable[..., Host], health: Health, shutdown: Shutdown
     ) -> None:

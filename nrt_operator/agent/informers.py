@@ -1,20 +1,17 @@
 """The agent's three watches, each limited to its node by the server: the pods, the Node and the object."""
 
 import logging
-import time
 from collections.abc import Callable
 
 from nrt_operator.cluster.informer import Informer, key_of
 from nrt_operator.cluster.kinds import NODES, PODS, field_equals, topologies
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.model.node import Node
-from nrt_operator.model.pod import Pod, PodName
+from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 
 log = logging.getLogger(__name__)
-
-_KUBELET_LAG = 1.0
 
 
 def parse_pod(body: Json) -> Pod:
@@ -28,6 +25,8 @@ def parse_pod(body: Json) -> Pod:
 
 
 class NodeInformers:
+    """Calls `mark` with the cause of each change, and `on_pod` with a changed pod's old and new state."""
+
     def __init__(
         self, node_name: str, mark: Callable[[str], None], on_pod: Callable[[Pod | None, Pod | None], None]
     ) -> None:
@@ -36,7 +35,6 @@ class NodeInformers:
         self.written: Json | None = None
         """The object as our last write left it."""
         self.writing = False
-        self._departed: dict[PodName, float] = {}
         by_name = field_equals("metadata.name", node_name)
         self.pods = Informer(PODS, parse_pod, self._pod_changed, fields=field_equals("spec.nodeName", node_name))
         self.nodes = Informer(NODES, lambda body: Node.parse(body, "the Node"), lambda *_: mark("Node"), fields=by_name)
@@ -47,24 +45,14 @@ class NodeInformers:
     @property
     def node(self) -> Node:
         if self._node_name not in self.nodes.items:
-            raise NrtError(f"the cluster has no Node {self._node_name}; wait for its kubelet, or correct --node-name")
+            raise NrtError(f"the cluster has no Node {self._node_name}", "wait for its kubelet, or correct --node-name")
         return self.nodes.items[self._node_name]
 
     @property
     def live_object(self) -> Json | None:
         return self.objects.items.get(self._node_name)
 
-    @property
-    def just_departed(self) -> set[PodName]:
-        """Finished pods that were deleted a moment ago. Before 1.34 the kubelet lists them until it hears of that."""
-        return {pod for pod, until in self._departed.items() if until > time.monotonic()}
-
     def _pod_changed(self, key: str, old: Pod | None, new: Pod | None) -> None:
-        if new:
-            self._departed.pop(new.key, None)
-        elif old and old.finished:
-            self._departed = {pod: self._departed[pod] for pod in self.just_departed}
-            self._departed[old.key] = time.monotonic() + _KUBELET_LAG
         self._on_pod(old, new)
         if old is None or new is None:
             self._mark(f"pod {key} {'added' if old is None else 'deleted'}")

@@ -15,6 +15,8 @@ from nrt_operator.settings.agent import AgentSettings
 
 
 class KubeletSettings:
+    """Keeps the settings of the running kubelet, and retries /configz while the files stand in for it."""
+
     def __init__(self, settings: AgentSettings, cluster: Cluster, health: Health) -> None:
         self._settings, self._cluster, self._health = settings, cluster, health
         self._tls = cluster.kubelet_tls(settings.kubelet_ca)
@@ -28,7 +30,7 @@ class KubeletSettings:
         self._retries.reset()
 
     async def current(self, node: Node, *, starting: bool) -> KubeletConfig | None:
-        """None while a kubelet that answered on /configz before its restart has not opened that port yet."""
+        """The settings, or None while a restarted kubelet that used to serve /configz has not opened its port."""
         refused: NrtError | None = None
         if self._settings.configz and (self._config is None or time.monotonic() >= self._ask_at):
             try:

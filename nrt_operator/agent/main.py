@@ -18,6 +18,7 @@ _HANG_AFTER = 90.0
 
 
 async def run_agent(settings: AgentSettings) -> None:
+    """Runs the agent's loops until a signal stops the process, then releases the Lease."""
     shutdown = Shutdown()
     configure_logs(settings)
     health = Health(hang_after=_HANG_AFTER + settings.resync)

@@ -16,6 +16,8 @@ _FIGURES = {
 
 
 class AgentMetrics(Collector):
+    """The agent's counters, and the zones' figures from its last draft."""
+
     def __init__(self) -> None:
         self.draft: Topology | None = None
         self.registry = registry = CollectorRegistry()

@@ -1,7 +1,6 @@
 """Brings the live object to the draft: only on a difference, at a bounded rate, and without a fight."""
 
 import logging
-import time
 
 from nrt_operator.accounting.differences import attribute_differences, available_figures, figure_differences
 from nrt_operator.agent.heartbeat import Heartbeat
@@ -18,6 +17,7 @@ from nrt_operator.model.node import Node
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology, last_writer
+from nrt_operator.service.clock import Clock
 from nrt_operator.service.pacing import TokenBucket
 
 log = logging.getLogger(__name__)
@@ -29,21 +29,28 @@ _SUCCESSOR_GRACE = 0.3
 
 
 class Publisher:
-    def __init__(self, cluster: Cluster, informers: NodeInformers, heartbeat: Heartbeat, metrics: AgentMetrics) -> None:
+    """Writes the object. It gives way to a newer agent, and backs off from another publisher that overwrites it."""
+
+    def __init__(
+        self, cluster: Cluster, informers: NodeInformers, heartbeat: Heartbeat, metrics: AgentMetrics, clock: Clock
+    ) -> None:
+        self._clock = clock
         self._cluster, self._informers, self._heartbeat, self._metrics = cluster, informers, heartbeat, metrics
-        self._figure_writes = TokenBucket(burst=4, interval=0.25)
-        self._attribute_writes = TokenBucket(burst=3, interval=1)
-        self._conflict = WriterConflict()
+        # In a burst the extender binds a node's next pod only after a write has counted the one before.
+        self._figure_writes = TokenBucket(burst=20, interval=0.1, clock=clock)
+        self._attribute_writes = TokenBucket(burst=5, interval=0.5, clock=clock)
+        self._conflict = WriterConflict(clock)
         self._agreed: Json | None = None
-        """What the object held when it was last right."""
+        """What the object held when it was last up to date."""
         self._waiting: Wakeup | None = None
         """What first called for a write that has not been made yet."""
         self._successor_check_at: float | None = None
-        self._wanted: tuple[Topology, Node, str, Json] | None = None
 
-    async def publish(self, draft: Topology, node: Node, wakeup: Wakeup, *, more_to_come: bool) -> float | None:
-        """None once the object is right, else the seconds after which to call again."""
-        live, wanted = self._informers.live_object, self._wire_form(draft, node)
+    async def publish(self, draft: Topology, node: Node, wakeup: Wakeup) -> float | None:
+        """Returns None once the object is up to date, else the seconds after which to call again."""
+        live, wanted = self._informers.live_object, draft.to_wire(self._informers.objects.kind.version)
+        wanted["metadata"]["ownerReferences"] = [node.owner_reference]
+        wanted["metadata"].setdefault("annotations", {})[names.LEASE_NAMESPACE_ANNOTATION] = self._heartbeat.namespace
         patch = changes(live, wanted) if live else wanted
         if not patch:
             self._agreed, self._waiting = wanted, None
@@ -53,13 +60,11 @@ class Publisher:
         await self._give_way()
         self._waiting = self._waiting or wakeup
         attributes_alone = bool(self._agreed and live and _figures(live) == _figures(wanted))
-        budget = self._attribute_writes if attributes_alone else self._figure_writes
-        grace = self._waiting.since + _ATTRIBUTE_GRACE - time.monotonic() if attributes_alone else 0
-        # Figures that are about to change again cost double, and leave a token for the last write of the burst.
-        cost, spare = (2, 1) if more_to_come and not attributes_alone else (1, 0)
-        if (delay := max(budget.wait(cost + spare), grace)) > 0:
+        bucket = self._attribute_writes if attributes_alone else self._figure_writes
+        grace = self._waiting.since + _ATTRIBUTE_GRACE - self._clock.now() if attributes_alone else 0
+        if (delay := max(bucket.wait(), grace)) > 0:
             return delay
-        budget.spend(cost)
+        bucket.spend()
         if not await self._write(live, wanted):
             return 0
         self._published(live, draft, self._waiting, wakeup, attributes_alone)
@@ -67,27 +72,19 @@ class Publisher:
         # The watch is muted during a write, so a change that came just after it has woken nobody.
         return None if self._informers.live_object == self._informers.written else 0
 
-    def _wire_form(self, draft: Topology, node: Node) -> Json:
-        version = self._informers.objects.kind.version
-        if self._wanted is None or self._wanted[:3] != (draft, node, version):
-            wanted = draft.to_wire(version)
-            wanted["metadata"]["ownerReferences"] = [node.owner_reference]
-            self._wanted = draft, node, version, wanted
-        return self._wanted[3]
-
     def _note_overwrite(self, live: Json) -> None:
         self._agreed = None
         self._metrics.overwrites.inc()
         writer = last_writer(live) or "an unknown client"
         if writer == names.AGENT_MANAGER:
-            self._successor_check_at = time.monotonic() + _SUCCESSOR_GRACE
+            self._successor_check_at = self._clock.now() + _SUCCESSOR_GRACE
         self._conflict.overwritten_by(writer)
         if not self._conflict.pause:
             log.warning("the object was changed by %s", writer)
 
     async def _give_way(self) -> None:
         if self._successor_check_at is not None:
-            if time.monotonic() < self._successor_check_at:
+            if self._clock.now() < self._successor_check_at:
                 raise NotYetError("another agent has written the object")
             await self._heartbeat.look()
             self._successor_check_at = None
@@ -95,8 +92,8 @@ class Publisher:
             raise NrtError(f"a newer agent, {successor}, publishes for this node; standing by until it stops")
         if self._conflict.pause:
             raise NrtError(
-                f"another publisher, {self._conflict.rival}, keeps overwriting the object, so this one backs off; "
-                "stop one of the two on this node, or run this one with --no-publish"
+                f"another publisher, {self._conflict.writer}, keeps overwriting the object, so this one backs off",
+                "stop one of the two on this node, or run this one with --no-publish",
             )
 
     async def _write(self, live: Json | None, wanted: Json) -> bool:
@@ -120,7 +117,7 @@ class Publisher:
 
     def _published(self, old: Json | None, new: Topology, first: Wakeup, last: Wakeup, attributes_alone: bool) -> None:
         if not attributes_alone:
-            self._metrics.publish_delay.observe(time.monotonic() - first.since)
+            self._metrics.publish_delay.observe(self._clock.now() - first.since)
         causes, changed = list(dict.fromkeys(first.causes + last.causes)), _describe(old, new)
         fields = {"causes": causes, "changes": changed}
         log.info("published %s (cause: %s)", ", ".join(changed), ", ".join(causes), extra={"fields": fields})

@@ -1,18 +1,18 @@
 """The agent's one loop: read the node as it is now, and make the object say so."""
 
-import time
 from functools import partial
 from typing import Any, NoReturn
 
 from nrt_operator.accounting.attributes import any_awaits_admission
-from nrt_operator.accounting.consistency import any_queued
 from nrt_operator.accounting.differences import counts_same_pods
 from nrt_operator.accounting.draft import draft_topology
+from nrt_operator.accounting.exclusions import exclusion_warnings
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger, build_ledger
 from nrt_operator.agent.comparison import Comparison
 from nrt_operator.agent.events import EventQueue
 from nrt_operator.agent.extensions import Extension, switched_on
+from nrt_operator.agent.freshness import Freshness
 from nrt_operator.agent.heartbeat import Heartbeat
 from nrt_operator.agent.informers import NodeInformers
 from nrt_operator.agent.metrics import AgentMetrics
@@ -31,8 +31,10 @@ from nrt_operator.integrations.base import Host
 from nrt_operator.kubelet.changes import KubeletChanges
 from nrt_operator.kubelet.podresources import KubeletError
 from nrt_operator.model.kubelet import DeviceZones
+from nrt_operator.model.pod import Pod
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.service.clock import REAL_CLOCK, Clock
 from nrt_operator.service.health import Health
 from nrt_operator.service.pacing import Backoff
 from nrt_operator.service.process import Shutdown
@@ -45,22 +47,27 @@ _WHILE_HOLDING = 0.1
 
 
 class Agent:
-    def __init__(self, settings: AgentSettings, cluster: Cluster, health: Health, shutdown: Shutdown) -> None:
+    """Keeps one node's object up to date: at each wake-up it reads the node, drafts the object and publishes it."""
+
+    def __init__(
+        self, settings: AgentSettings, cluster: Cluster, health: Health, shutdown: Shutdown, clock: Clock = REAL_CLOCK
+    ) -> None:
+        self._clock, self._freshness = clock, Freshness(clock)
         self._settings, self._cluster, self._health = settings, cluster, health
-        self._triggers = triggers = Triggers()
+        self._triggers = triggers = Triggers(clock)
         self.metrics = metrics = AgentMetrics()
         self._rejections = Rejections(metrics)
-        self._informers = informers = NodeInformers(settings.node_name, triggers.mark, self._rejections.pod_changed)
+        self._informers = informers = NodeInformers(settings.node_name, triggers.mark, self._pod_changed)
         self.watches = Watches(cluster, health, shutdown, self._prepare_watches, lambda: triggers.mark("watches"))
         self.events = EventQueue(cluster, health, settings.node_name)
         namespace = settings.namespace or pod_namespace()
-        self.heartbeat = Heartbeat(cluster, health, namespace, settings.node_name, settings.heartbeat)
-        self._changes = KubeletChanges(settings, triggers.mark, triggers.hurry)
-        self._observer = Observer(settings, cluster, informers, health)
+        self.heartbeat = Heartbeat(cluster, health, namespace, settings.node_name, settings.heartbeat, clock)
+        self._changes = KubeletChanges(settings, triggers.mark)
+        self._observer = Observer(settings, cluster, informers, health, self._freshness)
         self._output = (
             Comparison(informers, metrics)
             if settings.no_publish
-            else Publisher(cluster, informers, self.heartbeat, metrics)
+            else Publisher(cluster, informers, self.heartbeat, metrics, clock)
         )
         host = partial(Host, settings, cluster, metrics.registry, triggers.mark, self._post)
         self.extensions = [Extension(*on, host, health, shutdown) for on in switched_on(settings).items()]
@@ -86,18 +93,19 @@ class Agent:
             await self._observer.close()
 
     def _watch_kubelet(self) -> float:
-        """Returns how long the loop may sleep."""
+        """Renews the watches on the kubelet's directories, and returns how long the loop may sleep."""
+        period = min(self._settings.resync, self._settings.heartbeat)  # each renewal of the Lease needs a reading
         try:
             self._changes.watch()
         except NrtError as error:
             self._health.warn("inotify", error)
-            return min(_POLL_WITHOUT_INOTIFY, self._settings.resync)
+            return min(_POLL_WITHOUT_INOTIFY, period)
         self._health.clear("inotify")
-        return self._settings.resync
+        return period
 
     async def _attempt(self, wakeup: Wakeup) -> float | None:
-        """The one place for retries. Returns the seconds after which to try again, if there is reason to."""
-        if (pause := self._api_paused_until - time.monotonic()) > 0:
+        """Reconciles once and handles every failure. Returns the seconds after which to try again, or None."""
+        if (pause := self._api_paused_until - self._clock.now()) > 0:
             return pause
         delay: float | None = None
         try:
@@ -109,20 +117,20 @@ class Agent:
         except ApiError as error:
             self._health.fail(_TOPIC, error)
             delay = max(self._api_retries.delay(), error.retry_after)
-            self._api_paused_until = time.monotonic() + delay
+            self._api_paused_until = self._clock.now() + delay
         except NrtError as error:
             if isinstance(error, KubeletError):
                 self.metrics.kubelet_errors.labels(error.call, error.code).inc()
             self._health.fail(_TOPIC, error)
             delay = self._local_retries.delay()
-        self.heartbeat.object_is_true(None)
+        self.heartbeat.confirm(None)
         return delay
 
     async def _reconcile(self, wakeup: Wakeup) -> float | None:
         await self._follow_crd_upgrade()
         await self.watches.refresh()
         rejected = self._rejections.unreported
-        inputs = await self._observer.observe(self._devices, urgent=wakeup.causes != (TIMER,))
+        inputs = await self._observer.observe(self._devices, at_rest=wakeup.causes == (TIMER,))
         draft = self._draft(inputs)
         lost = self._observer.lost_files(inputs) if self._inherited else ()
         live = self._informers.live_object
@@ -131,11 +139,11 @@ class Agent:
             raise NrtError(f"keeping the last object until {', '.join(lost)} can be read or the node's pods change")
         self._inherited = False
         assert inputs.node
-        delay = await self._output.publish(draft, inputs.node, wakeup, more_to_come=any_queued(inputs))
+        delay = await self._output.publish(draft, inputs.node, wakeup)
         for event in self._rejections.events(rejected, draft):
             self._post(event)
         if delay is None:
-            self.heartbeat.object_is_true(None if self._settings.no_publish else inputs.node)
+            self.heartbeat.confirm(None if self._settings.no_publish else inputs.node)
             self._health.clear(_TOPIC)
             self._local_retries.reset()
             self._api_retries.reset()
@@ -145,6 +153,7 @@ class Agent:
         if self._drafted is None or self._drafted[0] != inputs:
             ledger = build_ledger(inputs)
             self._devices = ledger.device_zones
+            self._check_exclusions(inputs)
             self._drafted = inputs, ledger, draft_topology(inputs, ledger, self._settings)
         inputs, ledger, draft = self._drafted
         for extension in self.extensions:
@@ -152,19 +161,29 @@ class Agent:
         self.metrics.draft = draft
         return draft
 
+    def _check_exclusions(self, inputs: Inputs) -> None:
+        if warnings := exclusion_warnings(self._settings.excluded_resources, inputs):
+            self._health.warn("exclude list", ". ".join(warnings))
+        else:
+            self._health.clear("exclude list")
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._freshness.pod_changed(old, new)
+        self._rejections.pod_changed(old, new)
+
     def _post(self, event: Event) -> None:
         if not self._settings.no_publish:
             self.events.post(event)
 
     async def _prepare_watches(self) -> list[Informer[Any]]:
         self._informers.objects.switch_to(await served_topologies(self._cluster, self._settings.api_version))
-        self._next_discovery = time.monotonic() + self._settings.heartbeat
+        self._next_discovery = self._clock.now() + self._settings.heartbeat
         return [self._informers.pods, self._informers.nodes, self._informers.objects]
 
     async def _follow_crd_upgrade(self) -> None:
         kind = self._informers.objects.kind
         settled = self._settings.api_version != "auto" or kind.version == names.VERSIONS[0]
-        if not settled and time.monotonic() > self._next_discovery:
-            self._next_discovery = time.monotonic() + self._settings.heartbeat
+        if not settled and self._clock.now() > self._next_discovery:
+            self._next_discovery = self._clock.now() + self._settings.heartbeat
             if await served_topologies(self._cluster) != kind:
                 self.watches.restart()

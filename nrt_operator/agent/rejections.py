@@ -12,6 +12,8 @@ _MOST_WAITING = 100
 
 
 class Rejections:
+    """Keeps each rejected pod until a reading can tell it what was available."""
+
     def __init__(self, metrics: AgentMetrics) -> None:
         self._metrics = metrics
         self.unreported: Sequence[Pod] = []
@@ -19,13 +21,13 @@ class Rejections:
             metrics.rejections.labels(reason)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        """A pod first seen as rejected is not counted: the figures of that moment are gone."""
+        """Counts a pod that turns Failed. One first seen as Failed is left out, since the figures of then are gone."""
         if old and new and not old.finished and new.phase == "Failed" and new.reason in TOPOLOGY_REJECTIONS:
             self._metrics.rejections.labels(new.reason).inc()
             self.unreported = [*self.unreported[-_MOST_WAITING:], new]
 
     def events(self, known: Sequence[Pod], draft: Topology) -> Iterator[Event]:
-        """`known` were `unreported` before the draft's reading, so it has taken back what they held for a moment."""
+        """An Event for each of `known`: pods rejected before the draft was read, which therefore hold nothing in it."""
         self.unreported = [pod for pod in self.unreported if pod not in known]
         for pod in known:
             message = (

@@ -1,11 +1,11 @@
 """Decides whether someone else's change to the object is an overwrite, and how soon to write back after one."""
 
-import time
 from collections import deque
 
 from nrt_operator.errors import InputError
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.service.clock import Clock
 from nrt_operator.service.pacing import Backoff
 
 PROMPT_REPAIRS = 5
@@ -14,7 +14,7 @@ _LONGEST_PAUSE = 60.0
 
 
 def is_overwritten(live: Json, agreed: Json, wanted: Json) -> bool:
-    """Whether something has changed since the object was last right, and must be changed back.
+    """Whether something has changed since the object was last up to date, and must be changed back.
 
     What the draft has taken over from the live object is no overwrite. Nor is what any typed client does in passing:
     another order, another spelling of a quantity, and the loss of all top-level attributes through v1alpha1.
@@ -44,19 +44,20 @@ def _statements(body: Json) -> dict[tuple[str, ...], object]:
 
 
 class WriterConflict:
-    """A few edits are repaired at once. More within a minute are a fight, which only loads the API server."""
+    """Backs off from a writer that keeps overwriting the object. A few edits a minute are repaired at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._overwrites: deque[float] = deque(maxlen=PROMPT_REPAIRS + 1)
         self._backoff = Backoff(4, _LONGEST_PAUSE)
         self._resume_at = 0.0
         self._fighting_until = 0.0
-        self.rival = ""
+        self.writer = ""
 
-    def overwritten_by(self, rival: str) -> None:
-        now = time.monotonic()
+    def overwritten_by(self, writer: str) -> None:
+        now = self._clock.now()
         self._overwrites.append(now)
-        self.rival = rival
+        self.writer = writer
         if now > self._fighting_until:
             self._backoff.reset()
             if len(self._overwrites) <= PROMPT_REPAIRS or now - self._overwrites[0] > _WINDOW:
@@ -66,4 +67,5 @@ class WriterConflict:
 
     @property
     def pause(self) -> float:
-        return max(self._resume_at - time.monotonic(), 0)
+        """Seconds until the agent may write again."""
+        return max(self._resume_at - self._clock.now(), 0)

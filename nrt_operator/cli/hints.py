@@ -1,4 +1,4 @@
-"""`nrt-operator hints`."""
+"""`nrt-operator hints`: each container's topology hints, from its devices."""
 
 import argparse
 import asyncio
@@ -12,6 +12,8 @@ from nrt_operator.settings.duration import Duration, duration_field
 
 
 class HintsSettings(AgentSettings):
+    """The agent's settings, and the one that only this command has."""
+
     wait: Duration = duration_field("1s", "how long to wait for a pod that is being created", least=0)
 
 
@@ -46,5 +48,5 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _numas(nodes: Iterable[int]) -> str:
-    """As nri-plugins writes them, with no ranges."""
+    """Zone ids as nri-plugins writes them, with no ranges."""
     return ",".join(map(str, nodes))

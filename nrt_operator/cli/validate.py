@@ -5,7 +5,8 @@ import argparse
 from nrt_operator.cli.kubectl import add_cluster_flags, add_object_flags, add_output_flag, connection_of, selection_of
 from nrt_operator.cli.output import note, print_data
 from nrt_operator.cli.progress import TERMINAL
-from nrt_operator.inventory.objects import Entry, metadata_of, read_objects
+from nrt_operator.inventory.objects import Entry, read_objects
+from nrt_operator.model.schema import metadata_of
 from nrt_operator.nrt import names
 from nrt_operator.text.printable import printable
 from nrt_operator.validation.faults import Fault, Rule, recorded_fault

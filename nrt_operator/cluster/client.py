@@ -1,20 +1,22 @@
-"""Plain JSON calls through the kubernetes client. Its generated API classes would cost over 20 MiB."""
+"""Plain JSON calls to the API server, by path. The kubernetes library's generated classes would cost over 20 MiB."""
 
 import asyncio
+import base64
 import json
 import random
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode
 
 import aiohttp
-from kubernetes.aio.client import ApiClient
 
 from nrt_operator import __version__
-from nrt_operator.cluster.credentials import load_credentials
+from nrt_operator.cluster.credentials import NO_IMPERSONATION
+from nrt_operator.cluster.direct import DirectEndpoint
+from nrt_operator.cluster.endpoint import Endpoint
 from nrt_operator.cluster.errors import ApiError, no_answer, refusal
 from nrt_operator.errors import NrtError
 from nrt_operator.model.schema import Json
@@ -31,61 +33,63 @@ Query = Mapping[str, str | int | None]
 
 
 class Cluster:
-    """Every call raises `ApiError` when it fails. Writes are made as the field manager given to `connect`."""
+    """A connection to the API server. Every call raises `ApiError` when it fails.
 
-    def __init__(self, kubeconfig: Path | None, context: str | None, manager: str | None, timeout: float) -> None:
-        self._kubeconfig, self._context = kubeconfig, context
-        self._manager = manager
-        self._timeout = timeout
-        self._api: Any = None
-        self._retired_pool: aiohttp.ClientSession | None = None
-        self.context_namespace = "default"
+    Writes are made as the field manager `manager`. A call that gets a 429 is made again up to `retries` times.
+    """
+
+    def __init__(self, endpoint: Endpoint, manager: str | None, timeout: float, retries: int = 0) -> None:
+        self._endpoint, self._manager, self._timeout, self._retries = endpoint, manager, timeout, retries
+        self.server, self.url, self.context_namespace = endpoint.server, endpoint.url, endpoint.namespace
+        self._session = self.open_session()
+        self._retired: aiohttp.ClientSession | None = None
 
     @classmethod
     @asynccontextmanager
     async def connect(
         cls, kubeconfig: Path | None, *, context: str | None = None, manager: str | None = None, timeout: float = 10
     ) -> AsyncIterator[Self]:
-        cluster = cls(kubeconfig, context, manager, timeout)
-        configuration, cluster.context_namespace = await load_credentials(kubeconfig, context)
-        try:
-            cluster._api = ApiClient(configuration)
-        except OSError as error:
-            raise NrtError(f"cannot load the certificates for {configuration.host}: {error}") from None
-        try:
+        """Connects with the built-in client."""
+        async with aclosing(
+            cls(await DirectEndpoint.load(kubeconfig, context, NO_IMPERSONATION), manager, timeout)
+        ) as cluster:
             yield cluster
-        finally:
-            await cluster._retire(None)
-            await cluster._api.close()
 
-    @property
-    def server(self) -> str:
-        return str(self._api.configuration.host)
+    async def aclose(self) -> None:
+        await asyncio.gather(*(session.close() for session in (self._session, self._retired) if session))
 
     async def headers(self) -> dict[str, str]:
-        """With the current token: a pod's is read again each minute."""
-        token = await self._api.configuration.get_api_key_with_prefix("BearerToken")
-        return {"User-Agent": USER_AGENT} | ({"Authorization": token.strip()} if token else {})
+        """What identifies us to a kubelet, which knows nothing of impersonation."""
+        return {"User-Agent": USER_AGENT} | {
+            name: value for name, value in await self._endpoint.headers() if name == "Authorization"
+        }
+
+    async def service_account(self) -> str | None:
+        """Ours as `namespace/name`, if our token is a ServiceAccount's."""
+        with suppress(ValueError, LookupError, TypeError):
+            claims = (await self.headers())["Authorization"].split(".")[1]
+            match str(json.loads(base64.urlsafe_b64decode(f"{claims}=="))["sub"]).split(":"):
+                case ["system", "serviceaccount", namespace, name]:
+                    return f"{namespace}/{name}"
+        return None
 
     async def renew_token(self) -> None:
-        """After a 401, since the token may have been rotated."""
-        fresh, _ = await load_credentials(self._kubeconfig, self._context)
-        self._api.configuration.api_key = fresh.api_key
-        self._api.configuration.refresh_api_key_hook = fresh.refresh_api_key_hook
+        """Call after a 401, since the token or the certificate may have been rotated."""
+        await self._endpoint.renew()
+        await self._replace_session(self._session)
 
-    def open_session(self, middleware: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        """A session of the caller's own, for streams. Its requests pass the middleware, then gain the credentials."""
+    def open_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+        """A session of the caller's own. Its requests pass the middlewares, then gain the credentials."""
 
         async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-            request.headers.update(await self.headers())
-            request.server_hostname = self._api.configuration.tls_server_name
+            request.headers["User-Agent"] = USER_AGENT
+            request.headers.update(await self._endpoint.headers())
+            request.server_hostname = self._endpoint.tls_server_name
             return await send(request)
 
+        # Without `trust_env`, which would also send the passwords in ~/.netrc.
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._api.rest_client.ssl_context),
-            middlewares=(middleware, sign),
-            proxy=self._api.configuration.proxy,
-            trust_env=True,
+            connector=self._endpoint.connector(), middlewares=(*middlewares, sign), proxy=self._endpoint.proxy
         )
 
     def kubelet_tls(self, ca: Path | None) -> ssl.SSLContext:
@@ -98,8 +102,7 @@ class Cluster:
                 context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         except OSError as error:
             raise NrtError(f"--kubelet-ca: cannot load {ca}: {error.strerror}") from None
-        if self._api.configuration.cert_file:
-            context.load_cert_chain(self._api.configuration.cert_file, self._api.configuration.key_file)
+        self._endpoint.load_certificate(context)
         return context
 
     async def request(
@@ -116,32 +119,44 @@ class Cluster:
         limit = self._timeout
         timeout = aiohttp.ClientTimeout(connect=limit, sock_read=limit) if large else aiohttp.ClientTimeout(total=limit)
         parameters = urlencode({name: value for name, value in (query or {}).items() if value})
-        url = f"{self.server}{path}?{parameters}" if parameters else f"{self.server}{path}"
-        sent = {"Accept": "application/json", **await self.headers(), **(headers or {})}
-        pool = self._api.rest_client.pool_manager
+        url = f"{self.url}{path}?{parameters}" if parameters else f"{self.url}{path}"
+        options = {"json": body, "headers": {"Accept": "application/json", **(headers or {})}, "timeout": timeout}
+        for _ in range(self._retries):
+            try:
+                return await self._send(method, url, options)
+            except ApiError as error:
+                if error.status != 429:
+                    raise
+                await asyncio.sleep(error.retry_after or 1)
+        return await self._send(method, url, options)
+
+    async def _send(self, method: str, url: str, options: dict[str, Any]) -> Json:
+        session = self._session
         try:
-            response = await self._api.call_api(method, url, sent, body, _request_timeout=timeout)
-            data = await response.read()
+            async with session.request(method, url, allow_redirects=False, **options) as response:
+                data = await response.read()
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
-            if isinstance(error, TimeoutError) and pool and pool is self._api.rest_client.pool_manager:
-                # Its idle connections have likely gone silent too, and each would cost another timeout.
-                self._api.rest_client.pool_manager = None
-                await self._retire(pool)
+            if isinstance(error, TimeoutError):  # its idle connections have likely gone silent too
+                await self._replace_session(session)
             raise no_answer(self.server, error) from None
-        if response.status == 401:
-            await self.renew_token()
         if response.status >= 300:
-            raise refusal(response.status, data, response.headers)
+            raise await self._refusal(response.status, data, response.headers)
         try:
             return dict(json.loads(data))
         except (ValueError, TypeError):
-            raise ApiError(f"{self.server} does not answer like an API server; check the kubeconfig") from None
+            raise ApiError(f"{self.server} does not answer like an API server", fix="check the kubeconfig") from None
 
-    async def _retire(self, pool: aiohttp.ClientSession | None) -> None:
-        """A pool may still carry other calls, so it is closed only when the next one follows it."""
-        earlier, self._retired_pool = self._retired_pool, pool
-        if earlier:
-            await earlier.close()
+    async def _refusal(self, status: int, body: bytes, headers: Mapping[str, str]) -> ApiError:
+        if status == 401:
+            await self.renew_token()
+        return await self._endpoint.explain(status, body) or refusal(status, body, headers)
+
+    async def _replace_session(self, session: aiohttp.ClientSession) -> None:
+        """The old one may still carry other calls, so it is closed only when the next one follows it."""
+        if session is self._session:
+            earlier, self._retired, self._session = self._retired, session, self.open_session()
+            if earlier:
+                await earlier.close()
 
     async def get(self, path: str) -> Json | None:
         """None if there is no such object."""
@@ -218,16 +233,16 @@ class Cluster:
         """
         seconds = random.randint(*_WATCH_SECONDS)
         query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": 1, "timeoutSeconds": seconds}
-        url = f"{self.server}{path}?{urlencode(query | ({'fieldSelector': fields} if fields else {}))}"
+        url = f"{self.url}{path}?{urlencode(query | ({'fieldSelector': fields} if fields else {}))}"
         timeout = aiohttp.ClientTimeout(connect=self._timeout, sock_read=seconds + self._timeout)
         headers = {"Accept": METADATA_ONLY.format("")} if metadata_only else {}
         try:
             async with (
-                self.open_session(lambda request, send: send(request)) as session,
+                self.open_session() as session,
                 session.get(url, headers=headers, timeout=timeout, read_bufsize=_LARGEST_OBJECT) as response,
             ):
                 if response.status >= 300:
-                    raise refusal(response.status, await response.read(), response.headers)
+                    raise await self._refusal(response.status, await response.read(), response.headers)
                 on_open()
                 async for line in response.content:
                     event = json.loads(line)

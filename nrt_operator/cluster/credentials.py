@@ -1,77 +1,126 @@
 """Finds the cluster and the credentials where kubectl and pods find them."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
-from kubernetes.aio import client, config
-from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
-from nrt_operator.errors import NrtError
+from nrt_operator.cluster.kubeconfig import DEFAULT_KUBECONFIG, FIX, existing, merged, named_files
+from nrt_operator.errors import InputError, NrtError
+from nrt_operator.model.schema import Json
 from nrt_operator.text.printable import quoted, suggestion
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_DEFAULT_KUBECONFIG = "~/.kube/config"
-_MEND = "set --kubeconfig or KUBECONFIG to a working file"
+_USE_KUBECTL = "install kubectl, which then carries the requests"
 
 
-async def load_credentials(kubeconfig: Path | None, context: str | None) -> tuple[Any, str]:
-    """A `kubernetes.aio.client.Configuration`, and the namespace of the kubeconfig's context."""
-    configuration = client.Configuration()
-    named = _named(kubeconfig)
-    files = named or _DEFAULT_KUBECONFIG
-    in_pod = not (named or context or _any_exists(files)) and "KUBERNETES_SERVICE_HOST" in os.environ
+class Impersonation(NamedTuple):
+    """The user to act as, from `--as` or from the kubeconfig."""
+
+    user: str | None = None
+    groups: tuple[str, ...] = ()
+    uid: str | None = None
+    extra: tuple[tuple[str, str], ...] = ()
+
+    def over(self, entry: Json) -> "Impersonation":
+        """With a kubeconfig's user entry filling in what the flags leave open."""
+        extra = tuple((key, value) for key, values in entry.get("as-user-extra", {}).items() for value in values)
+        groups = self.groups or tuple(entry.get("as-groups", ()))
+        return Impersonation(self.user or entry.get("as"), groups, self.uid or entry.get("as-uid"), extra)
+
+    def headers(self) -> Iterator[tuple[str, str]]:
+        yield from (
+            (name, value) for name, value in (("Impersonate-User", self.user), ("Impersonate-Uid", self.uid)) if value
+        )
+        yield from (("Impersonate-Group", group) for group in self.groups)
+        yield from ((f"Impersonate-Extra-{quote(key, safe='')}", value) for key, value in self.extra)
+
+
+NO_IMPERSONATION = Impersonation()
+
+
+class Credentials(NamedTuple):
+    configuration: Any
+    """A `kubernetes.aio.client.Configuration`."""
+    namespace: str
+    impersonation: Impersonation
+
+
+async def load_credentials(
+    kubeconfig: Path | None, context: str | None, impersonation: Impersonation = NO_IMPERSONATION
+) -> Credentials:
+    """From the kubeconfig if there is one, else from the pod's service account."""
+    from kubernetes.aio import client, config  # slow to import, and not needed where kubectl carries the requests
+
+    configuration, files = client.Configuration(), named_files(kubeconfig) or DEFAULT_KUBECONFIG
+    in_pod = not (context or has_kubeconfig(kubeconfig)) and "KUBERNETES_SERVICE_HOST" in os.environ
     try:
         if in_pod:
             config.load_incluster_config(configuration)
-            return configuration, pod_namespace()
-        loader = _loader(files, context)
-        await loader.load_and_set(configuration)
-        return configuration, loader.current_context["context"].get("namespace") or "default"
+            return Credentials(configuration, pod_namespace(), impersonation)
+        chosen, cluster, user = _context(files, context)
+        _refuse_unsupported(files, user)
+        only = {
+            "current-context": "only",
+            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
+            "clusters": [{"name": "only", "cluster": cluster}],
+            "users": [{"name": "only", "user": user}],
+        }
+        await config.load_kube_config_from_dict(only, client_configuration=configuration)
+    except InputError as error:
+        raise NrtError(f"cannot use the kubeconfig {error}", FIX) from None
     except NrtError:
         raise
     except Exception as error:  # the loader passes on whatever its parsers and plugins raise
         source = "the pod's service account" if in_pod else f"the kubeconfig {files}"
-        raise NrtError(f"cannot use {source}: {' '.join(str(error).split())}; {_MEND}") from None
+        raise NrtError(f"cannot use {source}: {' '.join(str(error).split())}", FIX) from None
+    if "exec" in user and not (configuration.api_key or configuration.cert_file):  # the library would go on anonymously
+        raise NrtError(f"the login plugin {user['exec'].get('command')} gave no credentials", "log in, and try again")
+    return Credentials(configuration, chosen.get("namespace") or "default", impersonation.over(user))
+
+
+def has_kubeconfig(kubeconfig: Path | str | None) -> bool:
+    return bool(named_files(kubeconfig) or existing(DEFAULT_KUBECONFIG))
 
 
 def has_credentials(kubeconfig: Path | str | None) -> bool:
-    return bool(_named(kubeconfig)) or _any_exists(_DEFAULT_KUBECONFIG) or "KUBERNETES_SERVICE_HOST" in os.environ
+    return has_kubeconfig(kubeconfig) or "KUBERNETES_SERVICE_HOST" in os.environ
 
 
 def context_names(kubeconfig: Path | None) -> list[str]:
-    return _contexts(_merged(_named(kubeconfig) or _DEFAULT_KUBECONFIG))
+    return list(merged(named_files(kubeconfig) or DEFAULT_KUBECONFIG)["contexts"])
 
 
 def pod_namespace() -> str:
     return _POD_NAMESPACE.read_text().strip() if os.access(_POD_NAMESPACE, os.R_OK) else "default"
 
 
-def _named(kubeconfig: Path | str | None) -> str:
-    return str(kubeconfig or os.environ.get("KUBECONFIG", ""))
-
-
-def _any_exists(files: str) -> bool:
-    # Unlike Path's, these never raise.
-    return any(os.path.exists(os.path.expanduser(file)) for file in files.split(os.pathsep))  # noqa: PTH110, PTH111
-
-
-def _merged(files: str) -> Any:
-    if not _any_exists(files):
-        raise NrtError(f"cannot use the kubeconfig {files}: there is no such file; {_MEND}")
-    return KubeConfigMerger(files)
-
-
-def _contexts(merged: Any) -> list[str]:
-    return [str(context["name"]) for context in merged.config.value["contexts"]]
-
-
-def _loader(files: str, context: str | None) -> Any:
-    merged = _merged(files)
-    # Of several files kubectl obeys the first that names a context; the library would obey the last.
-    context = context or next(filter(None, (file.get("current-context") for file in merged.config_files.values())), "")
-    if (known := _contexts(merged)) and context not in known:
-        cause = f"has no context {quoted(context)}" if context else "names no current context"
-        hint = suggestion(context, known, "--context {}", f"; choose one, such as --context {min(known)}")
+def _context(files: str, name: str | None) -> tuple[Json, Json, Json]:
+    """The context, with its cluster and its user."""
+    config = merged(files)
+    name, known = name or config["current-context"] or "", config["contexts"]
+    if not known:
+        raise NrtError(f"cannot use the kubeconfig {files}: it has no contexts", FIX)
+    if name not in known:
+        cause = f"has no context {quoted(name)}" if name else "names no current context"
+        hint = suggestion(name, known, "--context {}", f"; choose one, such as --context {min(known)}")
         raise NrtError(f"the kubeconfig {files} {cause}{hint}")
-    return KubeConfigLoader(merged.config, active_context=context or None, config_base_path=None)
+    context = known[name]
+    for key in ("cluster", "user") if "user" in context else ("cluster",):
+        if context.get(key) not in config[f"{key}s"]:
+            raise NrtError(f"the kubeconfig {files} lacks the {key} of its context {quoted(name)}", FIX)
+    return context, config["clusters"][context["cluster"]], config["users"].get(context.get("user"), {})
+
+
+def _refuse_unsupported(files: str, user: Json) -> None:
+    plugin = user.get("exec", {})
+    unsupported = {
+        "exec.provideClusterInfo": plugin.get("provideClusterInfo"),
+        "exec.interactiveMode: Always": plugin.get("interactiveMode") == "Always",
+        "auth-provider": user.get("auth-provider", {}).get("name") not in (None, "oidc"),
+    }
+    if used := [name for name, is_used in unsupported.items() if is_used]:
+        raise NrtError(
+            f"the kubeconfig {files} uses {used[0]}, which the built-in client does not support", _USE_KUBECTL
+        )

@@ -50,7 +50,6 @@ class Informer(Generic[T]):
         self.page_size = PAGE_SIZE
         self.on_page: Callable[[int], None] = lambda _: None
         """Is told how many objects a list has read so far."""
-        self.often_modified = False
         self.items: dict[str, T] = {}
         self.watched = False
         """Whether the last request of its watch succeeded."""
@@ -71,7 +70,7 @@ class Informer(Generic[T]):
         """Asks for a relist."""
         self._stale = True
 
-    def doubt(self, keys: Collection[str]) -> None:
+    def dispute(self, keys: Collection[str]) -> None:
         """Asks for a relist, because another source disagrees about these objects."""
         self._stale, self._disputed = True, keys
 

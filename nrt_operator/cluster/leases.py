@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.errors import NrtError
+from nrt_operator.model.schema import Json
+from nrt_operator.nrt.names import ACCOUNT_ANNOTATION
 
 _TIME_TO_RELEASE = 2.0
 
@@ -20,6 +22,12 @@ def new_identity() -> str:
 
 def micro_time() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def with_account(metadata: Json, account: str | None) -> Json:
+    """A Lease's metadata, naming its holder's ServiceAccount. Once that is deleted, the holder can write no more."""
+    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != ACCOUNT_ANNOTATION}
+    return metadata | {"annotations": annotations | ({ACCOUNT_ANNOTATION: account} if account else {})}
 
 
 async def release_lease(cluster: Cluster, path: str, identity: str) -> None:

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class Actions:
+    """Makes the controller's writes, at a bounded rate."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -33,7 +35,7 @@ class Actions:
     ) -> None:
         self._cluster, self._health, self._metrics, self._objects = cluster, health, metrics, objects
         self._leading, self._dry_run = leading, dry_run
-        self._budget = TokenBucket(burst=100, interval=0.05)
+        self._writes = TokenBucket(burst=100, interval=0.05)
         self._told: dict[str, set[str]] = {}
         self._announced: dict[str, str | None] = {}
         """The problem of each object's last Event: a publisher that wipes the label must not cause another."""
@@ -45,7 +47,10 @@ class Actions:
     async def set_flag(self, record: ObjectRecord, flag: Flag) -> None:
         if not flag.problem:
             self._announced.pop(record.name, None)
-        if flag == record.flag:
+        # The API server refuses an object with too much in its annotations, but the label and the Event need none.
+        fits = len((flag.reasons or "").encode()) <= record.room_for_reasons
+        stored = flag if fits else flag._replace(reasons=None)
+        if stored == record.flag:
             return
         verb = f"label {record.name} {flag.problem}" if flag.problem else f"clear the label of {record.name}"
         if not await self._may(record.name, verb):
@@ -53,11 +58,11 @@ class Actions:
         metadata = {
             "resourceVersion": record.version,
             "labels": {names.PROBLEM_LABEL: flag.problem},
-            "annotations": {names.REASONS_ANNOTATION: flag.reasons},
+            "annotations": {names.REASONS_ANNOTATION: stored.reasons},
         }
         await self._patch(record, metadata)
         if not flag.problem:
-            log.info("%s is sound again", record.name)
+            log.info("%s is valid again", record.name)
         elif flag.problem not in (record.flag.problem, self._announced.get(record.name)):
             self._announced[record.name] = flag.problem
             log.warning("%s is %s: %s", record.name, flag.problem, flag.reasons)
@@ -99,8 +104,8 @@ class Actions:
                 told.add(action)
                 log.info("dry run: would %s", action)
             return False
-        await asyncio.sleep(self._budget.wait())
-        self._budget.spend()
+        await asyncio.sleep(self._writes.wait())
+        self._writes.spend()
         return self._leading()
 
     async def _patch(self, record: ObjectRecord, metadata: Json) -> None:

@@ -12,6 +12,7 @@ from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import is_ours
 
+_SERVICE_ACCOUNTS = Kind("", "v1", "serviceaccounts")
 _MARKS = {"labels": (names.PROBLEM_LABEL,), "annotations": (names.REASONS_ANNOTATION, names.WAKE_ANNOTATION)}
 
 
@@ -29,17 +30,19 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Cleanup:
     steps: list[Step]
     running: list[str]
     """The Leases that are still being renewed. They stay, with their objects."""
 
 
-async def plan_cleanup(cluster: Cluster, *, force: bool) -> Plan:
+async def plan_cleanup(cluster: Cluster, *, force: bool) -> Cleanup:
     """Reads everything first, so that a list that fails part-way removes nothing."""
     leases = await cluster.items(LEASES.path(), labels=f"{names.LEASE_LABEL} in (agent,controller)")
     now = datetime.now(UTC)
-    running = sorted({lease["metadata"]["name"] for lease in leases if not force and is_running(lease, now)})
+    renewed = [lease for lease in leases if not force and is_running(lease, now)]
+    gone = {account for account in set(map(_account, renewed)) if account and await _is_deleted(cluster, account)}
+    running = sorted({lease["metadata"]["name"] for lease in renewed if _account(lease) not in gone})
     spared = set(running)
     steps: list[Step] = []
     try:
@@ -54,7 +57,7 @@ async def plan_cleanup(cluster: Cluster, *, force: bool) -> Plan:
         if metadata["name"] not in spared:
             path = LEASES.path(metadata["name"], metadata["namespace"])
             steps.append(Step(f"lease/{key_of(lease)}", path, {"uid": metadata["uid"]}))
-    return Plan(steps, running)
+    return Cleanup(steps, running)
 
 
 def is_running(lease: Json, now: datetime) -> bool:
@@ -64,6 +67,22 @@ def is_running(lease: Json, now: datetime) -> bool:
         return False
     age = (now - datetime.fromisoformat(spec["renewTime"])).total_seconds()
     return bool(age < 2 * spec.get("leaseDurationSeconds", 0))
+
+
+def _account(lease: Json) -> str | None:
+    account: str | None = lease["metadata"].get("annotations", {}).get(names.ACCOUNT_ANNOTATION)
+    return account
+
+
+async def _is_deleted(cluster: Cluster, account: str) -> bool:
+    """`helm uninstall` deletes the accounts first, so their pods can neither release their Leases nor write again."""
+    namespace, _, name = account.partition("/")
+    try:
+        return await cluster.get(_SERVICE_ACCOUNTS.path(name, namespace)) is None
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return False
 
 
 def _object_step(kind: Kind, body: Json, spared: set[str]) -> Step | None:

@@ -18,6 +18,8 @@ class _Heard:
 
 
 class LeaseTracker:
+    """Tells from the renewals of the agents' Leases which objects are stale, and which have expired."""
+
     def __init__(self, stale_after: float, delete_after: float) -> None:
         self._stale_after, self._delete_after = stale_after, delete_after
         self.interval = stale_after / SWEEPS_PER_STALE_AFTER

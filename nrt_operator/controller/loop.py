@@ -10,16 +10,15 @@ from nrt_operator.cluster.credentials import pod_namespace
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.controller.actions import Actions
 from nrt_operator.controller.informers import ClusterInformers
-from nrt_operator.controller.metrics import Census, ControllerMetrics
+from nrt_operator.controller.metrics import ClusterCounts, ControllerMetrics
 from nrt_operator.controller.reconcile import Reconciler
 from nrt_operator.controller.records import NodeRecord, ObjectRecord, WaitingPod
 from nrt_operator.controller.wakeup import WakeSchedule, wake_target
 from nrt_operator.errors import NrtError
+from nrt_operator.service.clock import REAL_CLOCK
 from nrt_operator.service.election import Election
 from nrt_operator.service.health import Health
-from nrt_operator.service.pacing import Backoff, wait_for_event
-from nrt_operator.service.process import Shutdown
-from nrt_operator.service.watches import Watches
+from nrt_operator.service.pacing import Backoff
 from nrt_operator.service.work_queue import WorkQueue
 from nrt_operator.settings.controller import ControllerSettings
 
@@ -31,35 +30,38 @@ _WRITE_FOR = 1.0
 
 
 class Controller:
-    def __init__(self, settings: ControllerSettings, cluster: Cluster, health: Health, shutdown: Shutdown) -> None:
+    """Flags invalid and stale objects, deletes orphans, lifts startup taints, and wakes the upstream scheduler."""
+
+    def __init__(self, settings: ControllerSettings, cluster: Cluster, health: Health) -> None:
         self._settings, self._health = settings, health
         self.namespace = settings.namespace or pod_namespace()
         self._work, self._wake = asyncio.Event(), asyncio.Event()
         self._queue, self._schedule = WorkQueue(), WakeSchedule()
-        self._informers = informers = ClusterInformers(settings, cluster, self._on_object, self._on_node, self._on_pod)
-        self.watches = Watches(cluster, health, shutdown, informers.prepare, self._work.set)
+        self._informers = informers = ClusterInformers(
+            settings, cluster, health, self._work.set, self._on_object, self._on_node, self._on_pod
+        )
+        self.reflectors = informers.reflectors
         # A dry run that took the Lease would put the real controller out of work.
         self.election = None if settings.dry_run else Election(cluster, health, self.namespace, self._work.set)
-        self.metrics = ControllerMetrics(self._leading, self._census)
+        self.metrics = ControllerMetrics(self._leading, self._counts)
         self._actions = Actions(
             cluster, health, self.metrics, informers.objects, self._leading, dry_run=settings.dry_run
         )
         self._reconciler = Reconciler(settings, self.namespace, cluster, informers, self._actions)
         self._acting = False
         self._sweep_due = self._swept_at = 0.0
-        self._relist_due = time.monotonic() + settings.stale_after
         self._sweep_retries = Backoff(0.5, 15)
 
     def _leading(self) -> bool:
         return self.election is None or self.election.leading
 
-    def _census(self) -> Census | None:
+    def _counts(self) -> ClusterCounts | None:
         if not (self._acting and self._leading()):
             return None
-        return Census(
+        return ClusterCounts(
             objects=self._reconciler.states(),
             nodes_without_object=len(self._informers.nodes.items.keys() - self._informers.objects.items.keys()),
-            agent_outage=self._reconciler.silence.outage,
+            agent_outage=self._reconciler.leases.outage,
             waiting_pods=len(self._informers.pods.items),
             swept_at=self._swept_at,
         )
@@ -97,22 +99,17 @@ class Controller:
             self._health.beat()
             self._work.clear()
             try:
-                due = await self._pass() if self.watches.live else float("inf")
+                due = await self._pass() if self._informers.live else float("inf")
             except NrtError as error:
                 self.metrics.errors.inc()
                 self._health.fail("lists", error)
                 await asyncio.sleep(max(retries.delay(), getattr(error, "retry_after", 0)))
             else:
                 retries.reset()
-                await wait_for_event(self._work, min(due - time.monotonic(), _LONGEST_SLEEP))
+                await REAL_CLOCK.wait_for(self._work, min(due - time.monotonic(), _LONGEST_SLEEP))
 
     async def _pass(self) -> float:
         """Returns when the next is due."""
-        if self._acting and time.monotonic() >= self._relist_due:  # for whatever a watch has lost in silence
-            self._relist_due = time.monotonic() + self._settings.stale_after
-            self._informers.nodes.mark_stale()
-            self._informers.objects.mark_stale()
-        await self.watches.refresh()
         self._health.clear("lists")
         if not self._leading():
             self._acting = False
@@ -136,7 +133,7 @@ class Controller:
         log.info("first pass: %d objects, %d Nodes; %d invalid, %d stale", *counts)
 
     async def _sweep(self) -> None:
-        silence, started = self._reconciler.silence, time.monotonic()
+        leases, started = self._reconciler.leases, time.monotonic()
         try:
             await self._reconciler.sweep()
         except NrtError as error:  # the rules that need no Lease go on
@@ -146,8 +143,8 @@ class Controller:
         else:
             self._health.clear("sweep")
             self._sweep_retries.reset()
-            self._sweep_due, self._swept_at = started + silence.interval, time.time()
-        if silence.outage:
+            self._sweep_due, self._swept_at = started + leases.interval, time.time()
+        if leases.outage:
             self._health.warn(
                 "agents",
                 "most agents are silent, so no object is deleted for staleness; "
@@ -155,13 +152,21 @@ class Controller:
             )
         else:
             self._health.clear("agents")
+        if unseen := self._reconciler.leases_elsewhere:
+            self._health.warn(
+                "Lease namespace",
+                f"some agents, such as that of {min(unseen)}, keep no Lease in the namespace {self.namespace}, so this "
+                "controller does not judge their objects' staleness; give it and the agents the same --namespace",
+            )
+        else:
+            self._health.clear("Lease namespace")
         for name in self._informers.objects.items:
             self._queue.add(name)
 
     async def _work_through_queue(self) -> None:
         until = time.monotonic() + _WRITE_FOR
         self._queue.add_those_due()
-        while time.monotonic() < until and self.watches.live and (name := self._queue.take()):
+        while time.monotonic() < until and self._informers.live and (name := self._queue.take()):
             try:
                 again = await self._reconcile(name)
             except NrtError as error:
@@ -190,7 +195,9 @@ class Controller:
         while True:
             self._wake.clear()
             if schedule.due is None or time.monotonic() < schedule.due:
-                await wait_for_event(self._wake, schedule.due - time.monotonic() if schedule.due else _LONGEST_SLEEP)
+                await REAL_CLOCK.wait_for(
+                    self._wake, schedule.due - time.monotonic() if schedule.due else _LONGEST_SLEEP
+                )
                 continue
             needed = self._acting and schedule.needs_write(time.monotonic())
             schedule.advance(time.monotonic())

@@ -24,13 +24,13 @@ async def run_controller(settings: ControllerSettings) -> None:
     health = Health(hang_after=_HANG_AFTER)
     connection = Cluster.connect(settings.kubeconfig, manager=names.CONTROLLER_MANAGER, timeout=_REQUEST_TIMEOUT)
     async with connection as cluster:
-        controller = Controller(settings, cluster, health, shutdown)
+        controller = Controller(settings, cluster, health)
         election = controller.election
         async with serve_http(settings, health, controller.metrics.registry):
             mode = ", writing nothing" if settings.dry_run else ""
             log.info("nrt-operator %s is a controller, with Leases in %s%s", __version__, controller.namespace, mode)
             calm_garbage_collector()
-            loops = [controller.run(), controller.wake_scheduler(), controller.watches.run()]
+            loops = [controller.run(), controller.wake_scheduler(), *(each.run() for each in controller.reflectors)]
             await shutdown.run(*loops, *([election.run()] if election else []))
             if election:
                 await election.release()

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 
 @dataclass(frozen=True)
-class Census:
+class ClusterCounts:
     objects: Mapping[str, int]
     """By state: sound, invalid or stale."""
     nodes_without_object: int
@@ -19,8 +19,8 @@ class Census:
 
 
 class ControllerMetrics(Collector):
-    def __init__(self, leading: Callable[[], bool], census: Callable[[], Census | None]) -> None:
-        self._census = census
+    def __init__(self, leading: Callable[[], bool], counts: Callable[[], ClusterCounts | None]) -> None:
+        self._counts = counts
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         Gauge("nrt_controller_leader", "1 in the replica that acts.", registry=registry).set_function(leading)
@@ -34,26 +34,26 @@ class ControllerMetrics(Collector):
         self.errors = Counter("nrt_controller_errors", "Lists and writes that failed.", registry=registry)
 
     def collect(self) -> Iterator[Metric]:
-        census = self._census()
-        if census is None:
+        counts = self._counts()
+        if counts is None:
             return
         objects = GaugeMetricFamily("nrt_controller_objects", "Objects of all publishers, by state.", labels=["state"])
         for state in ("sound", "invalid", "stale"):
-            objects.add_metric([state], census.objects.get(state, 0))
+            objects.add_metric([state], counts.objects.get(state, 0))
         yield objects
         yield GaugeMetricFamily(
             "nrt_controller_nodes_without_object",
             "Nodes with no object, which schedulers pass unchecked.",
-            census.nodes_without_object,
+            counts.nodes_without_object,
         )
         yield GaugeMetricFamily(
             "nrt_controller_agent_outage",
             "1 while most agents are silent, and nothing is deleted for staleness.",
-            census.agent_outage,
+            counts.agent_outage,
         )
         yield GaugeMetricFamily(
-            "nrt_controller_waiting_pods", "Unscheduled pods that the topology plugin refused.", census.waiting_pods
+            "nrt_controller_waiting_pods", "Unscheduled pods that the topology plugin refused.", counts.waiting_pods
         )
         yield GaugeMetricFamily(
-            "nrt_controller_last_sweep_timestamp_seconds", "When the Leases were last listed whole.", census.swept_at
+            "nrt_controller_last_sweep_timestamp_seconds", "When the Leases were last listed whole.", counts.swept_at
         )

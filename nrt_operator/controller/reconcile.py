@@ -21,6 +21,8 @@ def _renewal(lease: Json | None) -> str | None:
 
 
 class Reconciler:
+    """Applies the controller's rules to one name at a time."""
+
     def __init__(
         self,
         settings: ControllerSettings,
@@ -32,7 +34,10 @@ class Reconciler:
         self._settings, self._namespace = settings, namespace
         self._cluster, self._actions = cluster, actions
         self._objects, self._nodes = informers.objects, informers.nodes
-        self.silence = LeaseTracker(settings.stale_after, settings.delete_after)
+        self.leases = LeaseTracker(settings.stale_after, settings.delete_after)
+        self._leases_seen: set[str] = set()
+        self.leases_elsewhere: list[str] = []
+        """The nodes whose agents keep their Lease in another namespace, as of the last sweep."""
         self._orphaned_at: dict[str, float] = {}
         self._turns: dict[str, Turns] = {}
         self._silent = Fault(
@@ -58,7 +63,13 @@ class Reconciler:
         pages = self._cluster.pages(LEASES.path(namespace=self._namespace), labels=f"{names.LEASE_LABEL}=agent")
         renewals = {lease["metadata"]["name"]: _renewal(lease) async for page in pages for lease in page["items"]}
         ours = {name: each for name, each in self._objects.items.items() if each.ours and name in self._nodes.items}
-        self.silence.sweep(ours, renewals, started)
+        self._leases_seen = (self._leases_seen | renewals.keys()) & self._objects.items.keys()
+        self.leases_elsewhere = [name for name, record in ours.items() if not self._has_lease_here(record)]
+        self.leases.sweep({name: each for name, each in ours.items() if self._has_lease_here(each)}, renewals, started)
+
+    def _has_lease_here(self, record: ObjectRecord) -> bool:
+        """Older agents do not say where their Lease is, so it must have been seen."""
+        return record.lease_namespace == self._namespace if record.lease_namespace else record.name in self._leases_seen
 
     def states(self) -> Counter[str]:
         return Counter(self._flag(record).problem or "sound" for record in self._objects.items.values())
@@ -74,18 +85,20 @@ class Reconciler:
             if time.monotonic() >= again:
                 await self._collect_orphan(record)
                 return None
-        elif self.silence.has_expired(record):
+        elif record.ours and record.flag.problem == "stale" and not self._has_lease_here(record):
+            return None  # the flag is that of a controller which sees the Lease
+        elif self._has_lease_here(record) and self.leases.has_expired(record):
             await self._collect_stale(record)
             return None
         flag = self._flag(record)
         await self._actions.set_flag(record, flag)
-        # An agent publishes only true figures, and its owner reference shows that they are this Node's.
+        # An agent publishes only figures that are up to date, and its owner reference shows that they are this Node's.
         if node and node.tainted and record.ours and record.owner_uid == node.uid and not flag.problem:
             await self._actions.lift_taint(record, str(self._settings.startup_taint))
         return again
 
     def _flag(self, record: ObjectRecord) -> Flag:
-        stale = self.silence.is_stale(record)
+        stale = self.leases.is_stale(record)
         fight = writer_conflict_fault(self._turns.get(record.name), time.monotonic())
         faults = [*filter(None, (self._silent if stale else None, fight)), *record.faults]
         return Flag("stale" if stale else "invalid", format_reasons(faults)) if faults else Flag()
@@ -98,5 +111,5 @@ class Reconciler:
 
     async def _collect_stale(self, record: ObjectRecord) -> None:
         lease = await self._cluster.get(LEASES.path(record.name, self._namespace))
-        if not self.silence.is_news(record.name, _renewal(lease)):
+        if not self.leases.is_news(record.name, _renewal(lease)):
             await self._actions.delete(record, "stale", f"its agent was silent for {self._settings.delete_after:g}s")

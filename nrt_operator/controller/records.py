@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from nrt_operator.cluster.informer import key_of
-from nrt_operator.controller.room import Demand, Room, demand_of, room_of
+from nrt_operator.controller.room import PluginRequests, Room, plugin_requests, room_of
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
@@ -13,6 +13,7 @@ from nrt_operator.validation.faults import Fault
 from nrt_operator.validation.outline import Outline
 from nrt_operator.validation.rules import faults_of
 
+_MAX_ANNOTATION_BYTES = 256 * 1024
 _PLUGIN_REFUSALS = ("cannot align", "invalid node topology data")
 
 
@@ -25,6 +26,8 @@ class Flag(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ObjectRecord:
+    """What the controller needs to know of one object."""
+
     name: str
     uid: str
     version: str
@@ -35,6 +38,10 @@ class ObjectRecord:
     terminating: bool
     flag: Flag
     woken: bool
+    lease_namespace: str | None
+    """Where its agent says that it keeps its Lease."""
+    room_for_reasons: int
+    """How many bytes of reasons its annotations can still take."""
     faults: tuple[Fault, ...]
     room: Room
 
@@ -53,6 +60,8 @@ class ObjectRecord:
             terminating="deletionTimestamp" in metadata,
             flag=Flag(metadata.get("labels", {}).get(names.PROBLEM_LABEL), annotations.get(names.REASONS_ANNOTATION)),
             woken=names.WAKE_ANNOTATION in annotations,
+            lease_namespace=annotations.get(names.LEASE_NAMESPACE_ANNOTATION),
+            room_for_reasons=_room_for_reasons(metadata.get("annotations", {})),
             faults=tuple(faults_of(outline)),
             room=room_of(outline, writer),
         )
@@ -60,6 +69,11 @@ class ObjectRecord:
     @property
     def ours(self) -> bool:
         return self.writer == names.AGENT_MANAGER
+
+
+def _room_for_reasons(annotations: dict[str, str]) -> int:
+    emptied = annotations | {names.REASONS_ANNOTATION: ""}
+    return _MAX_ANNOTATION_BYTES - sum(len(f"{key}{value}".encode()) for key, value in emptied.items())
 
 
 class NodeRecord(NamedTuple):
@@ -75,7 +89,7 @@ def node_record(body: Json, startup_taint: str | None) -> NodeRecord:
 
 class WaitingPod(NamedTuple):
     uid: str
-    demand: Demand
+    requests: PluginRequests
 
 
 def waiting_pod(body: Json) -> WaitingPod | None:
@@ -88,4 +102,4 @@ def waiting_pod(body: Json) -> WaitingPod | None:
     if not any(refusal in message for message in messages for refusal in _PLUGIN_REFUSALS):
         return None
     pod = Pod.parse(body, f"pod {key_of(body)}")
-    return None if pod.terminating else WaitingPod(pod.uid, demand_of(pod))
+    return None if pod.terminating else WaitingPod(pod.uid, plugin_requests(pod))

@@ -7,8 +7,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from nrt_operator.model.pod import Pod
+from nrt_operator.model.policies import TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt import names
+from nrt_operator.nrt.attributes import NODE_FREE
 from nrt_operator.nrt.topology import LEGACY_POLICIES, NUMA_ZONE_TYPE
 from nrt_operator.validation.outline import Outline
 
@@ -23,7 +25,7 @@ class Room(NamedTuple):
     """The Node's resources, if the object says."""
 
 
-class Demand(NamedTuple):
+class PluginRequests(NamedTuple):
     """The requests that the plugin holds against a zone."""
 
     init_containers: tuple[Requests, ...]
@@ -37,15 +39,15 @@ def room_of(outline: Outline, writer: str | None) -> Room:
         for zone in sorted(outline.zones, key=lambda zone: (len(zone.name), zone.name))
         if zone.type == NUMA_ZONE_TYPE
     ]
-    policy, scope = LEGACY_POLICIES.get(str(outline.policies[0]) if outline.policies else "", ("none", "container"))
-    if outline.attributes.get(names.POLICY, policy) != "single-numa-node":
+    policy, scope = LEGACY_POLICIES.get(str(outline.policies[0]) if outline.policies else "", (None, None))
+    if outline.attributes.get(names.POLICY, policy) != TopologyPolicy.SINGLE_NUMA_NODE:
         total: Counter[str] = Counter()
         for zone in zones:
             total.update(zone)
         zones = [dict(total)]
-    free = outline.attributes.get(names.NODE_FREE) if writer == names.AGENT_MANAGER else None
-    offered = _shared(frozenset(names.parse_pairs(str(free)))) if free else None
-    return Room(tuple(zones), outline.attributes.get(names.SCOPE, scope) == "pod", offered)
+    free = NODE_FREE.get(outline.attributes) if writer == names.AGENT_MANAGER else None
+    offered = _shared(frozenset(free)) if free else None
+    return Room(tuple(zones), outline.attributes.get(names.SCOPE, scope) == TopologyScope.POD, offered)
 
 
 @lru_cache(maxsize=256)
@@ -54,7 +56,7 @@ def _shared(resources: frozenset[str]) -> frozenset[str]:
     return resources
 
 
-def demand_of(pod: Pod) -> Demand:
+def plugin_requests(pod: Pod) -> PluginRequests:
     guaranteed = pod.qos_class == "Guaranteed"
 
     def held(requests: Mapping[str, Amount]) -> Requests:
@@ -66,17 +68,17 @@ def demand_of(pod: Pod) -> Demand:
     for container in pod.init_containers:
         whole |= Counter(container.resources.requested)
     whole.update(pod.overhead)
-    return Demand(
+    return PluginRequests(
         tuple(held(container.resources.requested) for container in pod.init_containers),
         tuple(held(container.resources.requested) for container in pod.containers),
         held(whole),
     )
 
 
-def may_fit(demand: Demand, room: Room) -> bool:
+def may_fit(pod: PluginRequests, room: Room) -> bool:
     """False only if the pod surely does not fit. A resource that no zone lists need only be on the Node."""
     listed = {name for zone in room.zones for name in zone}
-    if room.offered and any(name not in listed and name not in room.offered for name, _ in demand.whole_pod):
+    if room.offered and any(name not in listed and name not in room.offered for name, _ in pod.whole_pod):
         return False
     zones = [dict(zone) for zone in room.zones]
 
@@ -85,10 +87,10 @@ def may_fit(demand: Demand, room: Room) -> bool:
         return next((zone for zone in zones if all(amount <= zone.get(name, 0) for name, amount in bound)), None)
 
     if room.pod_scope:
-        return first_zone(demand.whole_pod) is not None
-    if any(first_zone(requests) is None for requests in demand.init_containers):
+        return first_zone(pod.whole_pod) is not None
+    if any(first_zone(requests) is None for requests in pod.init_containers):
         return False
-    for requests in demand.containers:
+    for requests in pod.containers:
         if (zone := first_zone(requests)) is None:
             return False
         zone.update({name: zone[name] - amount for name, amount in requests if name in zone})

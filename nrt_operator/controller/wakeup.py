@@ -14,6 +14,7 @@ GAPS = (2, 4, 8, 16, 32, 64, 128)
 HOLDS = (4, 16, 64, 256, 1024, 3600)
 """After each series that a publisher has started for a pod, how long until the next. The last one repeats."""
 _RECENT = 1.0
+_WAKE_BYTES = 64
 
 
 class WakeSchedule:
@@ -49,11 +50,11 @@ class WakeSchedule:
         if self.due is not None and self._step == 0:
             return
         is_new = {
-            demand: old is None or not may_fit(demand, old.room)
-            for demand in {pod.demand for pod in waiting}
-            if may_fit(demand, new.room)
+            requests: old is None or not may_fit(requests, old.room)
+            for requests in {pod.requests for pod in waiting}
+            if may_fit(requests, new.room)
         }
-        for key in ((pod.uid, is_new[pod.demand]) for pod in waiting if pod.demand in is_new):
+        for key in ((pod.uid, is_new[pod.requests]) for pod in waiting if pod.requests in is_new):
             series, until = self._holds.get(key, (0, now))
             if now >= until:
                 self._holds[key] = series + 1, now + HOLDS[min(series, len(HOLDS) - 1)]
@@ -70,4 +71,5 @@ class WakeSchedule:
 
 def wake_target(objects: Iterable[ObjectRecord]) -> ObjectRecord | None:
     """One of ours if there is any, and the same each time."""
-    return min(objects, key=lambda record: (not record.ours, not record.woken, record.name), default=None)
+    writable = (record for record in objects if record.room_for_reasons > _WAKE_BYTES)
+    return min(writable, key=lambda record: (not record.ours, not record.woken, record.name), default=None)

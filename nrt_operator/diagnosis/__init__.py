@@ -1,1 +1,1 @@
-"""Pure: the checks behind `doctor`. Each takes what was read and gives findings, and each finding has its mend."""
+"""Pure: the checks behind `doctor`. Each takes what was read and gives findings, and each finding has its fix."""

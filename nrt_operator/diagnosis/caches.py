@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from nrt_operator.accounting.attributes import NO_SUCH_POD
-from nrt_operator.accounting.placement import published_fingerprint
 from nrt_operator.diagnosis.findings import Finding, counted
 from nrt_operator.diagnosis.pods import BoundPod, parse_time
 from nrt_operator.diagnosis.schedulers import Cache, CachingScheduler
@@ -25,15 +24,15 @@ def check_cache_age(bodies: Mapping[str, Json], schedulers: Sequence[CachingSche
                 f"{counted(len(unseen), 'object')} newer than the scheduler {pod.key}, "
                 "whose cache never takes in a new one, so it passes those nodes unchecked"
             )
-            mend = f"restart it with `kubectl -n {pod.key.namespace} delete pod {pod.key.name}`"
-            found.append(Finding("scheduler", "error", message, mend, unseen))
+            fix = f"restart it with `kubectl -n {pod.key.namespace} delete pod {pod.key.name}`"
+            found.append(Finding("scheduler", "error", message, fix, unseen))
     fine = "every object is older than the caching schedulers" if schedulers else "no caching scheduler was found"
     return found or [Finding("scheduler", "ok", fine)]
 
 
 def fingerprint_mismatch(topology: Topology, pods: Sequence[BoundPod], cache: Cache) -> str | None:
     """Why this cache would not take the object in, if it would not."""
-    published = published_fingerprint(topology)
+    published = topology.fingerprint
     if published is None:
         return "it has no fingerprint" if cache.cache_resync_period_seconds else None
     says_exclusive = topology.attributes.get(names.FINGERPRINT_METHOD) == "with-exclusive-resources"
@@ -69,8 +68,8 @@ def check_fingerprints(mismatches: Mapping[str, str], *, scheduler_found: bool) 
         f"a caching scheduler {'will' if scheduler_found else 'would'} not match the fingerprint of "
         f"{counted(len(mismatches), 'object')}, so it keeps old figures and leaves pods Pending that fit"
     )
-    mend = (
+    fix = (
         "give our agent the scheduler's cache.informerMode as --informer-mode, and leave resyncMethod at Autodetect; "
         "with another publisher, turn its fingerprint on and delete finished pods"
     )
-    return [Finding("fingerprints", "error" if scheduler_found else "warning", message, mend, mismatches)]
+    return [Finding("fingerprints", "error" if scheduler_found else "warning", message, fix, mismatches)]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from nrt_operator.errors import NrtError
 from nrt_operator.model.schema import Json
 
 Level: TypeAlias = Literal["ok", "note", "warning", "error"]
@@ -12,10 +13,12 @@ Level: TypeAlias = Literal["ok", "note", "warning", "error"]
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one of `doctor`'s checks."""
+
     check: str
     level: Level
     message: str
-    mend: str | None = None
+    fix: str | None = None
     subjects: Mapping[str, str] = field(default_factory=dict)
     """The nodes or pods that it is about, each with what is particular to it."""
 
@@ -29,15 +32,14 @@ class Finding:
             "check": self.check,
             "level": self.level,
             "message": self.message,
-            "mend": self.mend,
+            "mend": self.fix,
             "subjects": subjects,
         }
 
 
-def from_error(check: str, level: Level, error: object, mend: str) -> Finding:
-    """Our errors end with their mend, after a semicolon. `mend` is for one that has none."""
-    message, _, own = str(error).partition("; ")
-    return Finding(check, level, message, own or mend)
+def from_error(check: str, level: Level, error: NrtError, fix: str) -> Finding:
+    """The finding for an error. `fix` is used if the error names none."""
+    return Finding(check, level, error.cause, error.fix or fix)
 
 
 def counted(count: int, noun: str) -> str:

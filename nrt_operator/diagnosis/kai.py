@@ -1,17 +1,18 @@
 """Checks for KAI Scheduler, which takes whatever a zone lists as aligned. docs/kai.md gives the settings."""
 
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse
 
 from pydantic import AliasPath, Field
 
 from nrt_operator.diagnosis.findings import Finding, Level, counted
 from nrt_operator.model.node import Node
+from nrt_operator.model.policies import STRICT_POLICIES
 from nrt_operator.model.schema import Value
+from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.topology import Topology, resource_order
-from nrt_operator.simulation.fragmentation import is_pinned
 
 POOL_LABEL = "kai.scheduler/node-pool"
-_FILTERED_POLICIES = ("single-numa-node", "restricted")
 
 
 class Shard(Value):
@@ -58,12 +59,12 @@ def _unaligned(topologies: Mapping[str, Topology], level: Level, who: str, ignor
         "and refuses Guaranteed pods that are larger than a zone"
     )
     ignore_list = ",".join(sorted(ignored.union(*wrong.values()), key=resource_order))
-    mend = f'set ignoreList: "{ignore_list}" in the arguments of the shard\'s numa plugin, or turn the manager on'
+    fix = f'set ignoreList: "{ignore_list}" in the arguments of the shard\'s numa plugin, or turn the manager on'
     subjects = {name: ", ".join(sorted(resources, key=resource_order)) for name, resources in wrong.items()}
-    return [Finding("kai", level, message, mend, subjects)]
+    return [Finding("kai", level, message, fix, subjects)]
 
 
 def _listed_unpinned(topology: Topology) -> set[str]:
-    zones = topology.numa_zones.values() if topology.policy in _FILTERED_POLICIES else ()
+    zones = topology.numa_zones.values() if topology.policy in STRICT_POLICIES else ()
     listed = {name for zone in zones for name, figures in zone.resources.items() if figures.allocatable}
-    return {name for name in listed if not is_pinned(topology, name)}
+    return set(filterfalse(decode(topology).managers.pins, listed))

@@ -16,8 +16,8 @@ def check_managers(config: KubeletConfig) -> list[Finding]:
     found = []
     if config.topology_manager_policy == "none":
         message = "the topology manager is off, so nothing is aligned and schedulers pass this node unchecked"
-        mend = "set topologyManagerPolicy: single-numa-node and restart the kubelet"
-        found.append(Finding("managers", "warning", message, mend))
+        fix = "set topologyManagerPolicy: single-numa-node and restart the kubelet"
+        found.append(Finding("managers", "warning", message, fix))
     if not config.exclusive_cpus:
         message = "the CPU manager is off, so no container gets CPUs of its own and zones show none as used"
         found.append(
@@ -42,7 +42,7 @@ def _switch(policy: str, reservation: str, file: str) -> str:
 
 def check_reservations(config: KubeletConfig, machine: Machine) -> list[Finding]:
     faults = (*_cpu_faults(config, machine), *_memory_faults(config, machine), *_zone_faults(config, machine))
-    found = [Finding("reservations", "error", f"{cause}, {_WILL_NOT_START}", mend) for cause, mend in faults]
+    found = [Finding("reservations", "error", f"{cause}, {_WILL_NOT_START}", fix) for cause, fix in faults]
     return found or [Finding("reservations", "ok", "the reserved CPUs and memory add up")]
 
 

@@ -10,6 +10,7 @@ from nrt_operator.model.pod import PodName
 from nrt_operator.model.quantity import format_quantity
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
+from nrt_operator.nrt.decoded import Decoded, decode
 from nrt_operator.nrt.names import is_extended, is_memory
 from nrt_operator.nrt.topology import Topology, resource_order, zones_writer
 from nrt_operator.validation.faults import Rule, format_reasons, recorded_fault
@@ -26,12 +27,12 @@ def check_coverage(objects: Collection[str], nodes: Collection[str]) -> list[Fin
     found = []
     if bare := dict.fromkeys((name for name in nodes if name not in objects), ""):
         message = f"no object for {counted(len(bare), 'node')}, which schedulers therefore pass unchecked"
-        mend = f"run the agent there (see its DaemonSet's nodeSelector and tolerations); if it runs, {_AGENT_LOG}"
-        found.append(Finding("coverage", "warning", message, mend, bare))
+        fix = f"run the agent there (see its DaemonSet's nodeSelector and tolerations); if it runs, {_AGENT_LOG}"
+        found.append(Finding("coverage", "warning", message, fix, bare))
     if orphans := dict.fromkeys((name for name in objects if name not in nodes), ""):
         message = f"{counted(len(orphans), 'object')} without a Node"
-        mend = f"run the controller, which collects them, or `kubectl delete {names.PLURAL} NAME`"
-        found.append(Finding("coverage", "warning", message, mend, orphans))
+        fix = f"run the controller, which collects them, or `kubectl delete {names.PLURAL} NAME`"
+        found.append(Finding("coverage", "warning", message, fix, orphans))
     return found or [Finding("coverage", "ok", f"{counted(len(objects), 'object')} for {counted(len(nodes), 'node')}")]
 
 
@@ -59,8 +60,8 @@ def check_staleness(
     if not stale:
         return [Finding("stale", "ok", "no object is flagged as stale or has a silent agent")]
     message = f"{counted(len(stale), 'stale object')}, whose figures no longer follow the node"
-    mend = f"start the agent; if it runs, {_AGENT_LOG}. If it was removed for good, run `cleanup`"
-    return [Finding("stale", "error", message, mend, stale)]
+    fix = f"start the agent; if it runs, {_AGENT_LOG}. If it was removed for good, run `cleanup`"
+    return [Finding("stale", "error", message, fix, stale)]
 
 
 def _silence(lease: Json, now: datetime) -> str | None:
@@ -86,11 +87,11 @@ def check_capacity(topologies: Mapping[str, Topology], nodes: Mapping[str, Node]
     if not excess:
         return [Finding("capacity", "ok", "no object's zones offer more than its Node has")]
     message = f"the zones of {counted(len(excess), 'object')} offer more than the Node has"
-    mend = (
+    fix = (
         "a Node shows new devices up to 10 s late, so check again; if it stays, restart the publisher, "
         "and after a change of hardware or hugepages the kubelet too"
     )
-    return [Finding("capacity", "error", message, mend, excess)]
+    return [Finding("capacity", "error", message, fix, excess)]
 
 
 def _overclaims(topology: Topology, node: Node) -> Iterator[str]:
@@ -100,17 +101,16 @@ def _overclaims(topology: Topology, node: Node) -> Iterator[str]:
         if name == "cpu" or is_memory(name):
             offered = sum(amounts)
         elif is_extended(name) and not name.startswith(names.DRA_PREFIX):
-            offered = max(amounts) if _may_span(topology, name) else sum(amounts)
+            offered = max(amounts) if _may_span(decode(topology), name) else sum(amounts)
         else:
             continue
         if offered > (capacity := node.capacity.get(name, 0)):
             yield f"{name} {format_quantity(offered, name)} in zones, {format_quantity(capacity, name)} on the Node"
 
 
-def _may_span(topology: Topology, resource: str) -> bool:
+def _may_span(node: Decoded, resource: str) -> bool:
     """A device on several zones counts in each. Only our objects say which resources have such devices."""
-    groups = topology.attributes.get(names.DEVICE_GROUPS, "")
-    return names.EXCLUSIVE_DEVICES not in topology.attributes or f"{resource}@" in groups
+    return node.exclusive_devices is None or bool(node.groups_of(resource))
 
 
 def check_publishers(
@@ -145,5 +145,5 @@ def check_rejections(rejections: Mapping[PodName, Rejection], now: datetime) -> 
     if not recent:
         return [Finding("rejections", "ok", "no kubelet rejected a pod for topology in the last hour")]
     message = f"kubelets rejected {counted(len(recent), 'pod')} for topology in the last hour"
-    mend = "`fit pod/NAME` gives the reason; have a topology-aware scheduler place such pods, through schedulerName"
-    return [Finding("rejections", "warning", message, mend, recent)]
+    fix = "`fit pod/NAME` gives the reason; have a topology-aware scheduler place such pods, through schedulerName"
+    return [Finding("rejections", "warning", message, fix, recent)]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from nrt_operator.accounting.placement import listed_devices, pinned_containers
 from nrt_operator.diagnosis.schedulers import SchedulerPod, scheduler_pod
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod, PodName
 from nrt_operator.model.schema import Json
+from nrt_operator.nrt.pinning import exclusive_to_scheduler
 from nrt_operator.nrt.topology import Topology
 
 _OTHER_PUBLISHERS = ("nfd-topology-updater", "resource-topology-exporter")
@@ -36,7 +36,9 @@ def parse_time(text: object) -> datetime | None:
 
 
 @dataclass
-class Census:
+class PodFacts:
+    """What the checks need to know of the cluster's pods."""
+
     by_node: dict[str, list[BoundPod]] = field(default_factory=dict)
     rejections: dict[PodName, Rejection] = field(default_factory=dict)
     publishers: dict[str, PodName] = field(default_factory=dict)
@@ -48,8 +50,8 @@ class Census:
         pod = Pod.parse(body, "a pod")
         if not (node := pod.node_name):
             return
-        devices = listed_devices(topologies[node]) if node in topologies else ()
-        self.by_node.setdefault(node, []).append(BoundPod(pod.key, pod.phase, any(pinned_containers(pod, devices))))
+        devices = topologies[node].devices if node in topologies else ()
+        self.by_node.setdefault(node, []).append(BoundPod(pod.key, pod.phase, exclusive_to_scheduler(pod, devices)))
         if pod.reason in TOPOLOGY_REJECTIONS:
             self.rejections[pod.key] = Rejection(node, str(pod.reason), parse_time(pod.started_at))
         if pod.phase == "Running":

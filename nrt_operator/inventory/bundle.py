@@ -17,9 +17,9 @@ from pydantic import BaseModel
 
 from nrt_operator import __version__
 from nrt_operator.accounting.inputs import Inputs
-from nrt_operator.cli.output import note
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.inventory.objects import read_bytes, source_name
+from nrt_operator.inventory.reporter import Reporter
 from nrt_operator.kubelet.state import PARSERS
 from nrt_operator.kubelet.state_files import MAX_STATE_BYTES, state_paths
 from nrt_operator.machine.reader import MachineReader
@@ -39,7 +39,7 @@ from nrt_operator.text.documents import parse_documents
 from nrt_operator.text.printable import quoted
 
 if TYPE_CHECKING:
-    from nrt_operator.cli.doctor.node import Visit
+    from nrt_operator.inventory.facts.node import NodeFacts
 
 FORMAT = "nrt-operator.io/bundle/v1"
 MAX_BUNDLE_BYTES = 64 * MEBIBYTE
@@ -152,7 +152,7 @@ class Bundle(Value):
             try:
                 return MachineReader(Path(folder, "sys"), Path(folder, "proc")).read()
             except NrtError as error:
-                raise InputError(f"in the bundle, {str(error).replace(folder, '').partition('; ')[0]}") from None
+                raise InputError(f"in the bundle, {error.cause.replace(folder, '')}") from None
 
     def inputs(self, machine: Machine) -> Inputs | None:
         """None if the kubelet did not answer."""
@@ -177,19 +177,19 @@ def load_bundle(file: str) -> Bundle:
     return Bundle.parse(documents[0], source)
 
 
-def save_bundle(file: str, settings: AgentSettings, visit: "Visit") -> None:
+def save_bundle(file: str, settings: AgentSettings, facts: "NodeFacts", reporter: Reporter) -> None:
     chosen = {name: getattr(settings, name) for name in _Settings.model_fields}
     bundle = {
         "format": FORMAT,
         "madeBy": f"{names.AGENT_MANAGER} {__version__}",
         # A finding's message can quote a file.
-        "findings": [{"check": finding.check, "level": finding.level} for finding in visit.findings],
+        "findings": [{"check": finding.check, "level": finding.level} for finding in facts.findings],
         "settings": _Settings(**chosen | {"exclude_list": {"*": sorted(settings.excluded_resources)}}),
-        "kubelet": visit.view and _kubelet(visit.view, settings),
-        "node": _pruned(visit.node, _NODE_OBJECT),
-        "pods": _pruned(visit.pods, _POD),
-        "published": _pruned(visit.published, _OBJECT),
-        "memoryBytes": sum(node.memory for node in visit.machine.nodes) if visit.machine else 0,
+        "kubelet": facts.view and _kubelet(facts.view, settings),
+        "node": _pruned(facts.node, _NODE_OBJECT),
+        "pods": _pruned(facts.pods, _POD),
+        "published": _pruned(facts.published, _OBJECT),
+        "memoryBytes": sum(node.memory for node in facts.machine.nodes) if facts.machine else 0,
         "sysfs": dict(sorted(_sysfs_files(settings.sysfs_root))),
     }
     text = json.dumps(bundle, indent=1, default=_plain) + "\n"
@@ -200,7 +200,7 @@ def save_bundle(file: str, settings: AgentSettings, visit: "Visit") -> None:
         Path(file).write_text(text)
     except OSError as error:
         raise NrtError(f"cannot write {file}: {error.strerror}; name another file, or - for stdout") from None
-    note(f"saved {file}; `nrt-operator snapshot --bundle {file}` replays it")
+    reporter.note(f"saved {file}; `nrt-operator snapshot --bundle {file}` replays it")
 
 
 def _kubelet(view: KubeletView, settings: AgentSettings) -> Json:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from nrt_operator.errors import InputError
 from nrt_operator.inventory.connection import Connection
 from nrt_operator.inventory.reporter import SILENT, Reporter
-from nrt_operator.model.schema import Json
+from nrt_operator.model.schema import Json, labels_of, metadata_of
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.settings.files import MEBIBYTE, read_file
@@ -72,12 +72,6 @@ class Objects:
         if len(errors) > _MOST_WARNINGS:
             lines.append(f"warning: skipping {len(errors) - _MOST_WARNINGS:,} more; `validate` lists them all")
         return lines
-
-    def warn(self) -> None:
-        from nrt_operator.cli.output import note
-
-        for line in self.warnings:
-            note(line)
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,16 +180,6 @@ def read_documents(file: str, limit: int = MAX_FILE_BYTES, *, reporter: Reporter
     with reporter.progress(f"reading {source_name(file)}") as progress:
         documents = parse_documents(data, source_name(file), progress.share)
     return list(_unpacked(documents, {}))
-
-
-def metadata_of(body: Json) -> Json:
-    metadata = body.get("metadata")
-    return metadata if isinstance(metadata, dict) else {}
-
-
-def labels_of(body: Json) -> dict[str, str]:
-    labels = metadata_of(body).get("labels")
-    return {key: str(value) for key, value in labels.items()} if isinstance(labels, dict) else {}
 
 
 def _unpacked(documents: Iterable[Any], defaults: Json) -> Iterator[Json]:

@@ -14,16 +14,13 @@ from nrt_operator.settings.agent import AgentSettings
 _EVENTS = flags.MOVED_TO | flags.MOVED_FROM | flags.CREATE | flags.DELETE | flags.CLOSE_WRITE | flags.ATTRIB
 # Nothing is read from the DRA manager's file, but it is the only one written when a pod ends.
 _NAMES = frozenset({CPU_STATE, MEMORY_STATE, DEVICE_STATE, "dra_manager_state", "pod-resources", "device-plugins"})
-# From 1.33 the kubelet writes this once all its managers have admitted a pod.
-_END_OF_ADMISSION = "allocated_pods_state"
 
 
 class KubeletChanges:
-    def __init__(
-        self, settings: AgentSettings, on_change: Callable[[str], None], on_admitted: Callable[[], None]
-    ) -> None:
-        self._settings = settings
-        self._on_change, self._on_admitted = on_change, on_admitted
+    """Calls `on_change` with the name of each file that the kubelet has changed."""
+
+    def __init__(self, settings: AgentSettings, on_change: Callable[[str], None]) -> None:
+        self._settings, self._on_change = settings, on_change
         self._inotify: INotify | None = None
         self._complete = False
 
@@ -41,8 +38,8 @@ class KubeletChanges:
                 self._complete = False
                 if error.errno in (errno.EMFILE, errno.ENOSPC):
                     raise NrtError(
-                        "the node's inotify limit is reached, so the kubelet is polled; "
-                        "raise fs.inotify.max_user_instances and fs.inotify.max_user_watches"
+                        "the node's inotify limit is reached, so the kubelet is polled",
+                        "raise fs.inotify.max_user_instances and fs.inotify.max_user_watches",
                     ) from None
 
     def close(self) -> None:
@@ -63,5 +60,3 @@ class KubeletChanges:
                 self._on_change("kubelet directory")
             elif event.name in _NAMES or event.name.endswith(".sock"):
                 self._on_change(event.name)
-            elif event.name == _END_OF_ADMISSION:
-                self._on_admitted()

@@ -48,7 +48,7 @@ def _configuration(path: Path) -> Json:
     if len(found) == 1:
         return found[0]
     if found:
-        raise InputError(f"{path} holds {len(found)} {_KIND} documents; keep the one that the kubelet uses")
+        raise InputError(f"{path} holds {len(found)} {_KIND} documents", "keep the one that the kubelet uses")
     holds = f"a {quoted(documents[0]['kind'])}" if documents and "kind" in documents[0] else "no settings"
     raise InputError(f"{path} holds {holds}, not a {_KIND}")
 

@@ -14,10 +14,11 @@ _TIMEOUT = aiohttp.ClientTimeout(total=2)
 
 
 class ConfigzUnreachableError(NrtError):
-    """Unlike a refusal, this passes once a starting kubelet has opened its port."""
+    """The kubelet does not answer, as when it is starting and has not opened its port yet."""
 
 
 def configz_url(node: Node) -> str:
+    """Prefers the Node's internal address."""
     addresses = sorted(node.addresses, key=lambda address: address.type != "InternalIP")
     hosts = [address.address for address in addresses if address.type.endswith("IP")]
     if not hosts or not node.kubelet_port:
@@ -35,12 +36,12 @@ async def fetch_configz(url: str, headers: Mapping[str, str], tls: ssl.SSLContex
             if response.status == 200:
                 return parse_config((await response.json(content_type=None))["kubeletconfig"], url)
     except aiohttp.ClientSSLError as error:
-        raise NrtError(f"{url} fails the TLS handshake: {error.os_error}; check --kubelet-ca") from None
+        raise NrtError(f"{url} fails the TLS handshake: {error.os_error}", "check --kubelet-ca") from None
     except (aiohttp.ClientError, TimeoutError):
         raise ConfigzUnreachableError(f"{url} does not answer") from None
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise NrtError(f"{url} gives no kubelet settings that can be read: {error}") from None
     if response.status == 403:
-        raise NrtError(f"{url} answers 403; grant `get` on nodes/configz, which kubelets know from 1.33")
+        raise NrtError(f"{url} answers 403", "grant `get` on nodes/configz, which kubelets know from 1.33")
     failure = ConfigzUnreachableError if response.status >= 500 else NrtError
     raise failure(f"{url} answers {response.status}")

@@ -22,8 +22,10 @@ _OPTIONS = (
 
 
 class KubeletError(NrtError):
-    def __init__(self, message: str, call: str, code: str) -> None:
-        super().__init__(message)
+    """A failed call of the pod-resources API, with its name and its gRPC code."""
+
+    def __init__(self, cause: str, call: str, code: str, fix: str | None = None) -> None:
+        super().__init__(cause, fix)
         self.call = call
         self.code = code
 
@@ -40,12 +42,13 @@ class PodResourcesClient:
         try:
             status = self._socket.stat()
         except PermissionError:
-            raise KubeletError(self._denied(), "connect", "PERMISSION_DENIED") from None
+            raise self._denied("connect", "PERMISSION_DENIED") from None
         except OSError:
             raise KubeletError(
-                f"there is no kubelet socket at {self._socket}; start the kubelet, or set --kubelet-dir to its root",
+                f"there is no kubelet socket at {self._socket}",
                 "connect",
                 "NOT_FOUND",
+                "start the kubelet, or set --kubelet-dir to its root",
             ) from None
         return status.st_ino, status.st_mtime_ns
 
@@ -78,26 +81,31 @@ class PodResourcesClient:
             return await call(b"", timeout=_TIMEOUT)
         except grpc.aio.AioRpcError as error:
             await self.close()
-            raise KubeletError(self._explain(name, error), name, error.code().name) from None
+            raise self._explained(name, error) from None
 
-    def _explain(self, call: str, error: grpc.aio.AioRpcError) -> str:
-        details = error.details() or ""
+    def _explained(self, call: str, error: grpc.aio.AioRpcError) -> KubeletError:
+        details, code = error.details() or "", error.code().name
+        cause, fix = f"the kubelet's {call} failed with {code}: {details}", None
         match error.code():
             case grpc.StatusCode.UNAVAILABLE if "permission denied" in details.lower():
-                return self._denied()
+                return self._denied(call, code)
             case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.DEADLINE_EXCEEDED:
-                return f"the kubelet does not answer on {self._socket}; check that it is running"
+                cause, fix = f"the kubelet does not answer on {self._socket}", "check that it is running"
             case grpc.StatusCode.UNIMPLEMENTED:
-                return f"the kubelet does not implement the pod-resources call {call}; use a kubelet from 1.30 on"
+                cause, fix = (
+                    f"the kubelet does not implement the pod-resources call {call}",
+                    "use a kubelet from 1.30 on",
+                )
             case grpc.StatusCode.RESOURCE_EXHAUSTED if "larger than max" not in details:
-                return f"the kubelet rate-limits {call}; look for another client that polls {self._socket} too fast"
-        return f"the kubelet's {call} failed with {error.code().name}: {details}"
+                cause, fix = (
+                    f"the kubelet rate-limits {call}",
+                    f"look for another client that polls {self._socket} too fast",
+                )
+        return KubeletError(cause, call, code, fix)
 
-    def _denied(self) -> str:
-        return (
-            f"permission denied on {self._socket}; run as uid 0 and, on an SELinux host, "
-            "with a label that may connect to the kubelet's sockets"
-        )
+    def _denied(self, call: str, code: str) -> KubeletError:
+        fix = "run as uid 0 and, on an SELinux host, with a label that may connect to the kubelet's sockets"
+        return KubeletError(f"permission denied on {self._socket}", call, code, fix)
 
 
 def decode_list(reply: bytes) -> dict[PodName, Containers]:

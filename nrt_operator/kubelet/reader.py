@@ -1,8 +1,5 @@
 """Puts the socket, the state files and the settings together into one view of the kubelet."""
 
-import time
-from collections.abc import Collection, Set
-
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.kubelet.config_file import read_config_files
 from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
@@ -12,11 +9,9 @@ from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.pod import PodName
 from nrt_operator.settings.agent import AgentSettings
 
-_ALLOCATABLE_LIFETIME = 1.0
-_ANSWERS_LIFETIME = 60.0
-
 
 def config_from_files(settings: AgentSettings) -> KubeletConfig:
+    """The kubelet's settings from its config files, or the defaults if the agent's flags make up for those."""
     try:
         return read_config_files(settings)
     except InputError as error:
@@ -24,8 +19,9 @@ def config_from_files(settings: AgentSettings) -> KubeletConfig:
         if not named and {"topology_manager_policy", "topology_manager_scope"} <= settings.kubelet_overrides.keys():
             return KubeletConfig()
         raise NrtError(
-            f"the kubelet's settings are unknown: {error}; mend that file, point --kubelet-config at the right one, "
-            "or give --topology-manager-policy and --topology-manager-scope"
+            f"the kubelet's settings are unknown: {error}",
+            "fix that file, point --kubelet-config at the right one, "
+            "or give --topology-manager-policy and --topology-manager-scope",
         ) from None
 
 
@@ -37,14 +33,15 @@ class _NoClient(PodResourcesClient):
 
 
 class KubeletReader:
+    """Holds the last that was read of each of the kubelet's sources. The caller decides when to read which."""
+
     def __init__(self, settings: AgentSettings) -> None:
         self._settings = settings
         self._client = (PodResourcesClient if settings.pod_resources else _NoClient)(settings.pod_resources_socket)
         self._state = StateFiles(settings)
         self._identity: tuple[int, int] | None = None
         self._allocatable = Resources()
-        self.listed: dict[PodName, Containers] = {}
-        self._allocatable_until = self._answers_until = 0.0
+        self._listed: dict[PodName, Containers] = {}
         self.unread: dict[str, Unread] = {}
         """Why each of the last view's `unread_files` could not be read."""
 
@@ -55,29 +52,26 @@ class KubeletReader:
             return False
         await self._client.close()
         self._state.forget_unread()
-        self._identity, self._allocatable, self._answers_until = identity, Resources(), 0.0
+        self._identity, self._allocatable = identity, Resources()
         return True
 
     async def ping(self) -> None:
         await self._client.list_pods()
 
-    async def read(
-        self, config: KubeletConfig, *, at_rest: bool = False, arriving: Set[str] = frozenset()
-    ) -> KubeletView:
-        """Recent answers of the socket may stand `at_rest`, when nothing has signalled a change.
+    def is_listening(self) -> bool:
+        return self._client.is_listening()
 
-        They also stand for one reading while the files show the admission of pods whose UIDs are `arriving`.
-        """
-        before = self._recorded_pods()
-        changed = self._state.refresh()
-        admitted = self._recorded_pods() - before
-        recent = not self.unread and time.monotonic() < self._answers_until
-        if recent and at_rest and not changed and self._client.is_listening():
-            await self._client.close()  # an open channel keeps up to 16 threads waking, which is most of the idle cost
-        elif recent and admitted and admitted <= arriving and self._files_tell_all(config, changed):
-            self._answers_until = 0.0
-        else:
-            await self._ask(config, changed)
+    def read_files(self) -> set[str]:
+        """Returns the names of the state files that have changed."""
+        return self._state.refresh()
+
+    async def read_allocatable(self) -> None:
+        self._allocatable = await self._client.allocatable()
+
+    async def read_list(self) -> None:
+        self._listed = await self._client.list_pods()
+
+    def view(self, config: KubeletConfig) -> KubeletView:
         config = config.model_copy(update=self._policies_in_force() | self._settings.kubelet_overrides)
         matters = {
             CPU_STATE: config.exclusive_cpus,
@@ -85,34 +79,10 @@ class KubeletReader:
             DEVICE_STATE: bool(self._allocatable.devices),
         }
         self.unread = {name: unread for name, unread in self._state.unread.items() if matters[name]}
-        return KubeletView(config, self._allocatable, self.listed, dict(self._state.files), tuple(self.unread))
+        return KubeletView(config, self._allocatable, self._listed, dict(self._state.files), tuple(self.unread))
 
     async def close(self) -> None:
         await self._client.close()
-
-    def _recorded_pods(self) -> set[str]:
-        return {uid for file in self._state.files.values() for uid in file.pods}
-
-    def _files_tell_all(self, config: KubeletConfig, changed: Collection[str]) -> bool:
-        """The device manager also writes its file when a device's health changes, which only the socket tells."""
-        return not (DEVICE_STATE in changed or self._state.unread or self._allocatable_is_due(config, admitting=True))
-
-    async def _ask(self, config: KubeletConfig, changed: Collection[str]) -> None:
-        self._answers_until = 0.0
-        if DEVICE_STATE in changed or self._allocatable_is_due(config, admitting=bool(changed)):
-            self._allocatable_until = 0.0
-            self._allocatable = await self._client.allocatable()
-            self._allocatable_until = time.monotonic() + _ALLOCATABLE_LIFETIME
-        self.listed = await self._client.list_pods()
-        if not changed:  # else `List` may still trail the files
-            self._answers_until = time.monotonic() + _ANSWERS_LIFETIME
-
-    def _allocatable_is_due(self, config: KubeletConfig, *, admitting: bool) -> bool:
-        """Asking only when it can have changed halves the calls in a burst of pods, and speeds each admission."""
-        starting = not self._allocatable or (config.exclusive_memory and not self._allocatable.memory)
-        return (
-            starting or not self._allocatable_until or (not admitting and time.monotonic() >= self._allocatable_until)
-        )
 
     def _policies_in_force(self) -> dict[str, str]:
         """The kubelet's own flags override its config file, so what its managers do outranks what the file says."""
@@ -138,7 +108,11 @@ async def read_kubelet_once(
     try:
         await reader.reconnect()
         await reader.ping()
-        view = await reader.read(config or config_from_files(settings))
+        config = config or config_from_files(settings)
+        reader.read_files()
+        await reader.read_allocatable()
+        await reader.read_list()
+        view = reader.view(config)
         return view, [unread.message for unread in reader.unread.values()]
     finally:
         await reader.close()

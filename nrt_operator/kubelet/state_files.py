@@ -18,9 +18,16 @@ MAX_STATE_BYTES = 16 * MEBIBYTE
 
 @dataclass(frozen=True)
 class Unread:
-    message: str
+    """Why a state file could not be read."""
+
+    cause: str
+    fix: str
     absent: bool
     """There is no such file, as where only `pod-resources/` is mounted."""
+
+    @property
+    def message(self) -> str:
+        return f"{self.cause}; {self.fix}"
 
 
 def state_paths(settings: AgentSettings) -> dict[str, Path]:
@@ -32,9 +39,12 @@ def state_paths(settings: AgentSettings) -> dict[str, Path]:
 
 
 class StateFiles:
+    """The three state files, parsed, by name."""
+
     def __init__(self, settings: AgentSettings) -> None:
         self._settings = settings
-        self._bytes: dict[str, bytes] = {}
+        self.raw: dict[str, bytes] = {}
+        """The content of each of `files`."""
         self.files: dict[str, StateFile] = {}
         self.unread: dict[str, Unread] = {}
 
@@ -47,23 +57,23 @@ class StateFiles:
         """A restarted kubelet may have started from empty state."""
         for name in self.unread:
             self.files.pop(name, None)
-            self._bytes.pop(name, None)
+            self.raw.pop(name, None)
 
     def _refresh(self, name: str, path: Path) -> bool:
         try:
             data = read_file(path, MAX_STATE_BYTES)
         except InputError as error:
             absent = isinstance(error.__cause__, FileNotFoundError)
-            mend = "mount the kubelet's whole directory" if absent else "run as uid 0, with a label that may read it"
-            self.unread[name] = Unread(f"{error}; {mend}", absent)
+            fix = "mount the kubelet's whole directory" if absent else "run as uid 0, with a label that may read it"
+            self.unread[name] = Unread(str(error), fix, absent)
             return False
-        if data == self._bytes.get(name):
+        if data == self.raw.get(name):
             return False
         try:
             self.files[name] = PARSERS[name](data)
         except InputError as error:
-            message = f"{path} is damaged: {error}; the kubelet writes it anew at its next allocation"
-            self.unread[name] = Unread(message, absent=False)
+            fix = "the kubelet writes it anew at its next allocation"
+            self.unread[name] = Unread(f"{path} is damaged: {error}", fix, absent=False)
             return False
-        self._bytes[name] = data
+        self.raw[name] = data
         return True

@@ -1,4 +1,4 @@
-"""NUMA nodes, from the files in the kernel's Documentation/ABI/stable/sysfs-devices-node."""
+"""Reads the NUMA zones from the files in the kernel's Documentation/ABI/stable/sysfs-devices-node."""
 
 import re
 import warnings
@@ -17,6 +17,8 @@ _LOCAL_DISTANCE = 10
 
 
 class MachineReader:
+    """Reads a `Machine` from sysfs. It keeps the CPUs' layout for as long as the same CPUs are online."""
+
     def __init__(self, sysfs_root: Path, proc_root: Path | None = None) -> None:
         self._sysfs = Sysfs(sysfs_root)
         self._proc_root = proc_root
@@ -25,23 +27,23 @@ class MachineReader:
     def read(self) -> Machine:
         online = read_online_cpus(self._sysfs)
         if not online:
-            raise NrtError(f"{self._sysfs.root} lists no CPUs; mount the node's /sys there or set --sysfs-root")
+            raise NrtError(f"{self._sysfs.root} lists no CPUs", "mount the node's /sys there or set --sysfs-root")
         if online != self._cpus.keys():  # several files per CPU, which change only with hot-plug
             self._cpus = {cpu: read_cpu(self._sysfs, cpu, online) for cpu in sorted(online)}
-        ids = self._online_nodes()
-        nodes = tuple(self._node(numa_id, ids, online) for numa_id in ids) or (self._whole_machine(online),)
-        return Machine(nodes, self._cpus)
+        ids = self._online_zones()
+        zones = tuple(self._zone(numa_id, ids, online) for numa_id in ids) or (self._whole_machine(online),)
+        return Machine(zones, self._cpus)
 
-    def _online_nodes(self) -> list[int]:
+    def _online_zones(self) -> list[int]:
         online = self._sysfs.read(f"{_NODES}/online", parse_cpu_list)
         return [node for node in self._sysfs.numbers(_NODES, r"node(\d+)") if online is None or node in online]
 
-    def _node(self, numa_id: int, ids: list[int], online: frozenset[int]) -> NumaZone:
+    def _zone(self, numa_id: int, ids: list[int], online: frozenset[int]) -> NumaZone:
         node = f"{_NODES}/node{numa_id}"
         memory = self._sysfs.read(f"{node}/meminfo", _mem_total)
         if memory is None:
             memory = self._machine_memory() if len(ids) == 1 else 0
-        # The row follows the order of the online nodes; one of another length cannot be matched to them.
+        # The row follows the order of the online zones; one of another length cannot be matched to them.
         row = self._sysfs.read(f"{node}/distance", lambda text: [int(word) for word in text.split()]) or []
         return NumaZone(
             id=numa_id,
@@ -68,7 +70,7 @@ class MachineReader:
                 return psutil.virtual_memory().total
         except (OSError, LookupError, ValueError):
             raise NrtError(
-                f"sysfs has no memory figure and {root}/meminfo cannot be read; set --proc-root to the node's /proc"
+                f"sysfs has no memory figure and {root}/meminfo cannot be read", "set --proc-root to the node's /proc"
             ) from None
         finally:
             psutil.PROCFS_PATH = own

@@ -13,11 +13,13 @@ T = TypeVar("T")
 
 
 class Sysfs:
+    """Reads files by their path below the root."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def read(self, path: str, parse: Callable[[str], T]) -> T | None:
-        """None where this kernel has no such file."""
+        """The parsed file, or None if this kernel has no such file."""
         try:
             with open(f"{self.root}/{path}", "rb", buffering=0) as file:  # noqa: PTH123 - Path would triple the cost
                 # Some kernels end a list with a NUL byte.
@@ -28,7 +30,7 @@ class Sysfs:
             raise self._unreadable(path, error) from None
 
     def cpus(self, list_path: str, mask_path: str) -> frozenset[int] | None:
-        """Old kernels have only the mask."""
+        """A set of CPUs from its list file, or from its mask file on an old kernel."""
         cpus = self.read(list_path, parse_cpu_list)
         return self.read(mask_path, parse_cpu_mask) if cpus is None else cpus
 
@@ -44,4 +46,4 @@ class Sysfs:
 
     def _unreadable(self, path: str, error: Exception) -> NrtError:
         cause = error.strerror if isinstance(error, OSError) else error
-        return NrtError(f"cannot read {self.root}/{path}: {cause}; check that --sysfs-root is a readable sysfs")
+        return NrtError(f"cannot read {self.root}/{path}: {cause}", "check that --sysfs-root is a readable sysfs")

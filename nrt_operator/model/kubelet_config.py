@@ -1,18 +1,13 @@
 """The part of a KubeletConfiguration that decides admission, with the kubelet's defaults."""
 
 import math
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from nrt_operator.model import policies
 from nrt_operator.model.quantity import Amount, parse_quantity
 from nrt_operator.model.schema import CpuList, Quantity, Value
-
-CpuPolicy: TypeAlias = Literal["none", "static"]
-MemoryPolicy: TypeAlias = Literal["None", "Static"]
-TopologyPolicy: TypeAlias = Literal["none", "best-effort", "restricted", "single-numa-node"]
-TopologyScope: TypeAlias = Literal["container", "pod"]
 
 DEFAULT_MAX_NUMA_NODES = 8
 _MEMORY_SIGNAL = "memory.available"

@@ -54,3 +54,13 @@ def explain(detail: Mapping[str, Any]) -> str:
     if detail["type"] in _PLAIN_WORDS:
         return _PLAIN_WORDS[detail["type"]]
     return f"{detail['msg'].removeprefix('Input ')}; got {quoted(detail['input'])}"
+
+
+def metadata_of(body: Json) -> Json:
+    metadata = body.get("metadata")
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def labels_of(body: Json) -> dict[str, str]:
+    labels = metadata_of(body).get("labels")
+    return {key: str(value) for key, value in labels.items()} if isinstance(labels, dict) else {}

@@ -20,6 +20,12 @@ PROBLEM_LABEL = "nrt-operator.io/problem"
 REASONS_ANNOTATION = "nrt-operator.io/reasons"
 WAKE_ANNOTATION = "nrt-operator.io/woken-at"
 ATTRIBUTES_ANNOTATION = "nrt-operator.io/attributes"
+LEASE_NAMESPACE_ANNOTATION = "nrt-operator.io/lease-namespace"
+"""On an object: where its agent keeps its Lease."""
+ACCOUNT_ANNOTATION = "nrt-operator.io/service-account"
+"""On a Lease: its holder's ServiceAccount, as `namespace/name`."""
+REQUEUE_ANNOTATION = "nrt-operator.io/requeued-at"
+"""On a waiting pod. An update of a pod makes the scheduler try it again."""
 FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint"
 
 # Attributes of the object.

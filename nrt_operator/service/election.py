@@ -8,7 +8,7 @@ from typing import NoReturn
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError, no_answer
 from nrt_operator.cluster.kinds import LEASES
-from nrt_operator.cluster.leases import micro_time, new_identity, release_lease
+from nrt_operator.cluster.leases import micro_time, new_identity, release_lease, with_account
 from nrt_operator.errors import NrtError
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
@@ -25,6 +25,8 @@ _ATTEMPT_WITHIN = 5.0
 
 
 class Election:
+    """Takes and renews the controller's Lease. `on_change` is called when this replica starts or stops leading."""
+
     def __init__(
         self, cluster: Cluster, health: Health, namespace: str, on_change: Callable[[], None], clock: Clock = REAL_CLOCK
     ) -> None:
@@ -100,7 +102,9 @@ class Election:
         if spec.get("holderIdentity") != self._identity:
             spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec = spec | {"holderIdentity": self._identity, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": now}
-        if lease:
-            return await self._cluster.replace(self._path, lease | {"spec": spec})
-        metadata = {"name": names.CONTROLLER_LEASE, "labels": {names.LEASE_LABEL: "controller"}}
-        return await self._cluster.create(self._collection, {"metadata": metadata, "spec": spec})
+        fresh = {"name": names.CONTROLLER_LEASE, "labels": {names.LEASE_LABEL: "controller"}}
+        metadata = with_account(lease["metadata"] if lease else fresh, await self._cluster.service_account())
+        body = {"metadata": metadata, "spec": spec}
+        return await (
+            self._cluster.replace(self._path, body) if lease else self._cluster.create(self._collection, body)
+        )

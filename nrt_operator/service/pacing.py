@@ -1,6 +1,5 @@
 """Back-off and rate limits."""
 
-import asyncio
 import random
 
 from nrt_operator.service.clock import REAL_CLOCK, Clock
@@ -34,8 +33,3 @@ class TokenBucket:
 
     def spend(self, tokens: int = 1) -> None:
         self._paid_until = max(self._paid_until, self._clock.now()) + tokens * self._interval
-
-
-async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
-    """Whether the event was set in time."""
-    return await REAL_CLOCK.wait_for(event, seconds)

@@ -1,4 +1,8 @@
-"""Runs kopf to keep informers current, and runs it again whenever one of its watchers dies."""
+"""Runs kopf to keep the agent's informers current, and runs it again whenever one of its watchers dies.
+
+This is the only module that uses kopf. It goes past kopf's documented interface in one way: it calls `spawn_tasks`
+and stops the tasks itself. tests/service/test_watches.py fails if that changes, and pyproject.toml bounds the version.
+"""
 
 import asyncio
 import logging
@@ -10,21 +14,19 @@ from weakref import WeakSet
 import aiohttp
 import kopf
 
-from nrt_operator.cluster.client import METADATA_ONLY, PAGE_SIZE, Cluster
+from nrt_operator.cluster.client import PAGE_SIZE, Cluster
 from nrt_operator.cluster.errors import no_answer, refusal
 from nrt_operator.cluster.informer import Informer
 from nrt_operator.errors import NrtError
 from nrt_operator.service.health import Health
 from nrt_operator.service.pacing import Backoff, TokenBucket
 from nrt_operator.service.process import Shutdown
-from nrt_operator.service.shortcut import Shortcut
 
 log = logging.getLogger(__name__)
 
 _LONGEST_DELAY = 8.0
 _STOP_WITHIN = 3.0
 _IDLE_AFTER_DISCOVERY = 3.0
-_NOTHING = "metadata.name=-"
 
 
 class Watches:
@@ -161,11 +163,6 @@ class Watches:
         watching = "watch" in request.url.query
         if task := asyncio.current_task():
             self._requesters.add(task)
-        if informer and watching and informer.metadata_only:  # an empty list in that form has null items, fatal to kopf
-            request.headers["Accept"] = METADATA_ONLY.format("")
-        if informer and not watching:
-            # The informer lists for itself, so kopf needs only the resource version: spare it thousands of tasks.
-            request.url = request.url.update_query(fieldSelector=",".join(filter(None, (informer.fields, _NOTHING))))
         self._undiscovered.discard(informer)
         self._unanswered += 1
         try:
@@ -183,8 +180,6 @@ class Watches:
             self._record(informer, refusal(response.status, await response.read(), response.headers))
         elif informer and watching:
             self._record(informer, None)
-            if informer.often_modified:
-                response.content = cast("Any", Shortcut(response.content, informer))
         elif informer:
             informer.mark_stale()
             informer.watched = False

@@ -7,6 +7,8 @@ from nrt_operator.service.pacing import Backoff
 
 
 class WorkQueue:
+    """Holds each name once, in the order of arrival. A name that failed comes back after a growing delay."""
+
     def __init__(self, clock: Clock = REAL_CLOCK) -> None:
         self._clock = clock
         self._now: OrderedDict[str, None] = OrderedDict()

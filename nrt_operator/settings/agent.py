@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from nrt_operator.errors import InputError
-from nrt_operator.model.kubelet_config import CpuPolicy, MemoryPolicy, TopologyPolicy, TopologyScope
+from nrt_operator.model.policies import CpuPolicy, MemoryPolicy, TopologyPolicy, TopologyScope
 from nrt_operator.nrt.fingerprint import InformerMode
 from nrt_operator.settings.base import Section, ServiceSettings
 from nrt_operator.settings.duration import Duration, duration_field
@@ -36,21 +36,27 @@ NODE_OPTIONS = (
 
 def _node_name(name: str) -> str:
     if not (0 < len(name) <= 253 and set(name) <= _NODE_NAME_CHARACTERS and name[0].isalnum() and name[-1].isalnum()):
-        raise InputError(f"{quoted(name)} is not a Node's name; use the name that `kubectl get nodes` shows")
+        raise InputError(f"{quoted(name)} is not a Node's name", "use the name that `kubectl get nodes` shows")
     return name
 
 
 class PodExclude(Section):
+    """An entry of RTE's `podExclude`, which is accepted and ignored."""
+
     namespace_pattern: str = "*"
     name_pattern: str = "*"
 
 
 class RteKubelet(Section):
+    """The `kubelet` section of RTE's config file."""
+
     topology_manager_policy: TopologyPolicy | None = None
     topology_manager_scope: TopologyScope | None = None
 
 
 class AgentSettings(ServiceSettings):
+    """Where the agent reads its node, and what it publishes."""
+
     node_name: Annotated[str, AfterValidator(_node_name)] = Field(
         default_factory=lambda: os.environ.get("NODE_NAME") or socket.gethostname().lower().replace("_", "-"),
         description="this node's name (default: $NODE_NAME, else the host name)",
@@ -89,9 +95,9 @@ class AgentSettings(ServiceSettings):
     koordinator: bool = Field(False, description="publish for Koordinator, in place of the report of koordlet")
     dra: bool = Field(False, description="publish the devices of DRA drivers in their zones")
     dra_numa_attribute: str | None = Field(
-        None, description="device attribute that holds the NUMA node, tried before the well-known ones"
+        None, description="device attribute that holds the NUMA zone, tried before the well-known ones"
     )
-    hints: bool = Field(False, description="report containers whose CPUs or memory lie away from their devices")
+    hints: bool = Field(False, description="report containers whose CPUs or memory are away from their devices")
     socket_zones: bool = Field(False, description="also publish a zone for each socket")
     cache_zones: bool = Field(False, description="also publish a zone for each last-level cache")
 
@@ -117,7 +123,7 @@ class AgentSettings(ServiceSettings):
 
     @property
     def kubelet_overrides(self) -> dict[str, str]:
-        """By field name of `KubeletConfig`."""
+        """The kubelet's settings that the user has overridden, by field name of `KubeletConfig`."""
         given = {
             "cpu_manager_policy": self.cpu_manager_policy,
             "memory_manager_policy": self.memory_manager_policy,

@@ -10,9 +10,8 @@ from typing import NamedTuple, TypeAlias
 
 from nrt_operator.model.policies import STRICT_POLICIES, TopologyPolicy
 from nrt_operator.model.quantity import Amount
-from nrt_operator.nrt.decoded import Decoded, DecodedZone, decode
+from nrt_operator.nrt.decoded import Decoded, DecodedZone
 from nrt_operator.nrt.names import is_device, is_extended, is_memory
-from nrt_operator.nrt.topology import Topology
 
 Amounts: TypeAlias = dict[str, Amount]
 
@@ -52,11 +51,6 @@ def fragmentation_of(decoded: Decoded) -> Fragmentation | None:
     zones, pod = best.zones, node.requests(best)
     largest = {name: amount for name, amount in pod.items() if amount > 0}
     return Fragmentation(largest, zones if node.aligned.intersection(largest) else (), node.stranded())
-
-
-def is_pinned(topology: Topology, resource: str) -> bool:
-    """Whether the resource's manager is on, so that the zones show its use."""
-    return decode(topology).managers.pins(resource)
 
 
 def _whole_cores(node: Decoded) -> tuple[int, Amount | float]:

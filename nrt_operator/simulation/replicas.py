@@ -12,7 +12,7 @@ MAX_REPLICAS = 150_000
 
 
 @dataclass
-class Share:
+class NodeReplicas:
     """One node's part."""
 
     first: Verdict
@@ -33,14 +33,14 @@ def spread(
     count: int,
     names: Iterable[str],
     progress: Callable[[int], None] = lambda _: None,
-) -> dict[str, Share]:
+) -> dict[str, NodeReplicas]:
     """Places up to `count` copies, one on each node in turn. The total does not depend on that order."""
-    shares: dict[str, Share] = {}
+    shares: dict[str, NodeReplicas] = {}
     waiting, placed = deque(names), 0
     while waiting and placed < count:
         name = waiting.popleft()
         verdict = snapshot.place(pod, name)
-        share = shares.get(name) or shares.setdefault(name, Share(verdict))
+        share = shares.get(name) or shares.setdefault(name, NodeReplicas(verdict))
         if verdict.outcome:
             share.by_zones[verdict.zones] += 1
             share.nondeterministic |= verdict.outcome.nondeterministic and verdict.outcome.node.policy != "none"
@@ -49,4 +49,4 @@ def spread(
             progress(placed)
         else:
             share.stop = verdict
-    return shares | {name: Share(snapshot[name].judge(pod)) for name in waiting if name not in shares}
+    return shares | {name: NodeReplicas(snapshot[name].judge(pod)) for name in waiting if name not in shares}

@@ -11,7 +11,7 @@ from nrt_operator.errors import InputError
 from nrt_operator.nrt import names
 from nrt_operator.nrt.names import is_extended, is_memory
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.simulation.replicas import Share, spread
+from nrt_operator.simulation.replicas import NodeReplicas, spread
 from nrt_operator.simulation.snapshot import NodeInfo, PodInfo, Snapshot
 
 POOL_LABELS = (
@@ -39,12 +39,12 @@ class NodeKind:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ScaleUp:
     """What adding nodes of one kind would do."""
 
     kind: NodeKind
     template: NodeInfo
-    share: Share
+    share: NodeReplicas
     """Of one new node."""
     new_nodes: int | None
     """None if no number would do."""
@@ -109,10 +109,10 @@ def _memory(node: NodeInfo) -> tuple[float, str]:
     return float(sum(figures.allocatable for figures in zones)), node.name
 
 
-def plan(snapshot: Snapshot, kind: NodeKind, template: NodeInfo, pod: PodInfo, unplaced: int) -> Plan:
+def plan(snapshot: Snapshot, kind: NodeKind, template: NodeInfo, pod: PodInfo, unplaced: int) -> ScaleUp:
     """Nodes do not affect each other, so filling one new node tells how many it takes."""
     snapshot.fork()
     snapshot.add(template)
     share = spread(snapshot, pod, unplaced, [template.name])[template.name]
     snapshot.revert()
-    return Plan(kind, template, share, -(-unplaced // share.count) if share.count else None)
+    return ScaleUp(kind, template, share, -(-unplaced // share.count) if share.count else None)

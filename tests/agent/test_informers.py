@@ -1,8 +1,10 @@
+from nrt_operator.agent.freshness import Freshness
 from nrt_operator.agent.informers import NodeInformers
 from nrt_operator.agent.metrics import AgentMetrics
 from nrt_operator.agent.rejections import Rejections
 from nrt_operator.model.pod import PodName
 from nrt_operator.nrt.topology import Topology
+from tests.fake_clock import FakeClock
 
 
 def version(number, phase, **status):
@@ -10,14 +12,14 @@ def version(number, phase, **status):
     return {"metadata": metadata, "spec": {"containers": []}, "status": {"phase": phase, **status}}
 
 
-def test_only_a_finished_pod_has_departed_and_only_until_its_name_is_used_again(monkeypatch):
-    monkeypatch.setattr("nrt_operator.agent.informers._KUBELET_LAG", 600)
-    informers = NodeInformers("n1", lambda cause: None, lambda old, new: None)
+def test_only_a_finished_pod_has_departed_and_only_until_its_name_is_used_again():
+    freshness = Freshness(FakeClock())
+    informers = NodeInformers("n1", lambda cause: None, freshness.pod_changed)
     for number, phase, departed in [(1, "Succeeded", {PodName("default", "db")}), (3, "Running", set())]:
         informers.pods.apply(version(number, phase))
-        assert informers.just_departed == set()
+        assert freshness.just_departed == set()
         informers.pods.apply(version(number + 1, phase), deleted=True)
-        assert informers.just_departed == departed
+        assert freshness.just_departed == departed
 
 
 def test_a_rejection_heard_of_during_a_reading_waits_for_the_next():

@@ -1,24 +1,51 @@
 import asyncio
 
-from nrt_operator.agent import triggers
-from nrt_operator.kubelet.changes import KubeletChanges
-from nrt_operator.settings.agent import AgentSettings
+import pytest
+
+from nrt_operator.agent.triggers import TIMER, Triggers
+from tests.fake_clock import FakeClock
 
 
-def test_the_end_of_an_admission_ends_the_coalescing(tmp_path, monkeypatch):
-    monkeypatch.setattr(triggers, "_QUIET", 3600)
-    monkeypatch.setattr(triggers, "_LONGEST_COALESCING", 3600)
+def readings(changes, seconds, lasting=lambda at: 0):
+    """When each reading begins, with its causes. `changes` has a cause for each time."""
 
-    async def check():
-        signs = triggers.Triggers()
-        changes = KubeletChanges(AgentSettings(kubelet_dir=tmp_path), signs.mark, signs.hurry)
-        changes.watch()
-        wakeup = asyncio.create_task(signs.next(3600))
-        (tmp_path / "cpu_manager_state").touch()
-        await asyncio.sleep(0.1)
-        assert not wakeup.done()
-        (tmp_path / "allocated_pods_state").touch()
-        assert (await asyncio.wait_for(wakeup, 60)).causes == ("cpu_manager_state",)
-        changes.close()
+    async def run():
+        clock, seen = FakeClock(0), []
+        triggers = Triggers(clock)
 
-    asyncio.run(check())
+        async def loop():
+            while True:
+                wakeup = await triggers.next(5)
+                seen.append((round(clock.time, 3), wakeup.causes))
+                await clock.sleep(lasting(clock.time))
+
+        task = asyncio.create_task(loop())
+        for at, cause in changes.items():
+            await clock.advance(at - clock.time)
+            triggers.mark(cause)
+        await clock.advance(seconds - clock.time)
+        task.cancel()
+        return seen
+
+    return asyncio.run(run())
+
+
+def test_with_no_change_only_the_timer_wakes():
+    assert readings({}, 11) == [(5, (TIMER,)), (10, (TIMER,))]
+
+
+def test_changes_that_come_together_share_a_reading_and_its_follow_ups():
+    expected = [(at, ("cpu", "memory")) for at in (1.003, 1.015, 1.043, 1.203, 2.203)]
+    assert readings({1: "cpu", 1.001: "memory"}, 8) == [*expected, (7.203, (TIMER,))]
+
+
+def test_a_stream_of_changes_neither_holds_the_reading_off_nor_floods_the_kubelet():
+    seen = readings({step / 1000: "cpu" for step in range(1000)}, 1)
+    assert seen[0][0] < 0.02
+    assert 20 <= len(seen) <= 50
+
+
+@pytest.mark.parametrize("slow", [0.002, 0.202])
+def test_a_follow_up_that_falls_due_during_a_slow_reconcile_is_made_right_after_it(slow):
+    seen = readings({0: "pod deleted"}, 4, lasting=lambda at: 2 if round(at, 3) == slow else 0)
+    assert [reading for reading in seen if reading[0] > slow] == [(slow + 2, ("pod deleted",))]

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from nrt_operator.agent.metrics import AgentMetrics
-from nrt_operator.controller.metrics import Census, ControllerMetrics
+from nrt_operator.controller.metrics import ClusterCounts, ControllerMetrics
 from sandbox.cache import promtool
 from sandbox.chart import CHART
 from tests.chart.rendering import EVERYTHING_ON, of_kind, render
@@ -35,7 +35,10 @@ def queries_in(documents):
 
 
 def exported():
-    registries = AgentMetrics().registry, ControllerMetrics(lambda: True, lambda: Census({}, 0, False, 0, 0)).registry
+    registries = (
+        AgentMetrics().registry,
+        ControllerMetrics(lambda: True, lambda: ClusterCounts({}, 0, False, 0, 0)).registry,
+    )
     families = [family for registry in registries for family in registry.collect()]
     return {"nrt_ready", *(family.name + SUFFIXES.get(family.type, "") for family in families)}
 

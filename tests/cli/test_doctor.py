@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 from nrt_operator.cli import source
-from nrt_operator.cli.doctor import node as doctor_node
 from nrt_operator.inventory.bundle import save_bundle
+from nrt_operator.inventory.facts import node as doctor_node
 from nrt_operator.kubelet.process import KubeletFlags
 from nrt_operator.model.pod import PodName
 from nrt_operator.nrt.fingerprint import fingerprint

@@ -1,6 +1,10 @@
 import pytest
 
-from nrt_operator.cli.pods.containers import Placed, Share, as_koordinator_runs, by_kubelet, by_requests
+from nrt_operator.cli.pods.output import container_json
+from nrt_operator.diagnosis.alignment import Allocation, PlacedContainer
+from nrt_operator.inventory.containers.koordinator import as_koordinator_runs
+from nrt_operator.inventory.containers.on_node import containers_on_node, with_ignored_devices
+from nrt_operator.inventory.containers.published import by_placement
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.nrt.numaplacement import ContainerName
@@ -126,7 +130,7 @@ def test_names_cannot_reach_the_terminal(pods, style):
 
 
 def test_on_a_node_an_init_container_shows_what_it_keeps():
-    found = {each.is_init: len(each.cpu_ids) for each in by_kubelet(captured_inputs("init-larger"), "n1")}
+    found = {each.is_init: len(each.cpu_ids) for each in containers_on_node(captured_inputs("init-larger"), "n1")}
     assert found == {False: 2, True: 10}
 
 
@@ -145,8 +149,8 @@ PINNED = {"resource": "cpu", "amount": "2", "zones": ["node-1"], "ids": "8-9"}
 )
 def test_on_a_node_koordinators_choice_of_cpus_is_shown(marks, by_the_kubelet, shown):
     inputs = node_with(make_pod("db", **marks), held={"db": cpus(*by_the_kubelet)})
-    (found,) = as_koordinator_runs(list(by_kubelet(inputs, "n1")), inputs.machine.cpu_zones, [])
-    assert found.to_json()["cpus"] == shown
+    (found,) = as_koordinator_runs(list(containers_on_node(inputs, "n1")), inputs.machine.cpu_zones, [])
+    assert container_json(found)["cpus"] == shown
 
 
 def test_from_outside_koordinators_choice_of_cpus_is_shown(pods):
@@ -173,9 +177,10 @@ def test_from_outside_koordinators_choice_of_cpus_is_shown(pods):
     ],
 )
 def test_lining_up(cpus, memory, nic, annotations, aligned, reason):
-    shares = [Share(name, 1, frozenset(zones)) for name, zones in (("cpu", cpus), ("memory", memory), (NIC, nic))]
+    shares = [Allocation(name, 1, frozenset(zones)) for name, zones in (("cpu", cpus), ("memory", memory), (NIC, nic))]
     spec = Pod(containers=[], annotations=annotations)
-    placed = Placed(spec.key, "app", "n1", spec, shares[0], memory=(shares[1],), devices=(shares[2],))
+    placed = PlacedContainer(spec.key, "app", "n1", spec, shares[0], memory=(shares[1],), devices=(shares[2],))
+    placed = with_ignored_devices(placed)
     assert (placed.aligned, placed.misalignment) == (aligned, reason)
 
 
@@ -196,5 +201,5 @@ def test_lining_up(cpus, memory, nic, annotations, aligned, reason):
 def test_from_outside_a_device_lies_where_its_group_does(groups, figures, expected):
     body = topology("n1", [zone("node-0", RESOURCES | {NIC: figures})], attributes={"deviceGroups": groups})
     holder = Pod.parse(running("ns/net", container(2, "1Gi", {NIC: 1}, name="main")), "pod")
-    (found,) = by_requests(holder, Topology.from_wire(body, "n1"), {ContainerName(holder.key, "main"): 0})
+    (found,) = by_placement(holder, decode(Topology.from_wire(body, "n1")), {ContainerName(holder.key, "main"): 0})
     assert (found.devices[0].zones, found.aligned) == (expected, None if expected is None else True)

@@ -21,7 +21,7 @@ def kubeconfig(path, name):
 
 
 def chosen(file=None, context=None):
-    configuration, namespace = asyncio.run(load_credentials(file, context))
+    configuration, namespace, _ = asyncio.run(load_credentials(file, context))
     return configuration.host, namespace
 
 

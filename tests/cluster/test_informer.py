@@ -33,9 +33,9 @@ def test_a_pod_with_an_unreadable_request_is_kept(caplog):
 
 
 @pytest.mark.parametrize(
-    ("doubted", "watch_speaks", "silent"), [("n1", False, True), ("n1", True, False), ("n2", False, False)]
+    ("disputed", "watch_speaks", "silent"), [("n1", False, True), ("n1", True, False), ("n2", False, False)]
 )
-def test_a_watch_is_silent_if_only_the_list_bears_out_a_doubt(doubted, watch_speaks, silent):
+def test_a_watch_is_silent_if_only_the_list_bears_out_a_doubt(disputed, watch_speaks, silent):
     informer = Informer(NODES, dict, lambda *_: None)
 
     async def pages(*_, **__):
@@ -43,7 +43,7 @@ def test_a_watch_is_silent_if_only_the_list_bears_out_a_doubt(doubted, watch_spe
             informer.apply(version(10))
         yield version(10) | {"items": [version(10)]}
 
-    informer.doubt([doubted])
+    informer.dispute([disputed])
     assert asyncio.run(informer.refresh(SimpleNamespace(pages=pages))) == silent
     assert informer.items == {"n1": version(10)}
 

@@ -38,20 +38,20 @@ def refused(*containers, message="1 cannot align pod.", uid="p", init=()):
 
 class Sweeper:
     def __init__(self, *records, delete_after=3600):
-        self.silence, self.objects = LeaseTracker(300, delete_after), {each.name: each for each in records}
+        self.leases, self.objects = LeaseTracker(300, delete_after), {each.name: each for each in records}
         self.now, self.renewals, self._stamps = 0, {}, count()
-        self.silence.sweep(self.objects, self.renewals, 0)
+        self.leases.sweep(self.objects, self.renewals, 0)
 
     def run(self, minutes, alive=()):
         for _ in range(minutes):
             self.now += 60
             self.renewals |= {name: str(next(self._stamps)) for name in alive}
-            self.silence.sweep(self.objects, self.renewals, self.now)
+            self.leases.sweep(self.objects, self.renewals, self.now)
         return self
 
     def state(self, name="n1"):
         each = self.objects[name]
-        return "expired" if self.silence.has_expired(each) else "stale" if self.silence.is_stale(each) else "alive"
+        return "expired" if self.leases.has_expired(each) else "stale" if self.leases.is_stale(each) else "alive"
 
 
 def test_both_delays_count_from_the_last_renewal_seen():
@@ -84,7 +84,7 @@ def test_a_new_controller_keeps_the_stale_label_until_it_sees_a_renewal():
 
 @pytest.mark.parametrize("successor", [record(uid="new"), record(manager="nfd", problem="stale")])
 def test_an_object_made_anew_or_taken_over_does_not_inherit_the_silence(successor):
-    silence = Sweeper(record()).run(100).silence
+    silence = Sweeper(record()).run(100).leases
     assert not silence.is_stale(successor)
     assert not silence.has_expired(successor)
 
@@ -184,7 +184,7 @@ def test_busy_publishers_make_writes_needless():
     ],
 )
 def test_only_what_the_plugin_compares_rules_a_pod_out(asked, policy, fits):
-    assert may_fit(refused(asked).demand, record(policy=policy).room) == fits
+    assert may_fit(refused(asked).requests, record(policy=policy).room) == fits
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_only_what_the_plugin_compares_rules_a_pod_out(asked, policy, fits):
     ],
 )
 def test_containers_add_up_as_the_scope_says(scope, free, init, cpus, fits):
-    demand = refused(*map(container, cpus), init=map(container, init)).demand
+    demand = refused(*map(container, cpus), init=map(container, init)).requests
     by_attribute = record(free=free, topologyManagerScope=scope)
     by_policy = record(free=free, policy=f"SingleNUMANode{scope.capitalize()}Level")
     assert [may_fit(demand, each.room) for each in (by_attribute, by_policy)] == [fits, fits]
@@ -213,7 +213,7 @@ def test_containers_add_up_as_the_scope_says(scope, free, init, cpus, fits):
 )
 def test_a_device_that_the_node_is_known_to_lack_rules_a_pod_out(manager, more, fits):
     room = record(manager=manager, nodeFree=f"cpu=6,memory=8Gi{more}").room
-    assert may_fit(refused(container(1, extra={NIC: 1})).demand, room) == fits
+    assert may_fit(refused(container(1, extra={NIC: 1})).requests, room) == fits
 
 
 def test_pods_that_other_plugins_refused_are_not_ours_to_wake():

@@ -17,7 +17,7 @@ PROVIDER = "podresourceapi:"
 ANNOTATION = "topologyhints.resource-policy.nri.io"
 MAX_LIST_LENGTH = 16384
 
-Hints: TypeAlias = dict[str, tuple[int, ...]]
+DeviceZoneHints: TypeAlias = dict[str, tuple[int, ...]]
 """`podresourceapi:<resource>`, to the NUMA nodes of the container's devices of that resource."""
 
 _FALSE = ("0", "f", "F", "false", "False", "FALSE")
@@ -31,7 +31,7 @@ class _PathList(Value):
 
 def container_hints(
     pod: PodName, container: str, devices: DeviceZones, annotations: Mapping[str, str]
-) -> tuple[Hints, list[str]]:
+) -> tuple[DeviceZoneHints, list[str]]:
     """Also returns one message for each annotation that was skipped as malformed."""
     zones = {resource: sorted(frozenset().union(*by_id.values())) for resource, by_id in devices.items()}
     hints = {PROVIDER + resource: tuple(zones[resource]) for resource in sorted(zones) if zones[resource]}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 
-from nrt_operator.cli.kubectl import add_cluster_flags, add_output_flag
+from nrt_operator.cli.kubectl import add_cluster_flags, add_output_flag, connection_of, selection_of
 from nrt_operator.cli.output import Colour, note, painter, print_data, screen_width, wrapped
 from nrt_operator.cli.source import add_source_flags, is_on_node, node_settings
 from nrt_operator.diagnosis.findings import Finding, counted
@@ -30,6 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import asyncio
 
+    from nrt_operator.cli.progress import TERMINAL
+
     settings = node_settings(arguments)
     elsewhere = bool(arguments.nodes or arguments.selector)
     on_node = is_on_node(arguments, settings, settings.kubelet_dir, elsewhere=elsewhere)
@@ -39,22 +41,23 @@ def run(arguments: argparse.Namespace) -> int:
             "--bundle saves the node that it runs on; run `kubectl exec AGENT-POD -- nrt-operator doctor --bundle -`"
         )
     if arguments.bundle or on_node:
-        from nrt_operator.cli.doctor.node import examine_node
         from nrt_operator.inventory.bundle import save_bundle
+        from nrt_operator.inventory.facts.node import examine_node
 
-        visit = asyncio.run(examine_node(arguments, settings))
-        findings = visit.findings
+        facts = asyncio.run(examine_node(connection_of(arguments), settings))
+        findings = facts.findings
         if not (arguments.source or arguments.bundle) and arguments.output in ("table", "wide"):
             note(f"Checking the node {settings.node_name}; --source cluster checks all nodes from outside.")
         if arguments.bundle:
-            save_bundle(arguments.bundle, settings, visit)
+            save_bundle(arguments.bundle, settings, facts, TERMINAL)
     else:
-        from nrt_operator.cli.doctor.cluster import examine_cluster, examine_files
+        from nrt_operator.inventory.facts.cluster import examine_cluster, examine_files
 
+        selection = selection_of(arguments, arguments.nodes)
         findings = (
-            examine_files(arguments, settings)
+            examine_files(selection, settings, TERMINAL)
             if arguments.objects
-            else asyncio.run(examine_cluster(arguments, settings))
+            else asyncio.run(examine_cluster(selection, connection_of(arguments), settings, TERMINAL))
         )
     with redirect_stdout(sys.stderr if arguments.bundle == "-" else sys.stdout):
         if arguments.output in ("json", "yaml"):
@@ -75,8 +78,8 @@ def _lines(findings: list[Finding], *, wide: bool) -> Iterator[str]:
         yield from rest
         for subject in _subjects(finding, None if wide else _MOST_SUBJECTS):
             yield from wrapped(f"{margin}- ", subject, width)
-        if finding.mend:
-            yield from wrapped(f"{'mend:':<{_CHECK_WIDTH}}".rjust(len(margin)), finding.mend, width)
+        if finding.fix:
+            yield from wrapped(f"{'fix:':<{_CHECK_WIDTH}}".rjust(len(margin)), finding.fix, width)
     totals = (counted(sum(finding.level == level for finding in findings), level) for level in ("error", "warning"))
     yield f"\n{', '.join(totals)}"
 

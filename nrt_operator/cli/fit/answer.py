@@ -11,8 +11,8 @@ from nrt_operator.cli.progress import Progress
 from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Pod
 from nrt_operator.nrt import names
-from nrt_operator.simulation.replicas import Share, spread
-from nrt_operator.simulation.scale_up import Plan, plan
+from nrt_operator.simulation.replicas import NodeReplicas, spread
+from nrt_operator.simulation.scale_up import ScaleUp, plan
 from nrt_operator.simulation.snapshot import NodeInfo
 from nrt_operator.simulation.workloads import Workload
 from nrt_operator.text.documents import without_nulls
@@ -20,7 +20,7 @@ from nrt_operator.text.documents import without_nulls
 
 class Row(NamedTuple):
     node: NodeInfo
-    share: Share
+    share: NodeReplicas
     reason: str
 
     @property
@@ -34,7 +34,7 @@ class Answer:
     workload: Workload
     replicas: int | None
     rows: Sequence[Row]
-    plans: Sequence[tuple[Plan, Row]] | None
+    plans: Sequence[tuple[ScaleUp, Row]] | None
     """None without --scale-up; empty if none is needed."""
     history: str | None
     """What has happened to a live pod."""
@@ -58,7 +58,7 @@ def answer(question: Question, workload: Workload, replicas: int | None) -> Answ
         with Progress(f"judging {workload}") as progress:
             shares = {}
             for node in nodes:
-                shares[node.name] = Share(_verdict(node, workload, live))
+                shares[node.name] = NodeReplicas(_verdict(node, workload, live))
                 progress.count(len(shares), len(nodes))
     else:
         if workload.kind == "DaemonSet":
@@ -101,7 +101,7 @@ def _history(pod: Pod) -> str:
     return f"It is Pending. The scheduler says: {unscheduled}" if unscheduled else "No scheduler has looked at it yet."
 
 
-def _row(node: NodeInfo, share: Share, pod: Pod) -> Row:
+def _row(node: NodeInfo, share: NodeReplicas, pod: Pod) -> Row:
     verdict = share.first
     parts = [verdict.reason]
     if verdict.admitted and share.stop:

@@ -7,7 +7,7 @@ from nrt_operator.cli.fit.answer import Answer, Row
 from nrt_operator.cli.output import Colour, note, painter, print_data, screen_width, table_lines, wrapped
 from nrt_operator.diagnosis.findings import counted
 from nrt_operator.model.schema import Json
-from nrt_operator.simulation.scale_up import Plan
+from nrt_operator.simulation.scale_up import ScaleUp
 
 _NOT_JUDGED = (
     "Not judged: nodeName, node selectors, affinity, taints, spread, volumes, ports, preemption and LimitRanges."
@@ -116,7 +116,7 @@ def _summary(answer: Answer) -> str:
     return f"{subject}: {room}, on {counted(used, 'node')}{tail}"
 
 
-def _plan_cells(plan: Plan, row: Row) -> list[str]:
+def _plan_cells(plan: ScaleUp, row: Row) -> list[str]:
     # A node that takes all the rest was not tried with more.
     each = f"{plan.share.count}{'' if plan.share.stop else ' or more'}"
     verdict = plan.share.first
@@ -124,7 +124,7 @@ def _plan_cells(plan: Plan, row: Row) -> list[str]:
     return [plan.kind.example.name, str(plan.kind.nodes), each, str(needed), row.reason]
 
 
-def _advice(best: Plan, plans: Sequence[tuple[Plan, Row]]) -> str:
+def _advice(best: ScaleUp, plans: Sequence[tuple[ScaleUp, Row]]) -> str:
     if best.new_nodes:
         return f"Add {counted(best.new_nodes, 'node')} like {best.kind.example.name}."
     if all(plan.share.first.certain for plan, _ in plans):

@@ -16,13 +16,11 @@ from nrt_operator.inventory.objects import (
     Objects,
     bulk_reading,
     fetch_objects,
-    labels_of,
     load_objects,
-    metadata_of,
     read_documents,
     source_name,
 )
-from nrt_operator.model.schema import Json
+from nrt_operator.model.schema import Json, labels_of, metadata_of
 from nrt_operator.nrt import names
 from nrt_operator.settings.files import MEBIBYTE
 from nrt_operator.simulation.scale_up import NodeKind, node_kinds
@@ -125,7 +123,8 @@ async def _fetch_templates(cluster: "Cluster", snapshot: Snapshot) -> list[tuple
 
 
 def _snapshot(objects: Objects) -> Snapshot:
-    objects.warn()
+    for warning in objects.warnings:
+        note(warning)
     if not objects.topologies:
         note(f"warning: there is no {names.KIND} object to judge by; check -l, or run `doctor`")
     with bulk_reading():

@@ -1,9 +1,10 @@
-"""`nrt-operator pods`."""
+"""`nrt-operator pods`: the NUMA zones of each container's CPUs, memory and devices."""
 
 import argparse
 import os
+from dataclasses import replace
 
-from nrt_operator.cli.kubectl import add_cluster_flags, add_output_flag
+from nrt_operator.cli.kubectl import add_cluster_flags, add_output_flag, connection_of
 from nrt_operator.cli.output import note, print_data
 from nrt_operator.cli.source import add_source_flags, is_on_node, node_settings
 from nrt_operator.errors import InputError
@@ -25,26 +26,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import asyncio
 
-    from nrt_operator.cli.pods.sources import from_cluster, from_files, from_node
-    from nrt_operator.cli.pods.text import print_containers
+    from nrt_operator.cli.pods.output import container_json, print_containers
+    from nrt_operator.cli.progress import TERMINAL
+    from nrt_operator.inventory.containers.sources import PodQuery, from_cluster, from_files, from_node
 
-    settings = node_settings(arguments)
+    settings, connection = node_settings(arguments), connection_of(arguments)
+    query = PodQuery(arguments.pods, arguments.selector, arguments.node or arguments.node_name)
     cpus = None if arguments.cpus is None else parse_cpu_list(arguments.cpus)
     elsewhere = arguments.node not in (None, settings.node_name)
     if on_node := is_on_node(arguments, settings, settings.pod_resources_socket, elsewhere=elsewhere):
-        found = asyncio.run(from_node(arguments, settings))
+        found = asyncio.run(from_node(query, connection, settings, TERMINAL))
     elif cpus is not None:
         raise InputError(
-            "--cpus: only a node's kubelet knows who holds which CPU; "
-            "run this in the node's agent, as `kubectl exec AGENT-POD -- nrt-operator pods --cpus ...`"
+            "--cpus: only a node's kubelet knows who holds which CPU",
+            "run this in the node's agent, as `kubectl exec AGENT-POD -- nrt-operator pods --cpus ...`",
         )
     else:
-        arguments.namespace = arguments.namespace or os.environ.get("NRT_NAMESPACE")
-        arguments.node = arguments.node or arguments.node_name
-        found = from_files(arguments, settings) if arguments.objects else asyncio.run(from_cluster(arguments, settings))
+        connection = replace(connection, namespace=connection.namespace or os.environ.get("NRT_NAMESPACE"))
+        if arguments.objects:
+            namespace = None if connection.all_namespaces else connection.namespace
+            found = from_files(query, arguments.objects, namespace, settings, TERMINAL)
+        else:
+            found = asyncio.run(from_cluster(query, connection, settings, TERMINAL))
     containers = [each for each in found.containers if cpus is None or not cpus.isdisjoint(each.cpu_ids)]
     if arguments.output in ("json", "yaml"):
-        print_data([container.to_json() for container in containers], arguments.output)
+        print_data([container_json(container) for container in containers], arguments.output)
     elif containers:
         wide = arguments.output == "wide"
         print_containers(containers, wide=wide, namespaces=found.namespace is None, nodes=not on_node)

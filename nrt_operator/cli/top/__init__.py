@@ -3,10 +3,8 @@
 import argparse
 
 from nrt_operator.cli.kubectl import add_cluster_flags, add_object_flags, add_output_flag, connection_of, selection_of
+from nrt_operator.cli.top.limits import MOST_IN_DETAIL, SUMMARY_ROWS
 from nrt_operator.errors import InputError
-
-MOST_IN_DETAIL = 10
-SUMMARY_ROWS = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError("--watch follows a cluster, not a file; drop --watch or -f")
         from nrt_operator.cli.top.watch import watch
 
-        watch(arguments, view)
+        watch(selection_of(arguments, arguments.nodes), connection_of(arguments), view)
     entries = read_objects(selection_of(arguments, arguments.nodes), connection_of(arguments), TERMINAL).entries
     with bulk_reading():
         nodes = [node_usage(entry) for entry in entries]

@@ -3,19 +3,17 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+from nrt_operator.accounting.koordinator.tiers import BATCH_FREE, tier_figures
 from nrt_operator.errors import InputError
-from nrt_operator.integrations.koordinator.tiers import BATCH_FREE, tier_figures
-from nrt_operator.inventory.objects import Entry, labels_of, metadata_of
+from nrt_operator.inventory.objects import Entry
 from nrt_operator.model.quantity import Amount, format_quantity
-from nrt_operator.model.schema import Json
+from nrt_operator.model.schema import Json, labels_of, metadata_of
 from nrt_operator.nrt import names
-from nrt_operator.nrt.decoded import decode
-from nrt_operator.nrt.layout import DeviceGroup, parse_device_groups
+from nrt_operator.nrt.decoded import Decoded, decode
 from nrt_operator.nrt.topology import Topology, Zone, ZoneResource, resource_order, zone_name
-from nrt_operator.simulation.fragmentation import Fragmentation, fragmentation_of, is_pinned
+from nrt_operator.simulation.fragmentation import Fragmentation, fragmentation_of
 
 Figures: TypeAlias = Mapping[str, ZoneResource]
 
@@ -30,9 +28,13 @@ class NodeUsage:
     name: str
     problem: str | None
     reasons: str | None
-    topology: Topology | None = None
+    decoded: Decoded | None = None
     """None if the object cannot be read."""
-    room: Fragmentation | None = None
+    fragmentation: Fragmentation | None = None
+
+    @property
+    def topology(self) -> Topology | None:
+        return self.decoded.topology if self.decoded else None
 
     @property
     def zones(self) -> list[Zone]:
@@ -56,20 +58,23 @@ class NodeUsage:
                 if figures.allocatable > 0:
                     available[name] = available.get(name, 0) + figures.available
                     allocatable[name] = allocatable.get(name, 0) + figures.allocatable
-        for group in _device_groups(self.topology.attributes.get(names.DEVICE_GROUPS, "")) if self.topology else ():
+        for group in self.decoded.device_groups if self.decoded else ():
             if group.zones and group.resource in available:  # a device on several zones is listed in each
                 available[group.resource] -= (len(group.zones) - 1) * group.available
                 allocatable[group.resource] -= (len(group.zones) - 1) * group.allocatable
         return {name: Total(available[name], allocatable[name]) for name in available if allocatable[name] > 0}
 
     def is_shared(self, resource: str) -> bool:
-        return self.topology is not None and not is_pinned(self.topology, resource)
+        return self.decoded is not None and not self.decoded.managers.pins(resource)
 
     def to_json(self) -> Json:
-        topology, room = self.topology, self.room
+        topology, fragmentation = self.topology, self.fragmentation
         largest = None
-        if room and room.largest:
-            largest = {"zones": list(map(zone_name, room.zones)), "resources": _quantities(room.largest)}
+        if fragmentation and fragmentation.largest:
+            largest = {
+                "zones": list(map(zone_name, fragmentation.zones)),
+                "resources": _quantities(fragmentation.largest),
+            }
         return {
             "node": self.name,
             "policy": topology and topology.policy,
@@ -78,7 +83,7 @@ class NodeUsage:
             "reasons": self.reasons,
             "zones": [_zone_json(zone) for zone in self.zones],
             "largestPod": largest,
-            "stranded": room and _quantities(room.stranded),
+            "stranded": fragmentation and _quantities(fragmentation.stranded),
         }
 
 
@@ -88,16 +93,8 @@ def node_usage(entry: Entry) -> NodeUsage:
     problem = labels_of(entry.body).get(names.PROBLEM_LABEL)
     if entry.topology is None:
         return NodeUsage(entry.name, problem or "unreadable", str(entry.error).removeprefix(f"{entry.source}: "))
-    return NodeUsage(
-        entry.name, problem, reasons if problem else None, entry.topology, fragmentation_of(decode(entry.topology))
-    )
-
-
-@lru_cache(maxsize=256)
-def _device_groups(text: str) -> list[DeviceGroup]:
-    with suppress(InputError):
-        return parse_device_groups(text)
-    return []
+    decoded = decode(entry.topology)
+    return NodeUsage(entry.name, problem, reasons if problem else None, decoded, fragmentation_of(decoded))
 
 
 def zone_figures(zone: Zone) -> Figures:

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from nrt_operator.accounting.koordinator.tiers import TIER_RESOURCES, in_plain_units
 from nrt_operator.cli.output import Colour, painter, readable, screen_width, table_lines, wrapped
 from nrt_operator.cli.top.nodes import NodeUsage, Total, zone_figures
-from nrt_operator.integrations.koordinator.tiers import TIER_RESOURCES, in_plain_units
 from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.quantity import Amount, counts_bytes
 from nrt_operator.nrt import names
@@ -102,19 +102,22 @@ class Page:
                 kind = "no resources" if zone.numa_id is not None else zone.type
                 facts = (kind, zone.parent and f"in {zone.parent}", zone.attributes.get(names.CPUSET))
                 yield from wrapped(f"  {printable(zone.name):<11}  ", ", ".join(filter(None, facts)), self._width)
-        for label, text in self._verdicts(node.room):
+        for label, text in self._verdicts(node.fragmentation):
             yield from wrapped(f"  {label:<13}", text, self._width)
 
     @staticmethod
-    def _verdicts(room: Fragmentation | None) -> Iterator[tuple[str, str]]:
-        if room is None:
+    def _verdicts(fragmentation: Fragmentation | None) -> Iterator[tuple[str, str]]:
+        if fragmentation is None:
             yield "largest pod", "not known: the object lacks a policy, or NUMA zones with CPUs or memory"
             return
-        where = f" in node-{format_cpu_list(room.zones)}" if len(room.zones) == 1 else ""
-        if len(room.zones) > 1:
-            where = f" over zones {format_cpu_list(room.zones)}"
-        yield "largest pod", _listed(room.largest) + where if room.largest else "none with whole CPUs fits"
-        yield "stranded", _listed(room.stranded) or "nothing"
+        where = f" in node-{format_cpu_list(fragmentation.zones)}" if len(fragmentation.zones) == 1 else ""
+        if len(fragmentation.zones) > 1:
+            where = f" over zones {format_cpu_list(fragmentation.zones)}"
+        yield (
+            "largest pod",
+            _listed(fragmentation.largest) + where if fragmentation.largest else "none with whole CPUs fits",
+        )
+        yield "stranded", _listed(fragmentation.stranded) or "nothing"
 
     def _grid(self, node: NodeUsage, zones: Sequence[Zone]) -> Iterator[str]:
         """Zones are rows, so that 16 read as well as 2. Resources that do not fit go into further bands."""
@@ -163,7 +166,7 @@ class Page:
     def _cluster_totals(self, nodes: Iterable[NodeUsage]) -> list[str]:
         sums: dict[str, list[Amount]] = {}
         for node in nodes:
-            stranded = node.room.stranded if node.room else {}
+            stranded = node.fragmentation.stranded if node.fragmentation else {}
             for name, total in node.totals().items():
                 row = sums.setdefault(name, [0, 0, 0])
                 row[:] = row[0] + total.available, row[1] + total.allocatable, row[2] + stranded.get(name, 0)
@@ -175,11 +178,11 @@ class Page:
 
 
 def _summary_row(node: NodeUsage) -> tuple[str, ...]:
-    totals, room = node.totals(), node.room
+    totals, fragmentation = node.totals(), node.fragmentation
     return (
         node.name,
         *("".join(_bar(totals[name], _BAR)) if name in totals else "-" for name in ("cpu", "memory")),
-        "?" if room is None else _briefly(room.largest) if room.largest else "none",
-        "?" if room is None else _briefly(room.stranded),
+        "?" if fragmentation is None else _briefly(fragmentation.largest) if fragmentation.largest else "none",
+        "?" if fragmentation is None else _briefly(fragmentation.stranded),
         node.problem or "",
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nrt_operator.cli.output import note, print_data
-from nrt_operator.cli.top import MOST_IN_DETAIL, SUMMARY_ROWS
+from nrt_operator.cli.top.limits import MOST_IN_DETAIL, SUMMARY_ROWS
 from nrt_operator.cli.top.nodes import NodeUsage
 from nrt_operator.cli.top.text import Page
 from nrt_operator.errors import InputError
@@ -21,8 +21,8 @@ def _most_first(amounts: dict[str, Amount]) -> tuple[Amount, Amount]:
 
 _ORDERS: dict[str, Callable[[NodeUsage], Any]] = {
     "name": lambda node: node.name,
-    "stranded": lambda node: _most_first(node.room.stranded if node.room else {}),
-    "largest": lambda node: _most_first(node.room.largest if node.room else {}),
+    "stranded": lambda node: _most_first(node.fragmentation.stranded if node.fragmentation else {}),
+    "largest": lambda node: _most_first(node.fragmentation.largest if node.fragmentation else {}),
 }
 
 

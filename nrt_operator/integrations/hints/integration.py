@@ -50,7 +50,7 @@ def _as_koordinator_runs(inputs: Inputs, holders: Iterable[Holder]) -> list[Hold
     ]
 
 
-class Hints(Integration):
+class HintsIntegration(Integration):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         if not host.settings.pod_resources:

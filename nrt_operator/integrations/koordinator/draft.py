@@ -10,7 +10,13 @@ from nrt_operator.accounting.koordinator.tiers import BATCH_FREE
 from nrt_operator.accounting.ledger import Ledger
 from nrt_operator.integrations.koordinator.basic_info import BasicInfo
 from nrt_operator.integrations.koordinator.report import report_annotations
-from nrt_operator.integrations.koordinator.tier_accounts import Demand, Figures, batch_left, mid_figures, tier_demands
+from nrt_operator.integrations.koordinator.tier_accounts import (
+    Figures,
+    TierRequests,
+    batch_left,
+    mid_figures,
+    tier_demands,
+)
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt import names
@@ -18,23 +24,23 @@ from nrt_operator.nrt.topology import Topology, Zone, ZoneResource
 
 
 @dataclass(frozen=True)
-class Survey:
+class NodeReport:
     """All that follows from the node alone."""
 
     annotations: Mapping[str, str]
     free: Mapping[int, Mapping[str, Amount]]
     """By zone, the CPUs, memory and hugepages that are left by Koordinator's count."""
     mid: Figures
-    demands: Mapping[str, Demand]
+    demands: Mapping[str, TierRequests]
     skipped: tuple[str, ...]
 
 
-def survey_node(inputs: Inputs, ledger: Ledger, info: BasicInfo, excluded: Collection[str] = ()) -> Survey:
+def report_node(inputs: Inputs, ledger: Ledger, info: BasicInfo, excluded: Collection[str] = ()) -> NodeReport:
     declared = read_annotations(inputs)
     division = divide_cpus(inputs, ledger, declared)
     cpus, memory = free_cpus(inputs, ledger, division), _free_memory(ledger, declared.bindings)
     demands = tier_demands(inputs, declared.bindings)
-    return Survey(
+    return NodeReport(
         report_annotations(inputs, declared, division, info),
         {zone: {"cpu": cpus[zone], **memory[zone]} for zone in cpus},
         {name: zones for name, zones in mid_figures(inputs, ledger, demands).items() if name not in excluded},
@@ -43,19 +49,19 @@ def survey_node(inputs: Inputs, ledger: Ledger, info: BasicInfo, excluded: Colle
     )
 
 
-def for_koordinator(draft: Topology, survey: Survey, batch: Figures) -> Topology:
+def for_koordinator(draft: Topology, node_report: NodeReport, batch: Figures) -> Topology:
     """Only real NUMA zones stay, since koord-manager divides by the number of zones."""
-    tiers, left = survey.mid | batch, batch_left(batch, survey.demands)
+    tiers, left = node_report.mid | batch, batch_left(batch, node_report.demands)
     zones = tuple(
         _zone(
             zone,
-            survey.free[numa_id],
+            node_report.free[numa_id],
             {name: by_zone[numa_id] for name, by_zone in tiers.items() if numa_id in by_zone},
             {name: by_zone[numa_id] for name, by_zone in left.items() if numa_id in by_zone},
         )
         for numa_id, zone in draft.numa_zones.items()
     )
-    return draft.model_copy(update={"zones": zones, "annotations": {**draft.annotations, **survey.annotations}})
+    return draft.model_copy(update={"zones": zones, "annotations": {**draft.annotations, **node_report.annotations}})
 
 
 def _zone(

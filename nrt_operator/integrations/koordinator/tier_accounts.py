@@ -21,7 +21,7 @@ Figures: TypeAlias = dict[str, dict[int, ZoneResource]]
 
 
 @dataclass
-class Demand:
+class TierRequests:
     """The requests of a node's pods for one resource."""
 
     bound: Counter[int]
@@ -45,9 +45,9 @@ def split(total: int, weights: Mapping[int, int]) -> dict[int, int]:
     return shares
 
 
-def tier_demands(inputs: Inputs, bindings: Mapping[PodName, Binding]) -> dict[str, Demand]:
+def tier_demands(inputs: Inputs, bindings: Mapping[PodName, Binding]) -> dict[str, TierRequests]:
     zones = {node.id for node in inputs.machine.nodes}
-    demands = {name: Demand(Counter()) for name in TIER_RESOURCES}
+    demands = {name: TierRequests(Counter()) for name in TIER_RESOURCES}
     for pod in inputs.pods:
         for name in () if pod.finished else pod.total_requests.keys() & TIER_RESOURCES:
             request = math.ceil(pod.total_requests[name])
@@ -65,7 +65,7 @@ def _zone_weights(binding: Binding, resource: str, zones: set[int]) -> dict[int,
     return {zone: math.ceil(amount) for zone, amount in granted if zone in zones}
 
 
-def mid_figures(inputs: Inputs, ledger: Ledger, demands: Mapping[str, Demand]) -> Figures:
+def mid_figures(inputs: Inputs, ledger: Ledger, demands: Mapping[str, TierRequests]) -> Figures:
     """The Node's amounts, split as its CPUs and its allocatable memory are."""
     weights = {
         MID.cpu: {node.id: len(node.cpus) for node in inputs.machine.nodes},
@@ -105,7 +105,7 @@ def _sound_entry(entry: Json) -> ZoneResource:
     return figures
 
 
-def batch_left(entries: Figures, demands: Mapping[str, Demand]) -> dict[str, dict[int, int]]:
+def batch_left(entries: Figures, demands: Mapping[str, TierRequests]) -> dict[str, dict[int, int]]:
     return {
         name: demands[name].left_of({zone: math.floor(entry.allocatable) for zone, entry in zones.items()})
         for name, zones in entries.items()

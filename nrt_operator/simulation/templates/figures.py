@@ -6,9 +6,10 @@ from nrt_operator.accounting.koordinator.tiers import BATCH_FREE
 from nrt_operator.admission.devices import ASTRAY
 from nrt_operator.admission.masks import members
 from nrt_operator.admission.node import NodeState
-from nrt_operator.model.cpuset import format_cpu_list
+from nrt_operator.model.policies import STRICT_POLICIES
 from nrt_operator.nrt import names
-from nrt_operator.nrt.layout import DeviceGroup, format_device_groups
+from nrt_operator.nrt.attributes import DEVICE_GROUPS, FREE_CPUS, MEMORY_GROUP, MEMORY_GROUP_FREE, NODE_FREE
+from nrt_operator.nrt.layout import DeviceGroup
 from nrt_operator.nrt.topology import Topology, Zone
 
 _OF_THE_MOMENT = (
@@ -32,11 +33,10 @@ def with_state(model: Topology, name: str, state: NodeState) -> Topology:
     ids = tuple(model.numa_zones)
     attributes = _lasting(model.attributes)
     if names.NODE_FREE in model.attributes and not state.missing.totals:
-        attributes[names.NODE_FREE] = names.format_amounts(state.totals)
-    if state.cpus and not state.missing.cores and state.cpus.free:
-        attributes[names.FREE_CPUS] = format_cpu_list(members(state.cpus.free))
-    if groups := format_device_groups(_device_groups(state, ids)):
-        attributes[names.DEVICE_GROUPS] = groups
+        attributes |= NODE_FREE.entry(state.totals)
+    if state.cpus and not state.missing.cores:
+        attributes |= FREE_CPUS.entry(frozenset(members(state.cpus.free)))
+    attributes |= DEVICE_GROUPS.entry(tuple(_device_groups(state, ids)))
     zones = [_zone(zone, state, ids) if zone.name in state.zones else zone for zone in model.zones]
     return Topology(name=name, topology_policies=model.topology_policies, attributes=attributes, zones=tuple(zones))
 
@@ -63,10 +63,10 @@ def _zone(zone: Zone, state: NodeState, ids: Sequence[int]) -> Zone:
         free, group = {name: row[index] for name, row in state.memory.free.items()}, state.memory.groups[index]
         available |= free
         if group and not state.missing.memory_groups:
-            attributes[names.MEMORY_GROUP] = format_cpu_list(ids[each] for each in members(group))
+            attributes |= MEMORY_GROUP.entry(frozenset(ids[each] for each in members(group)))
             if group.bit_count() > 1:
-                attributes[names.MEMORY_GROUP_FREE] = names.format_amounts(free)
-                available |= dict.fromkeys(free if state.policy in ("restricted", "single-numa-node") else (), 0)
+                attributes |= MEMORY_GROUP_FREE.entry(free)
+                available |= dict.fromkeys(free if state.policy in STRICT_POLICIES else (), 0)
     resources = {}
     for name, figures in zone.resources.items():
         allocatable = figures.capacity if name in state.devices else figures.allocatable

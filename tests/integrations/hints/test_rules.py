@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from nrt_operator.accounting.hints.glob import Glob
 from nrt_operator.accounting.hints.rules import ANNOTATION as KEY
 from nrt_operator.accounting.hints.rules import container_hints
+from nrt_operator.diagnosis.alignment import is_away
 from nrt_operator.hints import NrtError, get_hints
-from nrt_operator.integrations.hints.alignment import lies_away
 from nrt_operator.model.pod import PodName
 
 DENY, ALLOW = f"deny.{KEY}", f"allow.{KEY}"
@@ -123,8 +123,8 @@ def test_any_annotation_gives_at_most_one_message(value):
         ({0}, [], False),
     ],
 )
-def test_what_lies_away(zones, devices, away):
-    assert lies_away(zones, devices) == away
+def test_what_is_away(zones, devices, away):
+    assert is_away(zones, devices) == away
 
 
 @pytest.mark.parametrize(

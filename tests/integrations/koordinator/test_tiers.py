@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nrt_operator.accounting.koordinator.tiers import cgroup_values, pod_qos, pod_tier, tier_figures
-from nrt_operator.integrations.koordinator.tier_accounts import Demand, split
+from nrt_operator.integrations.koordinator.tier_accounts import TierRequests, split
 from nrt_operator.nrt.topology import Topology
 from sandbox import GIB, amounts
 from tests.integrations.koordinator.nodes import make_pod, node_with, publish
@@ -111,6 +111,6 @@ def test_shares_are_fair_and_add_up(total, weights):
 @given(BY_ZONE, BY_ZONE, st.integers(0, 10**12))
 def test_unbound_requests_leave_the_node_as_a_whole_exactly_once(offered, taken, anywhere):
     room = {zone: max(offered[zone] - taken.get(zone, 0), 0) for zone in offered}
-    remainder = Demand(Counter(taken), anywhere).left_of(offered)
+    remainder = TierRequests(Counter(taken), anywhere).left_of(offered)
     assert sum(remainder.values()) == max(sum(room.values()) - anywhere, 0)
     assert all(0 <= remainder[zone] <= room[zone] for zone in offered)

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from nrt_operator.accounting.ledger import build_ledger
-from nrt_operator.integrations.hints.integration import Hints
+from nrt_operator.integrations.hints.integration import HintsIntegration
 from nrt_operator.model.kubelet import Resources
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import NIC
@@ -20,6 +20,6 @@ def test_the_cpus_that_koordinator_has_pinned_are_compared_with_the_devices(koor
     pod = make_pod("db", annotations=bound(cpuset)).model_copy(update={"started_at": "2026-01-01T00:00:00Z"})
     inputs = node_with(pod, held={"db": Resources(frozenset(by_kubelet), devices={NIC: {"nic0": frozenset({0})}})})
     settings, registry = AgentSettings(node_name="n1", koordinator=koordinator), CollectorRegistry()
-    hints = Hints(SimpleNamespace(settings=settings, registry=registry, report=list))
+    hints = HintsIntegration(SimpleNamespace(settings=settings, registry=registry, report=list))
     hints.extend(inputs, build_ledger(inputs), None, None)
     assert registry.get_sample_value("nrt_agent_misaligned_containers") == away

@@ -1,23 +1,24 @@
 """Reads a node as its agent would, going on after each failure, and runs the node's checks."""
 
-import argparse
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nrt_operator.cli.doctor.cluster import Survey, SurveyReader, crd_finding
-from nrt_operator.cli.source import cluster_if_any
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.credentials import pod_namespace
 from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import EVENTS, LEASES, NODES, PODS, Kind, field_equals, topologies
+from nrt_operator.diagnosis.cluster import ClusterFacts, crd_finding
 from nrt_operator.diagnosis.findings import Finding, counted, from_error
 from nrt_operator.diagnosis.kubelet import check_managers, check_recorded_policies, check_reservations
 from nrt_operator.diagnosis.schedulers import Cache
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.integrations.dra.reader import CLAIMS, SLICES
+from nrt_operator.inventory.connection import Connection
+from nrt_operator.inventory.facts.cluster import FactsReader
+from nrt_operator.inventory.local_cluster import cluster_if_any
 from nrt_operator.kubelet.config_file import read_config_files
 from nrt_operator.kubelet.configz import configz_url, fetch_configz
 from nrt_operator.kubelet.podresources import KubeletError
@@ -37,7 +38,7 @@ _CASE = "; case matters, and the CPU manager's policy is `static` where the memo
 
 
 @dataclass
-class Visit:
+class NodeFacts:
     """What was found on a node, and what could be read there."""
 
     findings: list[Finding] = field(default_factory=list)
@@ -48,30 +49,30 @@ class Visit:
     published: Json | None = None
 
 
-async def examine_node(arguments: argparse.Namespace, settings: AgentSettings) -> Visit:
-    visit = Visit()
+async def examine_node(connection: Connection, settings: AgentSettings) -> NodeFacts:
+    facts = NodeFacts()
     try:
-        visit.machine = machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
-        summary = f"{counted(len(machine.nodes), 'NUMA node')} with {counted(len(machine.cpus), 'CPU')} online"
-        visit.findings.append(Finding("sysfs", "ok", summary))
+        facts.machine = machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
+        summary = f"{counted(len(machine.nodes), 'NUMA zone')} with {counted(len(machine.cpus), 'CPU')} online"
+        facts.findings.append(Finding("sysfs", "ok", summary))
     except NrtError as error:
-        visit.findings.append(from_error("sysfs", "error", error, "check --sysfs-root"))
-    async with cluster_if_any(arguments) as cluster:
+        facts.findings.append(from_error("sysfs", "error", error, "check --sysfs-root"))
+    async with cluster_if_any(connection) as cluster:
         # The API first: a pod that it shows as admitted is then surely in what the kubelet says.
-        of_cluster = await _ask_cluster(cluster, settings, visit)
-        await _ask_kubelet(cluster if isinstance(cluster, Cluster) else None, settings, visit)
-    visit.findings += of_cluster
-    return visit
+        of_cluster = await _ask_cluster(cluster, settings, facts)
+        await _ask_kubelet(cluster if isinstance(cluster, Cluster) else None, settings, facts)
+    facts.findings += of_cluster
+    return facts
 
 
-async def _ask_kubelet(cluster: Cluster | None, settings: AgentSettings, visit: Visit) -> None:
+async def _ask_kubelet(cluster: Cluster | None, settings: AgentSettings, facts: NodeFacts) -> None:
     kubelets = list(running_kubelets())
     flags = next((each for each in kubelets if each.root == settings.kubelet_dir), None)
-    config, of_config = await _find_config(cluster, settings, flags, visit.node)
+    config, of_config = await _find_config(cluster, settings, flags, facts.node)
     try:
-        visit.view, unread = await read_kubelet_once(settings, config or KubeletConfig())
-        visit.findings.append(
-            Finding("socket", "ok", f"the kubelet answers, and lists {counted(len(visit.view.listed), 'pod')}")
+        facts.view, unread = await read_kubelet_once(settings, config or KubeletConfig())
+        facts.findings.append(
+            Finding("socket", "ok", f"the kubelet answers, and lists {counted(len(facts.view.listed), 'pod')}")
         )
     except KubeletError as error:
         finding, unread = from_error("socket", "error", error, "see the kubelet's log"), None
@@ -79,12 +80,12 @@ async def _ask_kubelet(cluster: Cluster | None, settings: AgentSettings, visit: 
             finding = Finding(
                 "socket", "error", finding.message, f"set --kubelet-dir {kubelets[0].root}, the running kubelet's root"
             )
-        visit.findings.append(finding)
-    visit.findings += _state_findings(settings, config, unread)
-    visit.findings.append(of_config)
+        facts.findings.append(finding)
+    facts.findings += _state_findings(settings, config, unread)
+    facts.findings.append(of_config)
     if config:
-        visit.findings += check_managers(visit.view.config if visit.view else config)
-        visit.findings += check_reservations(config, visit.machine) if visit.machine else []
+        facts.findings += check_managers(facts.view.config if facts.view else config)
+        facts.findings += check_reservations(config, facts.machine) if facts.machine else []
 
 
 def _state_findings(settings: AgentSettings, config: KubeletConfig | None, unread: list[str] | None) -> list[Finding]:
@@ -92,7 +93,7 @@ def _state_findings(settings: AgentSettings, config: KubeletConfig | None, unrea
     state = StateFiles(settings)
     state.refresh()
     found = [
-        from_error("state-files", "warning" if file.absent else "error", file.message, "check --kubelet-dir")
+        Finding("state-files", "warning" if file.absent else "error", file.cause, file.fix)
         for file in state.unread.values()
         if (not file.absent if unread is None else file.message in unread)
     ]
@@ -120,24 +121,24 @@ async def _find_config(
         config = flags.over(config) if flags else config
     except InputError as error:
         if not isinstance(error.__cause__, OSError):
-            mend = "correct it, or the kubelet will not start" + (_CASE if "ManagerPolicy:" in str(error) else "")
-            return None, Finding("settings", "error", str(error), mend)
+            fix = "correct it, or the kubelet will not start" + (_CASE if "ManagerPolicy:" in str(error) else "")
+            return None, Finding("settings", "error", str(error), fix)
         if cluster and node and settings.configz:
             with suppress(NrtError):
                 url = configz_url(Node.parse(node, "the Node"))
                 config = await fetch_configz(url, await cluster.headers(), cluster.kubelet_tls(settings.kubelet_ca))
                 return config, Finding("settings", "ok", f"read from {url}")
-        mend = "point --kubelet-config at the kubelet's file, or let the agent `get` nodes/configz"
-        return None, Finding("settings", "error", f"the kubelet's settings are unknown: {error}", mend)
+        fix = "point --kubelet-config at the kubelet's file, or let the agent `get` nodes/configz"
+        return None, Finding("settings", "error", f"the kubelet's settings are unknown: {error}", fix)
     sources = [*([] if flags_alone else [str(where.kubelet_config_path)]), *(flags.settings if flags else ())]
     if flags and (flags.settings or where.kubelet_config_path != settings.kubelet_config_path):
         message = f"the kubelet takes them from {', '.join(sources)}, not only from {settings.kubelet_config_path}"
-        mend = "leave /configz open to the agent, or give it --kubelet-config and the same policy flags"
-        return config, Finding("settings", "note", message, mend)
+        fix = "leave /configz open to the agent, or give it --kubelet-config and the same policy flags"
+        return config, Finding("settings", "note", message, fix)
     return config, Finding("settings", "ok", f"read from {', '.join(sources) or 'the defaults'}")
 
 
-async def _ask_cluster(cluster: Cluster | NrtError | None, settings: AgentSettings, visit: Visit) -> list[Finding]:
+async def _ask_cluster(cluster: Cluster | NrtError | None, settings: AgentSettings, facts: NodeFacts) -> list[Finding]:
     if cluster is None:
         return [
             Finding(
@@ -152,8 +153,8 @@ async def _ask_cluster(cluster: Cluster | NrtError | None, settings: AgentSettin
     found: list[Finding] = []
     try:
         kind = await served_topologies(cluster, settings.api_version)
-        found += [crd_finding(kind), await _check_access(cluster, kind, settings)]
-        found += await _check_object(cluster, kind, settings, visit)
+        found += [crd_finding(kind.version), await _check_access(cluster, kind, settings)]
+        found += await _check_object(cluster, kind, settings, facts)
     except MissingCrdError as error:
         found += [
             from_error("crd", "error", error, "install the CRD"),
@@ -189,24 +190,24 @@ async def _check_access(cluster: Cluster, kind: Kind, settings: AgentSettings) -
             refused.setdefault(called.plural + (f" in {namespace}" if namespace else ""), []).append(verb)
     if not refused:
         return Finding("rbac", "ok", "these credentials allow every call that the agent makes")
-    mend = "bind the chart's agent roles to this account; in the agent's pod, `doctor` checks the agent's own"
+    fix = "bind the chart's agent roles to this account; in the agent's pod, `doctor` checks the agent's own"
     subjects = {what: ", ".join(verbs) for what, verbs in refused.items()}
-    return Finding("rbac", "error", "these credentials lack permissions that the agent needs", mend, subjects)
+    return Finding("rbac", "error", "these credentials lack permissions that the agent needs", fix, subjects)
 
 
-async def _check_object(cluster: Cluster, kind: Kind, settings: AgentSettings, visit: Visit) -> list[Finding]:
+async def _check_object(cluster: Cluster, kind: Kind, settings: AgentSettings, facts: NodeFacts) -> list[Finding]:
     """The cluster's checks for this node alone: listing all pods could exhaust the agent's memory."""
     name = settings.node_name
     nodes = await cluster.items(NODES.path(), fields=field_equals("metadata.name", name))
     if not nodes:
         return [Finding("api", "error", f"the cluster has no Node {name}", "give this node's name as --node-name")]
-    survey = Survey(Cache(informer_mode=settings.informer_mode))
-    survey.add_all(survey.add_node, nodes)
-    reader = SurveyReader(cluster, kind, survey)
+    of_cluster = ClusterFacts(Cache(informer_mode=settings.informer_mode))
+    of_cluster.add_all(of_cluster.add_node, nodes)
+    reader = FactsReader(cluster, kind, of_cluster)
     with suppress(ApiError):
-        survey.add_lease(await cluster.get(LEASES.path(name, settings.namespace or pod_namespace())) or {})
+        of_cluster.add_lease(await cluster.get(LEASES.path(name, settings.namespace or pod_namespace())) or {})
     await reader.read_node(name)
     await reader.settle()
-    visit.node, visit.published = nodes[0], survey.bodies.get(name)
-    visit.pods = await cluster.items(PODS.path(), fields=field_equals("spec.nodeName", name))
-    return survey.findings(reader.read_at)
+    facts.node, facts.published = nodes[0], of_cluster.bodies.get(name)
+    facts.pods = await cluster.items(PODS.path(), fields=field_equals("spec.nodeName", name))
+    return of_cluster.findings(reader.read_at)

@@ -1,0 +1,1 @@
+"""Gathers what `doctor` checks, from a cluster, a node or files."""

@@ -1,0 +1,143 @@
+"""Reads what the cluster's checks need, from the API server or from saved files, and runs them."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
+from nrt_operator.cluster.errors import ApiError
+from nrt_operator.cluster.kinds import EVENTS, LEASES, NODES, PODS, Kind, field_equals
+from nrt_operator.diagnosis.cluster import ClusterFacts, crd_finding, renewal_of
+from nrt_operator.diagnosis.findings import Finding, from_error
+from nrt_operator.diagnosis.pods import parse_time
+from nrt_operator.diagnosis.schedulers import Cache
+from nrt_operator.inventory.connection import Connection
+from nrt_operator.inventory.objects import Selection, bulk_reading, load_objects
+from nrt_operator.inventory.reporter import SILENT, Reporter
+from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
+from nrt_operator.model.schema import Json, metadata_of
+from nrt_operator.nrt import names
+from nrt_operator.settings.agent import AgentSettings
+
+_CONFIG_MAPS = Kind("", "v1", "configmaps")
+_SHARDS = Kind("kai.scheduler", "v1", "schedulingshards")
+_SETTLING_TIME = 1.5
+_CALLS_AT_ONCE = 8
+
+
+def examine_files(selection: Selection, settings: AgentSettings, reporter: Reporter) -> list[Finding]:
+    saved, facts = (
+        load_objects(selection.files, reporter=reporter),
+        ClusterFacts(Cache(informer_mode=settings.informer_mode)),
+    )
+    facts.add_all(facts.add_object, (entry.body for entry in saved.entries))
+    for kind, add in (("Node", facts.add_node), ("Pod", facts.add_pod)):
+        if kind not in saved.others:
+            fix = f"save them too, with `kubectl get {names.PLURAL},nodes,pods -A -o json --show-managed-fields`"
+            facts.miss(f"{kind.lower()}s", "the files hold none", fix)
+        facts.add_all(add, saved.others.get(kind, ()))
+    facts.add_all(facts.add_lease, saved.others.get("Lease", ()))
+    facts.add_all(facts.pods.add_event, saved.others.get("Event", ()))
+    facts.add_all(facts.add_shard, saved.others.get("SchedulingShard", ()))
+    maps = {
+        (str(metadata_of(body).get("namespace")), str(metadata_of(body).get("name"))): body
+        for body in saved.others.get("ConfigMap", ())
+    }
+
+    async def config_map(namespace: str, name: str) -> Json | None:
+        return maps.get((namespace, name))
+
+    asyncio.run(facts.find_schedulers(config_map))
+    facts.narrow(selection.nodes, selection.selector)
+    # The file's own time is about that of its newest Lease.
+    renewals = (moment for lease in saved.others.get("Lease", ()) if (moment := parse_time(renewal_of(lease))))
+    return facts.findings(max(renewals, default=datetime.now(UTC)))
+
+
+async def examine_cluster(
+    selection: Selection, connection: Connection, settings: AgentSettings, reporter: Reporter
+) -> list[Finding]:
+    facts = ClusterFacts(Cache(informer_mode=settings.informer_mode))
+    async with connection.open() as cluster:
+        try:
+            kind = await served_topologies(cluster)
+        except MissingCrdError as error:
+            return [from_error("crd", "error", error, "install the CRD")]
+        reader = FactsReader(cluster, kind, facts, reporter)
+        await reader.read_cluster()
+        facts.narrow(selection.nodes, selection.selector)
+        await reader.settle()
+    return [crd_finding(kind.version), *facts.findings(reader.read_at)]
+
+
+class FactsReader:
+    """Fills in a `ClusterFacts` from the API server."""
+
+    def __init__(self, cluster: Cluster, kind: Kind, facts: ClusterFacts, reporter: Reporter = SILENT) -> None:
+        self._reporter = reporter
+        self._cluster, self._kind, self._facts = cluster, kind, facts
+        self.read_at = datetime.now(UTC)
+        """When the Leases were read."""
+
+    async def read_cluster(self) -> None:
+        facts = self._facts
+        with bulk_reading():
+            with self._optional(LEASES):
+                await self._list(LEASES, facts.add_lease, labels=f"{names.LEASE_LABEL}=agent")
+            await self._list(self._kind, facts.add_object)
+            with self._optional(NODES):
+                await self._list(NODES, facts.add_node)
+            with self._optional(PODS):
+                await self._list(PODS, facts.add_pod, fields="spec.nodeName!=")
+        with self._optional(EVENTS):
+            for reason in TOPOLOGY_REJECTIONS:
+                await self._list(EVENTS, facts.pods.add_event, fields=field_equals("reason", reason))
+        with suppress(ApiError):
+            await self._list(_SHARDS, facts.add_shard)
+        await facts.find_schedulers(self._config_map)
+
+    async def read_node(self, name: str) -> None:
+        """With lists alone, as an agent's account may."""
+        by_name, facts = field_equals("metadata.name", name), self._facts
+        bodies = await self._cluster.items(self._kind.path(), fields=by_name)
+        pods = await self._cluster.items(PODS.path(), fields=field_equals("spec.nodeName", name))
+        facts.add_all(facts.add_object, bodies)
+        facts.pods.by_node.pop(name, None)
+        facts.add_all(facts.add_pod, pods)
+
+    async def settle(self) -> None:
+        """An object trails its pods by a moment, and the two were read apart: only a mismatch that lasts counts."""
+        disputed = list(self._facts.topologies)
+        for _ in range(2):
+            if not (disputed := list(self._facts.mismatches(disputed))):
+                return
+            await asyncio.sleep(_SETTLING_TIME)
+            with self._reporter.progress("checking fingerprints again") as progress:
+                for start in range(0, len(disputed), _CALLS_AT_ONCE):
+                    await asyncio.gather(*map(self.read_node, disputed[start : start + _CALLS_AT_ONCE]))
+                    progress.count(start, len(disputed))
+
+    async def _list(
+        self, kind: Kind, add: Callable[[Json], None], fields: str | None = None, labels: str | None = None
+    ) -> None:
+        done = 0
+        with self._reporter.progress(f"reading {kind.plural}") as progress:
+            async for page in self._cluster.pages(kind.path(), fields=fields, labels=labels, ahead=True):
+                self._facts.add_all(add, page["items"])
+                progress.count(done := done + len(page["items"]))
+
+    async def _config_map(self, namespace: str, name: str) -> Json | None:
+        with suppress(ApiError):
+            return await self._cluster.get(_CONFIG_MAPS.path(name, namespace))
+        return None
+
+    @contextmanager
+    def _optional(self, kind: Kind) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            self._facts.miss(kind.plural, "403", f"grant `list` on {kind.plural} in all namespaces")
