@@ -30,6 +30,8 @@ class Running(NamedTuple):
     process: Process
     port: int
     """Stands in for the pod's port 8080, since all pods share one network."""
+    beside: Sequence[Process] = ()
+    """The programs of the pod's other containers."""
 
 
 class Release:
@@ -56,28 +58,37 @@ class Release:
     def start_ready(self, *pods: Json) -> list[Running]:
         """Starts each pod's program, and waits until all pass their readiness probes."""
         started = [self._start(pod) for pod in pods]
-        for pod, (process, port) in zip(pods, started, strict=True):
+        for pod, (process, port, _) in zip(pods, started, strict=True):
             probe = pod["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"]
             process.wait_until(partial(self._answers, port, probe), "be ready")
         return started
 
-    def execute(self, pod: Json, command: Sequence[Word]) -> Process:
-        """Waits until the kubelet has accepted the pod and set up its volumes."""
-        node, container = self.cluster.nodes[pod["spec"]["nodeName"]], pod["spec"]["containers"][0]
+    def execute(self, pod: Json, command: Sequence[Word], index: int = 0) -> Process:
+        """Runs a command in one of the pod's containers, once the kubelet has set up its volumes."""
+        node, container = self.cluster.nodes[pod["spec"]["nodeName"]], pod["spec"]["containers"][index]
         wait_for_phase(node, pod, "Running", timeout=120)
         volumes = {volume["name"]: _source(pod, volume) for volume in pod["spec"].get("volumes", ())}
         mounts = {mount["mountPath"]: volumes[mount["name"]] for mount in container.get("volumeMounts", ())}
-        mounts[_ACCOUNT] = str(self._account(pod))
-        env = {variable["name"]: _value(pod, variable) for variable in container["env"]}
+        mounts.setdefault(_ACCOUNT, str(self._account(pod)))
+        writable = [mount["mountPath"] for mount in container.get("volumeMounts", ()) if not mount.get("readOnly")]
+        env = {variable["name"]: _value(pod, variable) for variable in container.get("env", ())}
         env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self.cluster.port)}
-        return node.spawn("env", "--unset=KUBECONFIG", *in_container(mounts), *command, env=env, name=container["name"])
+        return node.spawn(
+            "env", "--unset=KUBECONFIG", *in_container(mounts, writable), *command, env=env, name=container["name"]
+        )
 
     def token(self, pod: Json) -> str:
         return self.cluster.token(pod["spec"]["serviceAccountName"], self.namespace, pod=pod["metadata"]["name"])
 
     def _start(self, pod: Json) -> Running:
         port, arguments = self.cluster.free_port(), pod["spec"]["containers"][0]["args"]
-        return Running(self.execute(pod, [NRT_OPERATOR, *arguments, "--http-port", port]), port)
+        beside = [self.start_container(pod, index) for index in range(1, len(pod["spec"]["containers"]))]
+        return Running(self.execute(pod, [NRT_OPERATOR, *arguments, "--http-port", port]), port, beside)
+
+    def start_container(self, pod: Json, index: int) -> Process:
+        """Starts the program of one of the pod's further containers."""
+        container = pod["spec"]["containers"][index]
+        return self.execute(pod, [*container.get("command", [NRT_OPERATOR]), *container["args"]], index)
 
     def _answers(self, port: int, path: str) -> bool:
         return self.cluster.http_get(port, path).status == 200
@@ -98,5 +109,7 @@ def _source(pod: Json, volume: Json) -> str:
 
 
 def _value(pod: Json, variable: Json) -> str:
+    if "value" in variable:
+        return str(variable["value"])
     section, field = variable["valueFrom"]["fieldRef"]["fieldPath"].split(".")
     return str(pod[section][field])

@@ -24,7 +24,7 @@ agent:
   enabled: true
 
   kubelet:
-    # The kubelet's --root-dir. Mounted read-only, at the same path.
+    # The kubelet's --root-dir. The container kubelet-files mounts it read-only; the agent does not.
     dir: /var/lib/kubelet
     # The kubelet keeps this here whatever --root-dir says.
     devicePluginsDir: /var/lib/kubelet/device-plugins
@@ -33,7 +33,7 @@ agent:
     # The kubelet's --config and --config-dir, read when /configz fails. Default: config.yaml in `dir`.
     configFile: ""
     configDir: ""  # created, empty, on a node that lacks it
-    # Directories in `dir` that are hidden from the agent.
+    # Directories in `dir` that are hidden even from kubelet-files.
     maskDirs: [pods, pki, plugins, plugins_registry, checkpoints]
     # Files in `dir` that are hidden, such as a kubeconfig. Each must exist, or the container cannot start.
     maskFiles: []
@@ -44,7 +44,7 @@ agent:
   dra: false
   # Publish what Koordinator's scheduler reads, in place of koordlet's report.
   koordinator: false
-  # Report containers whose CPUs or memory lie away from their devices.
+  # Report containers whose CPUs or memory are away from their devices.
   hints: false
   # Also publish a zone for each socket, or each last-level cache. Some schedulers expect NUMA zones alone,
   # and with `koordinator` the agent leaves these out.
@@ -60,6 +60,8 @@ agent:
   resources:
     requests: {cpu: 10m, memory: 112Mi}
     limits: {memory: 256Mi}
+  # Those of the container kubelet-files. Default: requests of 5m and 24Mi, and a limit of 64Mi.
+  fileServerResources: {}
   # Where SELinux enforces, the kubelet's socket and files need {type: spc_t}.
   seLinuxOptions: {}
   priorityClassName: system-node-critical
@@ -88,7 +90,7 @@ controller:
   enabled: true
   # One leads; the others stand by.
   replicas: 2
-  # Key of a taint to lift from a node once its object is true. Grants `patch` on Nodes.
+  # Key of a taint to lift from a node once its object is up to date. Grants `patch` on Nodes.
   startupTaint: ""
   # Have the scheduler retry pods that its topology plugin refused. Grants reading pods.
   wakeScheduler: true
@@ -110,6 +112,50 @@ controller:
     enabled: true
   podLabels: {}
   podAnnotations: {}
+
+# kube-scheduler with our extender beside it. It places the pods that have its name as `schedulerName`.
+scheduler:
+  enabled: false
+  name: numa-scheduler
+  # One leads; the others stand by.
+  replicas: 2
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # Default: the cluster's version.
+    tag: ""
+    pullPolicy: IfNotPresent
+  # `pack` fills zones and keeps large ones free for large pods. `spread` prefers the emptiest zone.
+  scoring: pack
+  # How much that counts beside the scheduler's own scores, such as a preferred affinity.
+  weight: 5
+  # For a node without a usable object: `refuse` the pods that pin something, or `allow` them at their own risk.
+  whenUnknown: refuse
+  # Any other flag of `nrt-operator extender`, in camelCase. For example:
+  #   bindTimeout: 10s
+  settings: {}
+
+  # The extender's. They are enough for 5,000 nodes: see docs/benchmarks.md.
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 512Mi}
+  kubeSchedulerResources:
+    requests: {cpu: 100m, memory: 128Mi}
+  priorityClassName: system-cluster-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  podDisruptionBudget:
+    enabled: true
+  podLabels: {}
+  podAnnotations: {}
+
+# A ClusterRole for the users of `kubectl nrt`. It reads the objects, Nodes and ResourceSlices, and no pods.
+reader:
+  enabled: true
+  # Who gets it. For example:
+  #   - {kind: Group, name: developers, apiGroup: rbac.authorization.k8s.io}
+  subjects: []
 
 admissionPolicy:
   # Confine each agent's writes to its own node, which RBAC cannot do.

@@ -17,13 +17,15 @@ COMMANDS = {
     "top": "show what is used and available in each node's zones",
     "fit": "predict on which nodes the kubelet would admit a pod",
     "pods": "show the zones of each container's CPUs, memory and devices",
-    "doctor": "check a node or a cluster, and name the mend for each finding",
+    "doctor": "check a node or a cluster, and name the fix for each finding",
     "validate": "check objects against the controller's rules",
     "template": "print the object that a fresh node of the same kind would publish",
     "hints": "show each container's topology hints, from its devices",
     "snapshot": "print this node's object, without a cluster",
-    "agent": "publish this node's NodeResourceTopology object and keep it true",
+    "agent": "publish this node's NodeResourceTopology object and keep it up to date",
+    "kubelet-files": "serve the kubelet's state files to the agent, which then needs no mount of its own",
     "controller": "flag invalid and stale objects, collect orphans and wake the scheduler",
+    "extender": "keep kube-scheduler from binding a pod that the kubelet would reject",
     "cleanup": "remove the objects and Leases that our agents left behind",
     "completion": "print the completion script for bash, zsh or fish",
 }
@@ -82,7 +84,7 @@ def command_parser(name: str, program: str = "nrt-operator") -> argparse.Argumen
         raise NrtError(f"unknown command {quoted(name)}{hint}")
     summary = COMMANDS[name]
     parser = _Parser(prog=f"{program} {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
-    module = importlib.import_module(f"nrt_operator.cli.{name}")
+    module = importlib.import_module(f"nrt_operator.cli.{name.replace('-', '_')}")
     module.configure(parser)
     parser.set_defaults(run=module.run)
     return parser

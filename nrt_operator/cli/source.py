@@ -10,7 +10,15 @@ from nrt_operator.errors import InputError
 from nrt_operator.inventory.agent_flags import agents_arguments
 from nrt_operator.settings.agent import NODE_OPTIONS, AgentSettings
 
-_PATHS = {"kubelet_dir", "sysfs_root", "proc_root", "device_plugins_dir", "kubelet_config", "kubelet_config_dir"}
+_PATHS = {
+    "kubelet_dir",
+    "sysfs_root",
+    "proc_root",
+    "device_plugins_dir",
+    "kubelet_config",
+    "kubelet_config_dir",
+    "kubelet_files",
+}
 
 
 def add_source_flags(parser: argparse.ArgumentParser, *more_settings: str) -> None:

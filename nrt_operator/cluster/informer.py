@@ -66,6 +66,10 @@ class Informer(Generic[T]):
         self.went_back = False
         """Whether the last list showed that resource versions had gone back."""
 
+    def version(self, key: str) -> int:
+        """The resource version in which the object was last seen."""
+        return self._versions.get(key, 0)
+
     def mark_stale(self) -> None:
         """Asks for a relist."""
         self._stale = True

@@ -20,6 +20,7 @@ from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.inventory.objects import read_bytes, source_name
 from nrt_operator.inventory.reporter import Reporter
+from nrt_operator.kubelet.files import kubelet_files
 from nrt_operator.kubelet.state import PARSERS
 from nrt_operator.kubelet.state_files import MAX_STATE_BYTES, state_paths
 from nrt_operator.machine.reader import MachineReader
@@ -208,7 +209,10 @@ def _kubelet(view: KubeletView, settings: AgentSettings) -> Json:
     for name, path in state_paths(settings).items():
         with suppress(ValueError):
             if name in view.files:
-                files[name] = _pruned(json.loads(read_file(path, MAX_STATE_BYTES)), _STATE_FILES[name])
+                files[name] = _pruned(
+                    json.loads(read_file(path, MAX_STATE_BYTES, kubelet_files(settings.kubelet_files).open)),
+                    _STATE_FILES[name],
+                )
     config = _plain(view.config) | {"reservedSystemCPUs": format_cpu_list(view.config.reserved_system_cpus)}
     return {
         "config": config,

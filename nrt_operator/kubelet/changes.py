@@ -7,6 +7,7 @@ from collections.abc import Callable
 from inotify_simple import INotify, flags
 
 from nrt_operator.errors import NrtError
+from nrt_operator.kubelet.files import kubelet_files
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE
 from nrt_operator.settings.agent import AgentSettings
 
@@ -28,12 +29,15 @@ class KubeletChanges:
         """Call before each reading: it picks up directories that have appeared or been replaced."""
         if self._complete:
             return
-        settings = self._settings
+        settings, files = self._settings, kubelet_files(self._settings.kubelet_files)
         directories = (settings.kubelet_dir, settings.pod_resources_socket.parent, settings.device_plugins_path)
         self._complete = True
         for directory in directories:
             try:
-                self._open().add_watch(directory, _EVENTS | flags.MOVE_SELF)
+                files.watch(self._open().fileno(), directory, _EVENTS | flags.MOVE_SELF)
+            except NrtError:
+                self._complete = False
+                raise
             except OSError as error:
                 self._complete = False
                 if error.errno in (errno.EMFILE, errno.ENOSPC):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from nrt_operator.errors import InputError
+from nrt_operator.kubelet.files import kubelet_files
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.schema import Json
 from nrt_operator.settings.agent import AgentSettings
@@ -19,30 +20,18 @@ def parse_config(document: Json, source: str) -> KubeletConfig:
     return KubeletConfig.parse({key: value for key, value in without_nulls(document).items() if value != ""}, source)
 
 
-def config_paths(settings: AgentSettings) -> list[Path]:
-    """The file, then its drop-ins. Some distributions have drop-ins alone."""
-    main = settings.kubelet_config_path
-    try:
-        directory = settings.kubelet_config_dir or (main if main.is_dir() else Path(f"{main}.d"))
-        if settings.kubelet_config_dir and not directory.is_dir():
-            raise InputError(f"--kubelet-config-dir: {directory} is not a directory")
-        drop_ins = sorted(path for path in directory.rglob("*.conf") if path.is_file())
-        return drop_ins if drop_ins and not main.is_file() else [main, *drop_ins]
-    except OSError as error:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
-
-
 def read_config_files(settings: AgentSettings) -> KubeletConfig:
     merged: Json = {}
-    for path in config_paths(settings):
-        document = _configuration(path)
+    files = kubelet_files(settings.kubelet_files)
+    for path in files.config_paths(settings.kubelet_config_path, settings.kubelet_config_dir):
+        document = _configuration(path, read_file(path, opener=files.open))
         parse_config(document, str(path))  # so that an error names the file that it is in
         merged = _merge_patch(merged, document)
     return parse_config(merged, str(settings.kubelet_config_path))
 
 
-def _configuration(path: Path) -> Json:
-    documents = [item for item in parse_documents(read_file(path), str(path)) if isinstance(item, dict)]
+def _configuration(path: Path, data: bytes) -> Json:
+    documents = [item for item in parse_documents(data, str(path)) if isinstance(item, dict)]
     # An empty or foreign file must not pass for a kubelet with every manager off.
     found = [item for item in documents if item.get("kind") == _KIND or ("kind" not in item and _KNOWN_KEYS & {*item})]
     if len(found) == 1:

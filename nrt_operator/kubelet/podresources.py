@@ -1,6 +1,8 @@
 """The pod-resources gRPC API on the kubelet's socket."""
 
+import os
 import socket
+import weakref
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import grpc
 
 from nrt_operator.errors import NrtError
 from nrt_operator.kubelet import podresources_pb2 as wire
+from nrt_operator.kubelet.files import ServedFiles
 from nrt_operator.model.kubelet import WHOLE_POD, Containers, MemoryBlock, Resources
 from nrt_operator.model.pod import PodName
 
@@ -31,8 +34,11 @@ class KubeletError(NrtError):
 
 
 class PodResourcesClient:
-    def __init__(self, path: Path) -> None:
-        self._socket = path
+    """Calls the kubelet's pod-resources API. With `file_server`, the socket is reached through that server."""
+
+    def __init__(self, path: Path, file_server: Path | None = None) -> None:
+        self._socket, self._files = path, ServedFiles(file_server) if file_server else None
+        self._descriptor: int | None = None
         self._channel: grpc.aio.Channel | None = None
         self._list_reply = b""
         self._listed: dict[PodName, Containers] = {}
@@ -40,7 +46,7 @@ class PodResourcesClient:
     def identity(self) -> tuple[int, int]:
         """Changes when the kubelet restarts, since each start makes a new socket."""
         try:
-            status = self._socket.stat()
+            status = self._reach().stat()
         except PermissionError:
             raise self._denied("connect", "PERMISSION_DENIED") from None
         except OSError:
@@ -52,11 +58,30 @@ class PodResourcesClient:
             ) from None
         return status.st_ino, status.st_mtime_ns
 
+    def _reach(self) -> Path:
+        """A path to the present socket. One descriptor is used again, so that an open channel's path stays valid."""
+        if self._files is None:
+            return self._socket
+        fresh = self._files.open(self._socket, os.O_PATH)
+        if self._descriptor is None:
+            self._descriptor = fresh
+            weakref.finalize(self, os.close, fresh)
+        else:
+            os.dup2(fresh, self._descriptor, inheritable=False)
+            os.close(fresh)
+        return Path(f"/proc/self/fd/{self._descriptor}")
+
+    @property
+    def _address(self) -> str:
+        if self._files and self._descriptor is None:
+            self.identity()
+        return f"/proc/self/fd/{self._descriptor}" if self._files else str(self._socket)
+
     def is_listening(self) -> bool:
         """A kubelet that has died leaves its socket behind."""
         with socket.socket(socket.AF_UNIX) as probe:
             probe.setblocking(False)
-            return probe.connect_ex(str(self._socket)) == 0
+            return probe.connect_ex(self._address) == 0
 
     async def list_pods(self) -> dict[PodName, Containers]:
         reply = await self._call("List")
@@ -73,7 +98,7 @@ class PodResourcesClient:
             await channel.close()
 
     async def _call(self, name: str) -> bytes:
-        self._channel = self._channel or grpc.aio.insecure_channel(f"unix:{self._socket}", _OPTIONS)
+        self._channel = self._channel or grpc.aio.insecure_channel(f"unix:{self._address}", _OPTIONS)
         call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
             f"/v1.PodResourcesLister/{name}"
         )

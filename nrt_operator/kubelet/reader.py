@@ -37,7 +37,9 @@ class KubeletReader:
 
     def __init__(self, settings: AgentSettings) -> None:
         self._settings = settings
-        self._client = (PodResourcesClient if settings.pod_resources else _NoClient)(settings.pod_resources_socket)
+        self._client = (PodResourcesClient if settings.pod_resources else _NoClient)(
+            settings.pod_resources_socket, settings.kubelet_files
+        )
         self._state = StateFiles(settings)
         self._identity: tuple[int, int] | None = None
         self._allocatable = Resources()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nrt_operator.errors import InputError
+from nrt_operator.kubelet.files import kubelet_files
 from nrt_operator.kubelet.state import PARSERS
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, StateFile
 from nrt_operator.settings.agent import AgentSettings
@@ -61,7 +62,7 @@ class StateFiles:
 
     def _refresh(self, name: str, path: Path) -> bool:
         try:
-            data = read_file(path, MAX_STATE_BYTES)
+            data = read_file(path, MAX_STATE_BYTES, kubelet_files(self._settings.kubelet_files).open)
         except InputError as error:
             absent = isinstance(error.__cause__, FileNotFoundError)
             fix = "mount the kubelet's whole directory" if absent else "run as uid 0, with a label that may read it"

@@ -13,6 +13,7 @@ VERSIONS = ("v1alpha2", "v1alpha1")
 AGENT_MANAGER = "nrt-operator"
 """The agent's field manager: an object is ours if this one last wrote its zones."""
 CONTROLLER_MANAGER = "nrt-operator-controller"
+EXTENDER_MANAGER = "nrt-operator-extender"
 CONTROLLER_LEASE = "nrt-operator-controller"
 LEASE_LABEL = "nrt-operator.io/lease"
 """`controller` on the controller's Lease, and `agent` on each agent's, which has its node's name."""

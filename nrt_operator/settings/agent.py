@@ -26,6 +26,7 @@ NODE_OPTIONS = (
     "device_plugins_dir",
     "kubelet_config",
     "kubelet_config_dir",
+    "kubelet_files",
     "cpu_manager_policy",
     "memory_manager_policy",
     "topology_manager_policy",
@@ -74,6 +75,9 @@ class AgentSettings(ServiceSettings):
     )
     kubelet_config_dir: Path | None = Field(
         None, description="the kubelet's drop-in directory (default: the config file's name plus .d)"
+    )
+    kubelet_files: Path | None = Field(
+        None, description="socket of `nrt-operator kubelet-files`, through which those paths are read (default: none)"
     )
     configz: bool = Field(True, description="ask the kubelet's /configz for its settings")
     kubelet_ca: Path | None = Field(None, description="CA that signs the kubelet's certificate (default: unverified)")

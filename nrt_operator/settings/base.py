@@ -100,7 +100,7 @@ class Settings(BaseModel):
 
 
 class ServiceSettings(Settings):
-    """What the agent and the controller share."""
+    """What the three long-running programs share."""
 
     kubeconfig: Path | None = Field(None, description="kubeconfig file (default: $KUBECONFIG, else the pod's account)")
     namespace: str | None = Field(

@@ -26,7 +26,7 @@ class ControllerSettings(ServiceSettings):
     delete_after: Duration = duration_field("1h", "silence after which the object is deleted; 0 is never", least=0)
     orphan_after: Duration = duration_field("30s", "how long an object may outlive its Node", least=0)
     startup_taint: Annotated[str, AfterValidator(_taint_key)] | None = Field(
-        None, description="key of a taint to lift from each node once its object is true (default: none)"
+        None, description="key of a taint to lift from each node once its object is up to date (default: none)"
     )
     wake_scheduler: bool = Field(True, description="have the scheduler retry pods that its topology plugin refused")
     dry_run: bool = Field(False, description="write nothing; log what would be deleted or changed")

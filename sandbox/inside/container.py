@@ -1,7 +1,8 @@
 """`container MOUNTS COMMAND...` runs a command as a runtime would run a locked-down container, but on the host's files.
 
-It sees nothing of the node's /run, /var/lib and /var/log beyond MOUNTS, a JSON object of targets and their sources.
-Everything is read-only, and it has no capabilities. A mount point that is missing inside another mount is an error.
+It sees nothing of the node's /run, /var/lib and /var/log beyond MOUNTS. That is a JSON pair: an object of targets and
+their sources, and the targets that are writable. It has no capabilities.
+ A mount point that is missing inside another mount is an error.
 """
 
 import json
@@ -13,7 +14,7 @@ from . import linux
 from .layout import HIDDEN
 
 
-def main(mounts: dict[str, str], command: list[str]) -> None:
+def main(mounts: dict[str, str], writable: list[str], command: list[str]) -> None:
     linux.unshare(linux.Clone.MOUNT)
     sources = {target: Path(f"/proc/self/fd/{os.open(source, os.O_PATH)}") for target, source in mounts.items()}
     linux.set_read_only("/")
@@ -28,9 +29,12 @@ def main(mounts: dict[str, str], command: list[str]) -> None:
             point.touch()
         linux.bind(str(source), target)
     linux.set_read_only("/")
+    for target in writable:
+        linux.set_read_only(target, False)
     linux.drop_capabilities_at_exec()
     os.execvp(command[0], command)
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]), sys.argv[2:])
+    mounts, writable = json.loads(sys.argv[1])
+    main(mounts, writable, sys.argv[2:])

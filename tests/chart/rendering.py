@@ -21,6 +21,8 @@ EVERYTHING_ON = {
     },
     "pools": [{"name": "gpu", "label": "example.com/pool", "values": ["gpu"], "agent": {"hints": False}}],
     "controller": {"startupTaint": "example.com/new", "settings": {"staleAfter": "10m", "deleteAfter": 0}},
+    "scheduler": {"enabled": True, "scoring": "spread", "settings": {"bindTimeout": "10s"}},
+    "reader": {"subjects": [{"kind": "Group", "name": "developers", "apiGroup": "rbac.authorization.k8s.io"}]},
     "rbac": {"ownerReferencesEnforced": True},
     "networkPolicy": {"metricsFrom": [{"podSelector": {}}], "egress": [{"ports": [{"port": 6443}]}]},
     "monitoring": {part: {"enabled": True} for part in ("serviceMonitor", "alerts", "dashboard")},

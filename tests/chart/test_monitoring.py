@@ -11,6 +11,7 @@ import yaml
 
 from nrt_operator.agent.metrics import AgentMetrics
 from nrt_operator.controller.metrics import ClusterCounts, ControllerMetrics
+from nrt_operator.extender.metrics import ExtenderMetrics
 from sandbox.cache import promtool
 from sandbox.chart import CHART
 from tests.chart.rendering import EVERYTHING_ON, of_kind, render
@@ -37,6 +38,7 @@ def queries_in(documents):
 def exported():
     registries = (
         AgentMetrics().registry,
+        ExtenderMetrics(list).registry,
         ControllerMetrics(lambda: True, lambda: ClusterCounts({}, 0, False, 0, 0)).registry,
     )
     families = [family for registry in registries for family in registry.collect()]
@@ -71,7 +73,7 @@ def test_the_manual_has_every_metric_and_alert(documents):
 
 
 def test_an_alert_can_be_left_out(documents):
-    fewer = render({"monitoring": {"alerts": {"enabled": True, "without": ["NrtNodesWithoutObject"]}}})
+    fewer = render({"scheduler": {"enabled": True}, "monitoring": {"alerts": {"enabled": True, "without": ["NrtNodesWithoutObject"]}}})
     assert [rule["alert"] for rule in rules_in(documents) if rule not in rules_in(fewer)] == ["NrtNodesWithoutObject"]
 
 

@@ -6,6 +6,7 @@ import yaml
 from nrt_operator import __version__
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.settings.controller import ControllerSettings
+from nrt_operator.settings.extender import ExtenderSettings
 from sandbox.chart import CHART
 from sandbox.control_plane import CRDS
 from tests.chart.rendering import EVERYTHING_ON, helm, of_kind, pod_spec, render
@@ -30,7 +31,10 @@ def test_the_chart_lints_and_renders_the_same_every_time(values):
 
 def test_no_template_depends_on_the_cluster_or_on_hooks():
     for template in (CHART / "templates").iterdir():
-        assert not re.search(r"\blookup\b|\.Capabilities|helm\.sh/hook", template.read_text()), template
+        # The scheduler's image follows the cluster's version, which GitOps tools pass to Helm.
+        assert not re.search(r"(?<!-)\blookup\b|\.Capabilities(?!\.KubeVersion)|helm\.sh/hook", template.read_text()), (
+            template
+        )
 
 
 def test_the_chart_has_the_version_of_the_package():
@@ -66,16 +70,16 @@ def test_one_pool_is_enough_to_grant_a_permission():
     assert ("resourceclaims", "get") in grants(render({"pools": pools}), "agent")
 
 
-@pytest.mark.parametrize("component", ["agent", "controller"])
+@pytest.mark.parametrize("component", ["agent", "controller", "scheduler"])
 def test_pods_are_locked_down_and_probed(component):
     spec = pod_spec(render(EVERYTHING_ON), component)
-    (container,) = spec["containers"]
+    container = spec["containers"][0]
     context = container["securityContext"]
     assert not {"hostNetwork", "hostPID", "hostIPC"} & spec.keys()
     assert "privileged" not in context
     assert context["capabilities"] == {"drop": ["ALL"]}
     assert (context["readOnlyRootFilesystem"], context["allowPrivilegeEscalation"]) == (True, False)
-    assert all(mount["readOnly"] for mount in container["volumeMounts"])
+    assert all(mount["readOnly"] for mount in container.get("volumeMounts", ()))
     probed = [container[f"{probe}Probe"]["httpGet"]["path"] for probe in ("startup", "liveness", "readiness")]
     assert probed == ["/healthz", "/healthz", "/readyz"]
     assert container["ports"][0]["containerPort"] == AgentSettings().http_port
@@ -88,6 +92,7 @@ def test_pods_are_locked_down_and_probed(component):
         ("agent", AgentSettings, {"dra": True, "cache_zones": True, "excluded_resources": {"hugepages-2Mi"}}),
         ("agent-gpu", AgentSettings, {"koordinator": True, "hints": False, "log_format": "json"}),
         ("controller", ControllerSettings, {"startup_taint": "example.com/new", "stale_after": 600, "delete_after": 0}),
+        ("scheduler", ExtenderSettings, {"scoring": "spread", "when_unknown": "refuse", "bind_timeout": 10}),
     ],
 )
 def test_the_programs_understand_their_flags_and_settings(component, model, expected, tmp_path):
@@ -127,7 +132,7 @@ def test_only_the_needed_host_paths_are_mounted(kubelet, expected):
 
 
 def test_the_kubelets_directory_does_not_pin_other_pods_volumes():
-    mounts = pod_spec(render(), "agent")["containers"][0]["volumeMounts"]
+    mounts = pod_spec(render(), "agent")["containers"][1]["volumeMounts"]
     propagation = {mount["mountPath"]: mount.get("mountPropagation") for mount in mounts}
     assert propagation["/var/lib/kubelet"] == "HostToContainer"
 
@@ -158,7 +163,8 @@ def test_without_the_controller_nothing_of_it_is_left():
     documents = render(EVERYTHING_ON | {"controller": {"enabled": False}})
     assert not [document for document in documents if "controller" in document["metadata"]["name"]]
     assert [group["name"] for group in of_kind(documents, "PrometheusRule")[0]["spec"]["groups"]] == [
-        "nrt-operator-agent"
+        "nrt-operator-agent",
+        "nrt-operator-scheduler",
     ]
 
 
@@ -168,12 +174,32 @@ def test_the_longest_release_name_gives_valid_and_distinct_names():
     assert max(len(service["metadata"]["name"]) for service in of_kind(documents, "Service")) == 63
 
 
+def test_the_container_with_the_token_mounts_nothing_of_the_host():
+    spec = pod_spec(render(EVERYTHING_ON), "agent")
+    of_host = {volume["name"] for volume in spec["volumes"] if "hostPath" in volume}
+    agent, server = (
+        {mount["name"]: mount["mountPath"] for mount in each["volumeMounts"]} for each in spec["containers"]
+    )
+    assert (agent.keys() & of_host, server.keys() & of_host) == (set(), of_host)
+    assert server["no-token"] == "/var/run/secrets/kubernetes.io/serviceaccount"
+    assert "ports" not in spec["containers"][1]
+
+
+@pytest.mark.parametrize(
+    ("version", "tag"), [("1.33.4", "v1.33.4"), ("v1.34.1-gke.100", "v1.34.1"), ("1.32.9+k3s1", "v1.32.9")]
+)
+def test_the_scheduler_has_the_clusters_version(version, tag):
+    spec = pod_spec(render({"scheduler": {"enabled": True}}, f"--kube-version={version}"), "scheduler")
+    assert spec["containers"][1]["image"] == f"registry.k8s.io/kube-scheduler:{tag}"
+
+
 POOL = {"name": "a", "label": "pool", "values": ["a"]}
 
 
 @pytest.mark.parametrize(
     ("values", "words"),
     [
+        ({"scheduler": {"name": "default-scheduler"}}, "name"),
         ({"agnet": {}}, "agnet"),
         ({"agent": {"kubelet": {"directory": "/a"}}}, "directory"),
         ({"agent": {"kubelet": {"dir": "kubelet"}}}, "dir"),

@@ -4,9 +4,10 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from nrt_operator.cli import source
+from nrt_operator.inventory import agent_flags
 from nrt_operator.inventory.bundle import save_bundle
 from nrt_operator.inventory.facts import node as doctor_node
+from nrt_operator.inventory.reporter import SILENT
 from nrt_operator.kubelet.process import KubeletFlags
 from nrt_operator.model.pod import PodName
 from nrt_operator.nrt.fingerprint import fingerprint
@@ -268,7 +269,7 @@ def test_the_kubelets_flags_override_its_file(on_node):
 def test_in_an_agents_pod_the_agents_flags_apply(on_node, tmp_path, monkeypatch):
     words = "/venv/bin/python", "/venv/bin/nrt-operator", "agent", "--dra", "--kubelet-config=/etc/k0s.yaml"
     (tmp_path / "cmdline").write_text("".join(f"{word}\0" for word in words))
-    monkeypatch.setattr(source, "FIRST_PROCESS", tmp_path / "cmdline")
+    monkeypatch.setattr(agent_flags, "FIRST_PROCESS", tmp_path / "cmdline")
     assert "cannot read /etc/k0s.yaml" in problems(on_node())["settings"]["message"]
     assert "settings" not in problems(on_node("--kubelet-config", tmp_path / "kubelet/config.yaml"))
 
@@ -329,7 +330,7 @@ def test_a_bundle_keeps_who_wrote_the_zones(tmp_path, writer, trusted):
     writes = [{"manager": writer, "time": NOON, "fieldsV1": {"f:zones": {}, "f:metadata": {"f:private": {}}}}]
     body = topology("n1", cpu_zones(4), attributes={"freeCpus": "0-3"}, managedFields=writes, labels={"private": "x"})
     visit = SimpleNamespace(findings=[], view=None, node=None, pods=[], machine=None, published=body)
-    save_bundle(str(tmp_path / "b.json"), AgentSettings.load({"sysfs_root": tmp_path}, {}), visit)
+    save_bundle(str(tmp_path / "b.json"), AgentSettings.load({"sysfs_root": tmp_path}, {}), visit, SILENT)
     published = json.loads((tmp_path / "b.json").read_text())["published"]
     assert ("freeCpus" in Topology.from_wire(published, "bundle").attributes) == trusted
     assert "private" not in str(published)

@@ -6,6 +6,7 @@ from nrt_operator.inventory.containers.koordinator import as_koordinator_runs
 from nrt_operator.inventory.containers.on_node import containers_on_node, with_ignored_devices
 from nrt_operator.inventory.containers.published import by_placement
 from nrt_operator.model.pod import Pod, PodName
+from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.nrt.numaplacement import ContainerName
 from nrt_operator.nrt.topology import Topology

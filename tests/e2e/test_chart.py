@@ -1,6 +1,7 @@
 """The chart under Helm, with the agent and the controller run as its pods describe them."""
 
 import json
+import shutil
 
 import pytest
 import yaml
@@ -68,8 +69,8 @@ def installed_names(cluster):
     return set(cluster.kubectl("get", KINDS, "--all-namespaces", ours, "-ojsonpath={.items[*].metadata.name}").split())
 
 
-def output(release, in_pod, script):
-    process = release.execute(in_pod, ["sh", "-c", script])
+def output(release, in_pod, script, container=0):
+    process = release.execute(in_pod, ["sh", "-c", script], container)
     process.wait()
     return process.log
 
@@ -92,7 +93,8 @@ def test_from_install_to_cleanup(audited_cluster, tmp_path):
 
         assert list((n1.kubelet_dir / "pki").glob("*.key"))
         masked = "cd /var/lib/kubelet && find pods pki plugins plugins_registry checkpoints -mindepth 1; ls *_state"
-        assert all(name.endswith("_state") for name in output(release, pods[0], masked).split() or ["nothing"])
+        assert all(name.endswith("_state") for name in output(release, pods[0], masked, 1).split() or ["nothing"])
+        check_agent_reads_through_its_file_server(release, pods[0], running[0], recorder)
         check_agent_is_confined(release, pods[0])
         (tmp_path / "audit.log").write_text("")
 
@@ -115,11 +117,12 @@ def test_from_install_to_cleanup(audited_cluster, tmp_path):
             assert ("agent", "watch", "resourceslices", 200) in calls(tmp_path)
         assert [call for call in calls(tmp_path) if call[3] == 403] == []
 
-        for each in running:
-            assert each.process.stop() == 0
+        assert running[0].process.stop() == 0
         assert {"nrt-operator-agent", "nrt-operator-controller"} <= installed_names(cluster)
         release.uninstall()
         assert installed_names(cluster) == set()
+        for each in running[1:]:  # as after a real uninstall, they end with no account to release their Leases
+            each.process.kill()
         assert [version.event for version in recorder.versions(n1)].count("ADDED") == 1
     assert [item["metadata"]["name"] for item in api.items(TOPOLOGIES)] == ["n1", "n2", "other"]
     cleanup = cluster.run("nrt-operator", "cleanup")
@@ -140,6 +143,23 @@ def check_agent_works(node, recorder):
     recorder.wait_for(node, "cpu", [4, 16])  # only the state files show the init container
     run_pod(node, pod("too-wide", container(17)), "Failed")
     wait_for_event(node.cluster, "too-wide", "nrt-operator-agent")
+
+
+def check_agent_reads_through_its_file_server(release, in_pod, agent, recorder):
+    cluster, node = release.cluster, release.cluster.nodes["n1"]
+    assert output(release, in_pod, "find /var/lib /run -type f -not -path '*/serviceaccount/*'") == ""
+    assert output(release, in_pod, "ls /var/run/secrets/kubernetes.io/serviceaccount", 1) == ""
+    assert "db" in output(release, in_pod, "nrt-operator pods")
+    assert "read cpu_manager_state" in output(release, in_pod, "nrt-operator doctor")
+
+    assert agent.beside[0].stop() == 0
+    wait_until(lambda: "kubelet-files" in cluster.http_get(agent.port, "/readyz").text, "the agent to miss its server")
+    release.start_container(in_pod, 1)
+    node.stop_kubelet()
+    shutil.rmtree(node.kubelet_dir / "pod-resources")  # a mount of that directory would go stale
+    node.start_kubelet()
+    run_pod(node, pod("later", container(3)))
+    recorder.wait_for(node, "cpu", [1, 16])
 
 
 def check_controller_works(cluster):
@@ -197,7 +217,7 @@ def test_other_layouts_of_the_kubelet(fresh_cluster):
         assert attributes(recorder.latest(node))["topologyManagerPolicy"] == "restricted"
         assert "unreadStateFiles" not in attributes(recorder.latest(node))
         assert recorder.amounts(node, "hugepages-2Mi") == [None, None]
-        assert output(release, in_pod, "wc -c < /var/lib/k0s/kubelet/kubeconfig") == "0\n"
+        assert output(release, in_pod, "wc -c < /var/lib/k0s/kubelet/kubeconfig", 1) == "0\n"
         agent.process.stop()
 
         cluster.api.patch(f"{NODES}/n1", {"metadata": {"labels": {"pool": "narrow"}}})

@@ -1,4 +1,4 @@
-# A plain Prometheus rule file. It expects the jobs nrt-operator-agent and nrt-operator-controller, and a `node` label.
+# A plain Prometheus rule file. It expects the jobs nrt-operator-agent, -controller and -scheduler, and a `node` label.
 # docs/metrics.md says what to do for each alert.
 groups:
   - name: nrt-operator-agent
@@ -70,3 +70,19 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Nodes with no object, which schedulers pass unchecked: {{ $value }}."
+  - name: nrt-operator-scheduler
+    rules:
+      - alert: NrtPodsWaitForAlignment
+        expr: max(nrt_extender_longest_wait_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A pod has waited over ten minutes for a NUMA zone. `kubectl describe pod` gives the reason.
+      - alert: NrtExtenderFailing
+        expr: >-
+          sum(rate(nrt_extender_bindings_total{result="error"}[10m])) > 0
+          or min({__name__=~"up|nrt_ready", job="nrt-operator-scheduler"}) == 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: An extender is not ready, or cannot create Bindings.

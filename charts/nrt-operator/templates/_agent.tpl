@@ -78,3 +78,50 @@ nodes). Each pool leaves out the nodes of those before it, and `default` takes t
 {{- end }}
 {{- toJson $mounts }}
 {{- end }}
+
+{{/* The flags that the agent and its file server share. Takes `kubelet`. */}}
+{{- define "nrt.kubeletPaths" -}}
+- {{ printf "--kubelet-dir=%s" (clean .dir) | quote }}
+- {{ printf "--device-plugins-dir=%s" (clean .devicePluginsDir) | quote }}
+{{- with .configFile }}
+- {{ printf "--kubelet-config=%s" . | quote }}
+{{- end }}
+{{- with .configDir }}
+- {{ printf "--kubelet-config-dir=%s" . | quote }}
+{{- end }}
+{{- end }}
+
+{{/* A container's rights and mounts. Takes a dict of values and mounts. */}}
+{{- define "nrt.agentAccess" -}}
+securityContext:
+  # The kubelet's socket and state files are root's alone.
+  runAsUser: 0
+  runAsGroup: 0
+  {{- include "nrt.lockedDown" . | nindent 2 }}
+  {{- with .values.seLinuxOptions }}
+  seLinuxOptions:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+volumeMounts:
+  {{- range .mounts }}
+  - name: {{ .name }}
+    mountPath: {{ quote .path }}
+    readOnly: {{ not .writable }}
+    {{- if .propagate }}
+    # Without it this mount would pin other pods' volumes, and block their release.
+    mountPropagation: HostToContainer
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes `agent`. The defaults are here so that an upgrade with --reuse-values has them too. */}}
+{{- define "nrt.fileServerResources" -}}
+{{- $default := dict "requests" (dict "cpu" "5m" "memory" "24Mi") "limits" (dict "memory" "64Mi") }}
+{{- with .resources }}
+  {{- /* An agent that was given the Guaranteed class keeps it. */}}
+  {{- if (.limits).cpu }}
+    {{- $default = dict "limits" (dict "cpu" "100m" "memory" "64Mi") }}
+  {{- end }}
+{{- end }}
+{{- toYaml (.fileServerResources | default $default) }}
+{{- end }}

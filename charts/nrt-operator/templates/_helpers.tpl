@@ -36,7 +36,8 @@ labels:
 
 {{/* The components that are installed, as a JSON list. */}}
 {{- define "nrt.components" -}}
-{{- ternary (list "agent" "controller") (list "agent") .Values.controller.enabled | toJson -}}
+{{- $components := ternary (list "agent" "controller") (list "agent") .Values.controller.enabled -}}
+{{- ternary (append $components "scheduler") $components (eq true (default false (.Values.scheduler).enabled)) | toJson -}}
 {{- end }}
 
 {{- define "nrt.image" -}}

@@ -1,5 +1,5 @@
 {{/*
-What the pods of the agent and the controller share. Each takes a dict of root, component, name (of the workload),
+What the pods of all components share. Each takes a dict of root, component, name (of the workload),
 selector (its labels) and values (its section of the values).
 */}}
 
@@ -7,6 +7,10 @@ selector (its labels) and values (its section of the values).
 labels:
   {{- merge dict .selector (.values.podLabels | default dict) | toYaml | nindent 2 }}
 {{- $annotations := deepCopy (.values.podAnnotations | default dict) }}
+{{- $_ := set $annotations "kubectl.kubernetes.io/default-container" (.container | default .component) }}
+{{- with .config }}
+{{- $_ := set $annotations "checksum/config" (sha256sum .) }}
+{{- end }}
 {{- with .values.settings }}
 {{- $_ := set $annotations "checksum/settings" (toJson . | sha256sum) }}
 {{- end }}
@@ -36,7 +40,7 @@ nodeSelector:
 {{- end }}
 
 {{- define "nrt.container" -}}
-name: {{ .component }}
+name: {{ .container | default .component }}
 image: {{ include "nrt.image" .root | quote }}
 imagePullPolicy: {{ .root.Values.image.pullPolicy }}
 ports:
@@ -78,9 +82,9 @@ value to use instead. A flag would override them in silence, or their mounts and
 {{- range $key, $_ := .values.settings }}
   {{- $spelling := $key | lower | replace "-" "" | replace "_" "" }}
   {{- if hasKey $owned $spelling }}
-    {{- $mend := "remove it" }}
-    {{- with get $owned $spelling }}{{ $mend = printf "set %s.%s instead" $.component . }}{{ end }}
-    {{- fail (printf "%s.settings.%s is set by the chart; %s" $.component $key $mend) }}
+    {{- $fix := "remove it" }}
+    {{- with get $owned $spelling }}{{ $fix = printf "set %s.%s instead" $.component . }}{{ end }}
+    {{- fail (printf "%s.settings.%s is set by the chart; %s" $.component $key $fix) }}
   {{- end }}
 {{- end }}
 {{- with .values.settings }}
@@ -93,4 +97,38 @@ data:
   settings.yaml: |
     {{- toYaml . | nindent 4 }}
 {{- end }}
+{{- end }}
+
+{{- define "nrt.unprivileged" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  {{- include "nrt.lockedDown" . | nindent 2 }}
+{{- end }}
+
+{{/* Keeps replicas on different nodes where it can. Takes their labels. */}}
+{{- define "nrt.spread" -}}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- toYaml . | nindent 8 }}
+{{- end }}
+
+{{- define "nrt.disruptionBudget" -}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "nrt.metadata" . | nindent 2 }}
+spec:
+  # Unlike minAvailable, this never blocks a drain when there is one replica.
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- toYaml .selector | nindent 6 }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- $switches := dict "dra" "dra" "koordinator" "koordinator" "hints" "hints" "socketZones" "socket-zones" "cacheZones" "cache-zones" }}
-{{- $owned := dict "nodename" "" "kubeletdir" "kubelet.dir" "devicepluginsdir" "kubelet.devicePluginsDir" "configz" "kubelet.configz" "kubeletconfig" "kubelet.configFile" "kubeletconfigdir" "kubelet.configDir" }}
+{{- $owned := dict "nodename" "" "kubeletdir" "kubelet.dir" "devicepluginsdir" "kubelet.devicePluginsDir" "configz" "kubelet.configz" "kubeletconfig" "kubelet.configFile" "kubeletconfigdir" "kubelet.configDir" "kubeletfiles" "" }}
 {{- range $key, $_ := $switches }}
   {{- $_ := set $owned (lower $key) $key }}
 {{- end }}
@@ -13,7 +13,17 @@
 {{- end }}
 {{- $selector := set (include "nrt.selector" (list $ "agent") | fromYaml) "nrt-operator.io/pool" .pool }}
 {{- $pod := dict "root" $ "component" "agent" "name" $name "selector" $selector "labels" $selector "values" $values "owned" $owned }}
-{{- $mounts := include "nrt.kubeletMounts" $kubelet | fromJsonArray }}
+{{- $ofHost := include "nrt.kubeletMounts" $kubelet | fromJsonArray }}
+{{- $mounts := $ofHost }}
+{{- $ofServer := list }}
+{{- $socket := "/run/kubelet-files/socket" }}
+{{- if not $kubelet.podResourcesOnly }}
+  {{- $shared := dict "name" "kubelet-files" "path" (dir $socket) "source" (dict "emptyDir" (dict "medium" "Memory" "sizeLimit" "1Mi")) }}
+  {{- /* The API server adds the token to each container that mounts nothing at its path. */}}
+  {{- $noToken := dict "name" "no-token" "path" "/var/run/secrets/kubernetes.io/serviceaccount" "source" (dict "emptyDir" dict) }}
+  {{- $ofServer = concat $ofHost (list $noToken (set (deepCopy $shared) "writable" true)) }}
+  {{- $mounts = list $shared }}
+{{- end }}
 {{- if $values.settings }}
   {{- $mounts = append $mounts (dict "name" "settings" "path" "/run/nrt-operator" "source" (dict "configMap" (dict "name" $name))) }}
 {{- end }}
@@ -51,14 +61,7 @@ spec:
         - {{ include "nrt.container" $pod | indent 10 | trim }}
           args:
             - agent
-            - {{ printf "--kubelet-dir=%s" (clean $kubelet.dir) | quote }}
-            - {{ printf "--device-plugins-dir=%s" (clean $kubelet.devicePluginsDir) | quote }}
-            {{- with $kubelet.configFile }}
-            - {{ printf "--kubelet-config=%s" . | quote }}
-            {{- end }}
-            {{- with $kubelet.configDir }}
-            - {{ printf "--kubelet-config-dir=%s" . | quote }}
-            {{- end }}
+            {{- include "nrt.kubeletPaths" $kubelet | nindent 12 }}
             {{- if not $kubelet.configz }}
             - --configz=false
             {{- end }}
@@ -75,27 +78,26 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NRT_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-          securityContext:
-            # The kubelet's socket and state files are root's alone.
-            runAsUser: 0
-            runAsGroup: 0
-            {{- include "nrt.lockedDown" . | nindent 12 }}
-            {{- with $values.seLinuxOptions }}
-            seLinuxOptions:
-              {{- toYaml . | nindent 14 }}
+            {{- if $ofServer }}
+            - {name: NRT_KUBELET_FILES, value: {{ $socket }}}
             {{- end }}
-          volumeMounts:
-            {{- range $mounts }}
-            - name: {{ .name }}
-              mountPath: {{ quote .path }}
-              readOnly: true
-              {{- if .propagate }}
-              # Without it this mount would pin other pods' volumes, and block their release.
-              mountPropagation: HostToContainer
-              {{- end }}
-            {{- end }}
+          {{- include "nrt.agentAccess" (dict "values" $values "mounts" $mounts) | nindent 10 }}
+        {{- if $ofServer }}
+        # Only this container mounts the kubelet's directory. It has no token and no port: see docs/security.md.
+        - name: kubelet-files
+          image: {{ include "nrt.image" $ | quote }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          args:
+            - kubelet-files
+            - --kubelet-files={{ $socket }}
+            {{- include "nrt.kubeletPaths" $kubelet | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            {{- include "nrt.fileServerResources" $values | nindent 12 }}
+          {{- include "nrt.agentAccess" (dict "values" $values "mounts" $ofServer) | nindent 10 }}
+        {{- end }}
       volumes:
-        {{- range $mounts }}
+        {{- range concat $ofServer (ternary (rest $mounts) $mounts (not (empty $ofServer))) }}
         - name: {{ .name }}
           {{- toYaml .source | nindent 10 }}
         {{- end }}

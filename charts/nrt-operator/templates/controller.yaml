@@ -32,13 +32,7 @@ spec:
       tolerations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- toYaml $selector | nindent 14 }}
+      {{- include "nrt.spread" $selector | nindent 6 }}
       containers:
         - {{ include "nrt.container" $pod | indent 10 | trim }}
           args:
@@ -55,11 +49,7 @@ spec:
           env:
             - name: NRT_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            runAsGroup: 65532
-            {{- include "nrt.lockedDown" . | nindent 12 }}
+          {{- include "nrt.unprivileged" . | nindent 10 }}
       {{- if $values.settings }}
           volumeMounts:
             - {name: settings, mountPath: /run/nrt-operator, readOnly: true}
@@ -68,17 +58,6 @@ spec:
           configMap: {name: {{ $name }}}
       {{- end }}
 {{- if $values.podDisruptionBudget.enabled }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "nrt.metadata" $pod | nindent 2 }}
-spec:
-  # Unlike minAvailable, this never blocks a drain when there is one replica.
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{- toYaml $selector | nindent 6 }}
+{{ include "nrt.disruptionBudget" $pod }}
 {{- end }}
 {{- end }}

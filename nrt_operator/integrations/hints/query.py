@@ -42,7 +42,7 @@ class Query:
 
     def __init__(self, settings: AgentSettings, wait: float, annotations: Mapping[str, str] | None = None) -> None:
         self._settings, self._wait, self._annotations = settings, wait, annotations
-        self._kubelet = PodResourcesClient(settings.pod_resources_socket)
+        self._kubelet = PodResourcesClient(settings.pod_resources_socket, settings.kubelet_files)
         self._pods: dict[PodName, Pod | None] = {}
         self.warnings: list[str] = []
 

@@ -21,6 +21,7 @@ from nrt_operator.inventory.facts.cluster import FactsReader
 from nrt_operator.inventory.local_cluster import cluster_if_any
 from nrt_operator.kubelet.config_file import read_config_files
 from nrt_operator.kubelet.configz import configz_url, fetch_configz
+from nrt_operator.kubelet.files import kubelet_files
 from nrt_operator.kubelet.podresources import KubeletError
 from nrt_operator.kubelet.process import KubeletFlags, running_kubelets
 from nrt_operator.kubelet.reader import read_kubelet_once
@@ -67,6 +68,13 @@ async def examine_node(connection: Connection, settings: AgentSettings) -> NodeF
 
 async def _ask_kubelet(cluster: Cluster | None, settings: AgentSettings, facts: NodeFacts) -> None:
     kubelets = list(running_kubelets())
+    if settings.kubelet_files:
+        try:
+            with suppress(InputError):
+                kubelet_files(settings.kubelet_files).config_paths(settings.kubelet_config_path, None)
+        except NrtError as error:
+            facts.findings.append(from_error("state-files", "error", error, "check --kubelet-files"))
+            return
     flags = next((each for each in kubelets if each.root == settings.kubelet_dir), None)
     config, of_config = await _find_config(cluster, settings, flags, facts.node)
     try:

@@ -1,0 +1,33 @@
+"""The extender's Prometheus metrics."""
+
+from collections.abc import Callable, Sequence
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+
+class ExtenderMetrics:
+    """`waits` gives the seconds for which each waiting pod has waited."""
+
+    def __init__(self, waits: Callable[[], Sequence[float]]) -> None:
+        self.registry = registry = CollectorRegistry()
+        waiting = Gauge(
+            "nrt_extender_waiting_pods", "Pods that were refused on every node that was left.", registry=registry
+        )
+        waiting.set_function(lambda: len(waits()))
+        longest = Gauge(
+            "nrt_extender_longest_wait_seconds", "How long the oldest of those has waited.", registry=registry
+        )
+        longest.set_function(lambda: max(waits(), default=0))
+        self.bindings = Counter("nrt_extender_bindings", "Calls of bind, by result.", ["result"], registry=registry)
+        for result in ("bound", "refused", "error"):
+            self.bindings.labels(result)
+        self.requeues = Counter(
+            "nrt_extender_requeues", "Writes made to have a waiting pod tried again.", registry=registry
+        )
+        self.requests = Histogram(
+            "nrt_extender_request_seconds",
+            "Time to answer the scheduler, by verb.",
+            ["verb"],
+            buckets=(0.001, 0.005, 0.02, 0.1, 0.5, 2, 5),
+            registry=registry,
+        )

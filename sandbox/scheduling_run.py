@@ -1,0 +1,194 @@
+"""A seeded run of workloads under our scheduler, with real kubelets as the judges.
+
+Each round starts some workloads at once and disturbs something in mid-burst. When all is quiet, one pod of each
+workload that still waits is bound by hand to every node, whose kubelet must reject it.
+"""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from signal import SIGKILL
+
+from nrt_operator.extender.records import UNKNOWN
+from sandbox import PODS, Cluster, Json, Node, create_pod, delete_pods, run_pod, start_agent, wait_until
+from sandbox.extender import SCHEDULER, NumaScheduler
+from sandbox.random_pods import Setup, random_pod, start_node
+from sandbox.workloads import COLLECTIONS, create_workload, refusal, rejections, start_workload_controllers
+
+_QUIET = 2.5
+_PATIENCE = 240
+
+
+@dataclass
+class Tally:
+    """What a run saw. The promise holds if `rejected` and `stranded` are empty."""
+
+    pods: set[str] = field(default_factory=set)
+    bound: set[str] = field(default_factory=set)
+    rejected: list[str] = field(default_factory=list)
+    stranded: list[str] = field(default_factory=list)
+    tried: int = 0
+    """How often a waiting pod was tried on a kubelet."""
+    apart: Counter[str] = field(default_factory=Counter)
+    """What no binder can see, and pods that a kubelet admits after a verdict of "cannot tell"."""
+    disturbances: Counter[str] = field(default_factory=Counter)
+
+
+class SchedulingRun:
+    """Starts a node for each setup, the workload controllers, our scheduler and the default one."""
+
+    def __init__(self, cluster: Cluster, setups: Sequence[Setup], seed: int) -> None:
+        self._cluster, self._rng, self.tally = cluster, random.Random(seed), Tally()
+        self._setups = {f"run{index}": setup for index, setup in enumerate(setups)}
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda name: start_node(cluster, name, self._setups[name]), self._setups))
+        start_workload_controllers(cluster)
+        cluster.start_scheduler()
+        self.scheduler = NumaScheduler(cluster)
+        self._workloads: list[str] = []
+        self._serial = 0
+        self._seen: set[str] = set()
+        self._restarted: str | None = None
+        self.disturbances: dict[str, Callable[[], None]] = {
+            "extender killed": self._kill_extender,
+            "agent killed": self._kill_agent,
+            "rolling update": self._roll,
+            "second scheduler": self._other_scheduler,
+            "kubelet killed": self._kill_kubelet,
+            "node replaced": self._replace_node,
+            "none": lambda: None,
+        }
+
+    def round(self, disturbance: str, workloads: int) -> None:
+        rng, self._restarted = self._rng, None
+        for path in rng.sample(self._workloads, len(self._workloads) * 3 // 4):
+            self._workloads.remove(path)
+            self._cluster.api.delete(f"{path}?propagationPolicy=Background")
+        for _ in range(workloads):
+            kind = rng.choice(["Deployment", *COLLECTIONS])
+            self._workloads.append(create_workload(self._cluster, kind, self._pod("w", SCHEDULER), rng.randint(2, 8)))
+        time.sleep(rng.uniform(0.3, 1.5))
+        self.disturbances[disturbance]()
+        self.tally.disturbances[disturbance] += 1
+        waiting = self._settle()
+        self._count_rejections(disturbance)
+        for pod in {pod["metadata"]["labels"]["app"]: pod for pod in waiting}.values():
+            self._try_everywhere(pod)
+
+    def _pod(self, prefix: str, scheduler: str) -> Json:
+        self._serial += 1
+        manifest = random_pod(self._rng, f"{prefix}{self._serial}", self._rng.choice(list(self._setups.values())))
+        return manifest | {"spec": manifest["spec"] | {"schedulerName": scheduler, "terminationGracePeriodSeconds": 1}}
+
+    def _node(self) -> Node:
+        return self._cluster.nodes[self._rng.choice(list(self._setups))]
+
+    def _kill_extender(self) -> None:
+        self.scheduler.extender.kill()
+        self.scheduler.start_extender()
+
+    def _kill_agent(self) -> None:
+        node = self._node()
+        [process for process in node.processes if process.name == "agent"][-1].kill()
+        agent = start_agent(node, "--http-port", port := self._cluster.free_port())
+        agent.wait_until(lambda: self._cluster.http_get(port, "/readyz").status == 200, "be ready")
+
+    def _kill_kubelet(self) -> None:
+        node = self._node()
+        node.stop_kubelet(SIGKILL)
+        node.start_kubelet()
+        self._restarted = node.name
+        time.sleep(10)  # the Node's status, which the scheduler goes by, shows the devices that late
+
+    def _replace_node(self) -> None:
+        old = self._node()
+        old.remove()
+        self._serial += 1
+        self._setups[name := f"run-{self._serial}"] = self._setups.pop(old.name)
+        start_node(self._cluster, name, self._setups[name])
+        time.sleep(3)
+
+    def _roll(self) -> None:
+        for path in (path for path in self._workloads if "/deployments/" in path):
+            patch = {"spec": {"template": {"metadata": {"annotations": {"rolled": str(self._serial)}}}}}
+            self._cluster.api.patch(path, patch)
+
+    def _other_scheduler(self) -> None:
+        for _ in range(3):
+            self._workloads.append(
+                f"{PODS}/{create_pod(self._cluster, self._pod('other', 'default-scheduler'))['metadata']['name']}"
+            )
+
+    def _settle(self) -> list[Json]:
+        """Waits until no pod has changed for a while, and returns those of ours that wait."""
+        last: tuple[object, float] = None, 0.0
+        waiting: list[Json] = []
+
+        def is_quiet() -> bool:
+            nonlocal last
+            pods = self._cluster.api.items(PODS)
+            ours = [pod for pod in pods if pod["spec"]["schedulerName"] == SCHEDULER]
+            self.tally.pods.update(pod["metadata"]["uid"] for pod in ours)
+            self.tally.bound.update(pod["metadata"]["uid"] for pod in ours if pod["spec"].get("nodeName"))
+            waiting[:] = [pod for pod in ours if refusal(pod)]
+            state = {(pod["metadata"]["uid"], pod["status"]["phase"], refusal(pod)) for pod in pods}
+            if state != last[0] or any(map(_is_busy, pods)):
+                last = state, time.monotonic()
+            return time.monotonic() > last[1] + _QUIET
+
+        def busy() -> str:
+            pods = list(filter(_is_busy, self._cluster.api.items(PODS)))
+            return f"quiet: {[(pod['metadata']['name'], pod['status']) for pod in pods[:3]]}"
+
+        wait_until(is_quiet, busy, _PATIENCE, 0.5)
+        return waiting
+
+    def _count_rejections(self, disturbance: str) -> None:
+        others = {
+            pod["spec"].get("nodeName")
+            for pod in self._cluster.api.items(PODS)
+            if pod["metadata"]["name"].startswith("other")
+        }
+        for uid, event in rejections(self._cluster).items():
+            name, node = event["involvedObject"]["name"], event["source"]["host"]
+            if uid in self._seen or not name.startswith("w"):
+                continue
+            self._seen.add(uid)
+            if node == self._restarted:
+                self.tally.apart["ended by a restarting kubelet"] += 1
+            elif disturbance == "second scheduler" and node in others:
+                self.tally.apart["rejected beside another scheduler's binding"] += 1
+            else:
+                self.tally.rejected.append(
+                    f"{name} on {self._setups.get(node)}, after {disturbance}: {event['message']}"
+                )
+
+    def _try_everywhere(self, pod: Json) -> None:
+        def admits(node: Node) -> bool:
+            name = f"probe-{pod['metadata']['name']}-{node.name}"
+            spec = pod["spec"] | {"schedulerName": "none"}
+            placed = run_pod(node, {"metadata": {"name": name}, "spec": spec}, None, _PATIENCE)
+            delete_pods(node, name, timeout=_PATIENCE)
+            return "reason" not in placed["status"]
+
+        nodes = [self._cluster.nodes[name] for name in self._setups]
+        with ThreadPoolExecutor(len(nodes)) as pool:
+            admitting = [node.name for node, admitted in zip(nodes, pool.map(admits, nodes), strict=True) if admitted]
+        self.tally.tried += len(nodes)
+        if admitting and UNKNOWN in refusal(pod) and "its object" not in refusal(pod):
+            self.tally.apart['held back by "cannot tell"'] += 1
+        elif admitting:
+            self.tally.stranded.append(f"{pod['metadata']['name']} fits {self._setups[admitting[0]]}: {refusal(pod)}")
+
+
+def _is_busy(pod: Json) -> bool:
+    is_job = pod["spec"]["restartPolicy"] == "Never"
+    phase = pod["status"]["phase"]
+    return (
+        "deletionTimestamp" in pod["metadata"]
+        or (phase == "Pending" and not refusal(pod))
+        or (is_job and phase == "Running")
+    )

@@ -1,0 +1,52 @@
+"""Deployments, StatefulSets and Jobs from a pod's manifest, and what became of their pods."""
+
+from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
+from sandbox.api import Json
+from sandbox.control_plane import ControlPlane
+from sandbox.pods import PODS
+from sandbox.process import Process
+
+COLLECTIONS = {
+    "Deployment": "/apis/apps/v1/namespaces/default/deployments",
+    "StatefulSet": "/apis/apps/v1/namespaces/default/statefulsets",
+    "Job": "/apis/batch/v1/namespaces/default/jobs",
+}
+
+
+def start_workload_controllers(cluster: ControlPlane) -> Process:
+    controllers = ("deployment", "replicaset", "statefulset", "job", "garbage-collector")
+    return cluster.start_controller_manager(f"--controllers={','.join(f'{each}-controller' for each in controllers)}")
+
+
+def create_workload(cluster: ControlPlane, kind: str, manifest: Json, replicas: int) -> str:
+    """Starts all the replicas at once, and returns the workload's path. A Job's pods end after a second."""
+    name, spec = manifest["metadata"]["name"], manifest["spec"]
+    fields: Json = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}}
+    if kind == "Job":
+        ending = [each | {"command": ["exit", "0", "1"]} for each in spec["containers"]]
+        spec, fields = (
+            spec | {"containers": ending, "restartPolicy": "Never"},
+            {"parallelism": replicas, "completions": replicas},
+        )
+    elif kind == "StatefulSet":
+        fields["podManagementPolicy"] = "Parallel"
+    template = {"metadata": {"labels": {"app": name}}, "spec": spec}
+    cluster.api.create(COLLECTIONS[kind], {"metadata": {"name": name}, "spec": fields | {"template": template}})
+    return f"{COLLECTIONS[kind]}/{name}"
+
+
+def pods_of(cluster: ControlPlane, name: str) -> list[Json]:
+    return cluster.api.items(f"{PODS}?labelSelector=app={name}")
+
+
+def refusal(pod: Json) -> str:
+    """Why the scheduler has not placed the pod. It is empty if the pod is bound, or has not been tried."""
+    conditions = pod["status"].get("conditions", ())
+    return next((each["message"] for each in conditions if each.get("reason") == "Unschedulable"), "")
+
+
+def rejections(cluster: ControlPlane) -> dict[str, Json]:
+    """By the pod's UID, each Event in which a kubelet has rejected a pod. These outlive the pods."""
+    events = cluster.api.items("/api/v1/namespaces/default/events?fieldSelector=type=Warning,source=kubelet")
+    rejecting = (event for event in events if event["reason"].startswith((*TOPOLOGY_REJECTIONS, "OutOf")))
+    return {event["involvedObject"]["uid"]: event for event in rejecting}
