@@ -7,6 +7,7 @@ from nrt_operator.accounting.cpus import CpuPool
 from nrt_operator.accounting.devices import DevicePool, unlocated_devices
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
+from nrt_operator.model import versions
 from nrt_operator.model.kubelet import KubeletView
 from nrt_operator.model.machine import Cpu, Machine
 from nrt_operator.model.node import Node
@@ -17,7 +18,6 @@ from nrt_operator.nrt.fingerprint import InformerMode, counted_by_scheduler, fin
 from nrt_operator.nrt.layout import DeviceGroup
 
 NO_SUCH_POD = PodName("", "a pod is not yet counted")
-_GROUPS_ENFORCED_FROM = 32
 
 
 def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
@@ -31,6 +31,7 @@ def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
         **attributes.CPU_POLICY.entry(config.cpu_manager_policy),
         **attributes.CPU_OPTIONS.entry(config.cpu_manager_policy_options),
         **attributes.MEMORY_POLICY.entry(config.memory_manager_policy),
+        **(attributes.POD_LEVEL_MANAGERS.entry(True) if config.pod_level_managers else {}),
         **attributes.EXCLUSIVE_CPUS.entry(config.exclusive_cpus),
         **attributes.EXCLUSIVE_MEMORY.entry(config.exclusive_memory),
         **attributes.EXCLUSIVE_DEVICES.entry(bool(ledger.devices)),
@@ -49,8 +50,10 @@ def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str])
         found |= attributes.UNLOCATED_DEVICES.entry(
             {name: count for name, count in unlocated.items() if name not in excluded}
         )
-        if inputs.kubelet.config.exclusive_memory and inputs.node.kubelet_is_before(_GROUPS_ENFORCED_FROM):
-            found |= attributes.MEMORY_GROUPS_ENFORCED.entry(False)
+        if (minor := inputs.node.kubelet_minor) is not None:
+            found |= attributes.KUBELET_MINOR.entry(minor)
+            if inputs.kubelet.config.exclusive_memory and minor < versions.MEMORY_GROUPS_ENFORCED:
+                found |= attributes.MEMORY_GROUPS_ENFORCED.entry(False)
     if inputs.kubelet.config.exclusive_cpus and "cpu" not in excluded:
         found |= _cpu_attributes(inputs.machine, ledger.cpus)
     return found
@@ -83,9 +86,9 @@ def _groups(resource: str, pool: DevicePool, real: frozenset[int]) -> Iterator[D
     for device, named in pool.zones.items():
         if len(zones := named & real) != 1:
             places.setdefault((zones, bool(named and not zones)), set()).add(device)
-    for (zones, astray), ids in places.items():
+    for (zones, unknown_zone), ids in places.items():
         counts = len(ids), len(ids & pool.healthy), len(ids & pool.free)
-        yield DeviceGroup(resource, tuple(sorted(zones)), *counts, astray)
+        yield DeviceGroup(resource, tuple(sorted(zones)), *counts, unknown_zone)
 
 
 def pod_attributes(inputs: Inputs, node: Node, ledger: Ledger, mode: InformerMode) -> dict[str, str]:

@@ -38,9 +38,11 @@ def _is_allocated(pod: Pod, view: KubeletView, devices: Collection[str]) -> bool
     The kubelet sets the start time after admission. Its state files show the same sooner, and by UID, which `List`
     cannot: that has names only, and names a pod before it is admitted.
     """
-    if pod.started_at or pod.phase != "Pending":
+    has_budget = pod.has_pod_level_resources
+    # Beside a pod-level budget, the kubelet takes the devices only as it starts each container.
+    if pod.phase != "Pending" or (pod.started_at and not (has_budget and view.config.pod_level_managers)):
         return True
-    if pod.has_pod_level_resources:
+    if has_budget and not pod.started_at:
         return False
     managers = Managers(view.config.exclusive_cpus, view.config.exclusive_memory)
     # Containers are served in order, so the last one that asks for a resource stands for all.

@@ -23,11 +23,11 @@ class CpuPool:
 def cpu_pool(machine: Machine, view: KubeletView, holders: Iterable[Holder]) -> CpuPool:
     online = frozenset(machine.cpus)
     if not view.config.exclusive_cpus:
-        return CpuPool(online - _reserved(machine, view.config), frozenset())
+        return CpuPool(online - reserved_cpus(machine, view.config), frozenset())
     return CpuPool(online & view.allocatable.cpus, frozenset().union(*(holder.resources.cpus for holder in holders)))
 
 
-def _reserved(machine: Machine, config: KubeletConfig) -> frozenset[int]:
+def reserved_cpus(machine: Machine, config: KubeletConfig) -> frozenset[int]:
     """A reservation that names no CPUs is rounded up and taken from the first cores, as the static policy takes it."""
     if config.reserved_system_cpus:
         return config.reserved_system_cpus

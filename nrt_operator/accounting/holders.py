@@ -39,7 +39,7 @@ def _pod_holders(pod: PodName, uid: str | None, view: KubeletView) -> Iterator[H
             held[name] = _union(held.get(name, _NOTHING), resources)
     for name in sorted(held):
         if held[name]:
-            yield Holder(pod, uid, name, held[name], listed=name in listed)
+            yield Holder(pod, uid, name, held[name], listed=name in listed or name == WHOLE_POD)
 
 
 def _union(listed: Resources, recorded: Resources) -> Resources:

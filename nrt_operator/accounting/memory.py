@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from nrt_operator.accounting.holders import Holder
-from nrt_operator.model.kubelet import MEMORY_STATE, WHOLE_POD, KubeletView, MemoryBlock, StateFile
+from nrt_operator.model.kubelet import MEMORY_STATE, WHOLE_POD, Containers, KubeletView, MemoryBlock, StateFile
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.machine import Machine
 
@@ -19,7 +19,7 @@ class ZoneMemory:
     allocatable: Mapping[str, int]
     free: Mapping[str, int]
     group: tuple[int, ...]
-    """The zones over which its held memory is laid, which later pods must also use. Empty while none is held."""
+    """The zones that its held memory spans, which later pods must also use. Empty while none is held."""
 
 
 def zone_memory(machine: Machine, view: KubeletView, holders: Sequence[Holder]) -> dict[int, ZoneMemory]:
@@ -71,26 +71,30 @@ def _hardware_less_reservations(machine: Machine, config: KubeletConfig) -> _Byt
 
 def _held(holders: Sequence[Holder], state: StateFile | None, offered: _Bytes) -> _Bytes:
     held: _Bytes = defaultdict(Counter)
-    if state and _agrees_with_itself(state):
+    if state and agrees_with_itself(state):
         # Only `machineState` knows how a block over several zones was split.
         held.update({zone: Counter(memory.reserved) for zone, memory in state.memory_zones.items()})
         for uid in sorted(state.pods.keys() - {holder.uid for holder in holders}):
-            for resources in state.pods[uid].values():
-                _release(resources.memory, held)
+            _release(charged_blocks(state.pods[uid]), held)
         holders = [holder for holder in holders if holder.container not in state.pods.get(holder.uid or "", ())]
     _take([block for holder in holders for block in holder.resources.memory], held, offered)
     return held
 
 
-def _agrees_with_itself(state: StateFile) -> bool:
-    """The kubelet writes `machineState` and `entries` one after the other."""
+def charged_blocks(containers: Containers) -> list[MemoryBlock]:
+    """What `machineState` counts for one pod: its pod-level budget if it has one, else its containers' blocks."""
+    holders = [containers[WHOLE_POD]] if WHOLE_POD in containers else containers.values()
+    return [block for resources in holders for block in resources.memory]
+
+
+def agrees_with_itself(state: StateFile) -> bool:
+    """Whether the zones count what the pods hold. The kubelet writes the two one after the other."""
     balance: Counter[str] = Counter()
     for zone in state.memory_zones.values():
         balance.update(zone.reserved)
     for containers in state.pods.values():
-        for resources in containers.values():
-            for block in resources.memory:
-                balance[block.resource] -= block.size
+        for block in charged_blocks(containers):
+            balance[block.resource] -= block.size
     return not any(balance.values())
 
 

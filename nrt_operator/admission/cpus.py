@@ -96,7 +96,7 @@ class Cpus(NamedTuple):
             self._check_whole_cores(count)
         layout, pool = self.layout, self.free | self.reusable
         if pool.bit_count() < count:
-            raise Refusal(UNEXPECTED, shortage([CpuHints(self, count)], "", names))
+            raise shortage(UNEXPECTED, [CpuHints(self, count)], "", names)
         aligned = pool & sum(layout.zones[zone] for zone in members(mask))
         taken = layout.pack(aligned, min(count, aligned.bit_count()))
         taken |= layout.pack(pool ^ taken, count - taken.bit_count())
@@ -110,7 +110,9 @@ class Cpus(NamedTuple):
             raise Refusal(SMT, f"needs {count} exclusive CPU{'s' * (count > 1)}; {rule}, so ask for a multiple")
         if count > self._on_free_cores:
             counted = "full-pcpus-only counts" + (", leaving out those of init containers," if self.reusable else "")
-            raise Refusal(SMT, f"needs {count} exclusive CPUs; {counted} {self._on_free_cores} free on the node")
+            raise Refusal(
+                SMT, f"needs {count} exclusive CPUs; {counted} {self._on_free_cores} free on the node", ["cpu"]
+            )
 
 
 class CpuHints(Hints):

@@ -13,7 +13,7 @@ from nrt_operator.admission.masks import Family, Mask, TooWide
 from nrt_operator.admission.reasons import UNEXPECTED, Refusal, amount_of, zone_names
 
 MAX_WIDE_GROUPS = 12
-ASTRAY: Mask = 1 << 64
+UNKNOWN_ZONE: Mask = 1 << 64
 """The place of devices whose plugin names only zones that the machine lacks. It is past the last zone of any mask."""
 
 
@@ -53,9 +53,11 @@ class Devices(NamedTuple):
         device plugin or chance decides.
         """
         if not self.any_healthy:  # even for a request of 0
-            raise Refusal(UNEXPECTED, f"names {self.resource}, and the node has no healthy one")
+            raise Refusal(UNEXPECTED, f"names {self.resource}, and the node has no healthy one", [self.resource])
         if (free := sum(self.free) + sum(self.reusable)) < count:
-            raise Refusal(UNEXPECTED, f"needs {amount_of(count, self.resource)}; the node has {free} free")
+            raise Refusal(
+                UNEXPECTED, f"needs {amount_of(count, self.resource)}; the node has {free} free", [self.resource]
+            )
         ranks = [0] * len(self.places) + [1 if not mask or place & mask else 2 if place else 3 for place in self.places]
         stock, certain = (*self.reusable, *self.free), [0] * len(ranks)
         for rank in range(4):
@@ -73,7 +75,7 @@ class Devices(NamedTuple):
             reused, fresh = taken[index], taken[len(self.places) + index]
             free.append(self.free[index] - fresh)
             reusable.append(self.reusable[index] + (-reused if long_running else fresh))
-            used |= (place & mask or place & ~ASTRAY) if reused or fresh else 0
+            used |= (place & mask or place & ~UNKNOWN_ZONE) if reused or fresh else 0
         return self._replace(free=tuple(free), reusable=tuple(reusable)), used
 
 
@@ -130,9 +132,9 @@ class DeviceHints(Hints):
 
     def obstacles(self, names: Sequence[str]) -> Iterator[str]:
         for place in self._required:
-            if place != ASTRAY:
+            if place != UNKNOWN_ZONE:
                 yield f"the devices of its init containers tie it to {zone_names(place, names)}"
-        if astray := dict(zip(self._devices.places, self._usable, strict=True)).get(ASTRAY):
-            yield f"the device plugin puts {astray} on a NUMA node that the machine lacks, such as -1"
+        if unknown_zone := dict(zip(self._devices.places, self._usable, strict=True)).get(UNKNOWN_ZONE):
+            yield f"the device plugin puts {unknown_zone} on a NUMA node that the machine lacks, such as -1"
         if zoneless := sum(count for place, count in zip(self._devices.places, self._usable, strict=True) if not place):
             yield f"{zoneless} more have no zone, and do not count"

@@ -14,8 +14,17 @@ from nrt_operator.admission.hints import Affinity, Hints, merge
 from nrt_operator.admission.masks import Mask, TooWide
 from nrt_operator.admission.memory import MemoryHints
 from nrt_operator.admission.node import NodeState
-from nrt_operator.admission.reasons import TOPOLOGY, UNEXPECTED, Refusal, amount_of, misalignment
-from nrt_operator.model.policies import TopologyPolicy, TopologyScope
+from nrt_operator.admission.reasons import (
+    EMPTY_POOL,
+    TOPOLOGY,
+    UNEXPECTED,
+    Refusal,
+    amount_of,
+    joined,
+    listed,
+    misalignment,
+)
+from nrt_operator.model.policies import STRICT_POLICIES, TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import readable
 
 MAX_OUTCOMES = 128
@@ -33,15 +42,16 @@ class Outcome(NamedTuple):
 
 
 def possible_outcomes(node: NodeState, demand: Demand) -> list[Outcome | Refusal]:
-    """Several where the choice of devices for one container bears on the next."""
+    """How the admission can end. There are several ways if one container's devices bear on the next container."""
     try:
+        _check_budget(node, demand)
         shared = (
             _affinity(node, demand.whole)
             if node.scope == TopologyScope.POD or node.policy == TopologyPolicy.NONE
             else None
         )
     except Refusal as refusal:
-        return [refusal]
+        return [_with_totals(refusal, node, demand)]
     going, refused = [Outcome(node)], []
     for index, request in enumerate(demand.containers):
         forks = shared is None and _devices_matter(node, demand, index)
@@ -52,11 +62,13 @@ def possible_outcomes(node: NodeState, demand: Demand) -> list[Outcome | Refusal
                 following += _allocations(outcome, request, shared or _affinity(outcome.node, request), most)
             except Refusal as refusal:
                 who = f"container {request.name} " if len(demand.containers) > 1 else ""
-                refused.append(Refusal(refusal.code, who + refusal.reason))
+                refused.append(Refusal(refusal.code, who + refusal.reason, refusal.resources))
         if len(going := following) > MAX_OUTCOMES:
             break
-    if going and (short := _check_totals(node, demand)):
-        return [short]
+    if not going:
+        return [_with_totals(refused[0], node, demand)]
+    if short := list(_short_in_total(node, demand)):
+        return [joined(short)]
     if len(going) > MAX_OUTCOMES:
         raise TooWide(f"the kubelet could pick its devices in more than {MAX_OUTCOMES} ways")
     return [*going, *refused]
@@ -85,7 +97,7 @@ def _affinity(node: NodeState, request: Request) -> Affinity:
             lists.append(DeviceHints(node.devices[name], count, zones))
     if affinity := merge(lists, str(node.policy), zones, node.distances):
         return affinity
-    raise Refusal(TOPOLOGY, misalignment(lists, str(node.policy), node.zones))
+    raise misalignment(lists, str(node.policy), node.zones)
 
 
 def _allocations(outcome: Outcome, request: Request, affinity: Affinity, most: int) -> Iterator[Outcome]:
@@ -114,15 +126,32 @@ def _allocations(outcome: Outcome, request: Request, affinity: Affinity, most: i
         yield Outcome(after, (*outcome.placed, used), lasting, nondeterministic)
 
 
-def _check_totals(node: NodeState, demand: Demand) -> Refusal | None:
+def _check_budget(node: NodeState, demand: Demand) -> None:
+    if used_up := [name for name in demand.used_up if (node.cpus if name == "cpu" else node.memory)]:
+        reason = f"its exclusive containers use all of the pod's {listed(used_up)}, which leaves none for the others"
+        raise Refusal(TOPOLOGY if node.policy in STRICT_POLICIES else EMPTY_POOL, reason)
+
+
+def _with_totals(refusal: Refusal, node: NodeState, demand: Demand) -> Refusal:
+    """The kubelet stops at its first reason, but the user needs to know of every resource that is short."""
+    return joined(
+        [refusal, *(each for each in _short_in_total(node, demand) if not each.resources & refusal.resources)]
+    )
+
+
+def _short_in_total(node: NodeState, demand: Demand) -> Iterator[Refusal]:
     for name, amount in demand.totals.items():
-        free = node.totals.get(name, amount if node.missing.totals else 0)
-        if amount > free:
-            if name == "pods":
-                return Refusal("OutOfpods", "the node has as many pods as its kubelet allows")
-            has = f"{'at most ' * node.missing.totals}{readable(free, name)} not yet requested"
-            return Refusal(f"OutOf{name}", f"requests {amount_of(amount, name)} in all; the node has {has}")
-    return None
+        if amount <= (free := node.totals.get(name, amount if node.missing.totals else 0)):
+            continue
+        if name == "pods":
+            reason = "the node has as many pods as its kubelet allows"
+        elif name not in node.totals:
+            # A kubelet overlooks an extended resource that it has never heard of, but no scheduler sends the pod there.
+            reason = f"needs {amount_of(amount, name)}; the node has none"
+        else:
+            has = f"{'at most ' * node.missing.totals}{readable(free, name, like=amount)} not yet requested"
+            reason = f"requests {amount_of(amount, name)} in all; the node has {has}"
+        yield Refusal(f"OutOf{name}", reason, [name])
 
 
 def finished(outcome: Outcome, demand: Demand) -> NodeState:

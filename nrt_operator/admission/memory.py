@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from nrt_operator.admission import masks
 from nrt_operator.admission.hints import Affinity, Hints, Shortfall
 from nrt_operator.admission.masks import Family, Mask, members
-from nrt_operator.admission.reasons import UNEXPECTED, Refusal, shortage, zone_names
+from nrt_operator.admission.reasons import UNEXPECTED, shortage, zone_names
 
 Sizes: TypeAlias = Mapping[str, int]
 Table: TypeAlias = Mapping[str, tuple[int, ...]]
@@ -22,7 +22,7 @@ class Memory(NamedTuple):
     allocatable: Table
     free: Table
     groups: tuple[Mask, ...]
-    """For each zone, the mask over which its held memory is laid; 0 while none is held."""
+    """For each zone, the mask that its held memory spans; 0 while none is held."""
     enforces_groups: bool
     """Otherwise the groups shape only the manager's hints, and it follows a mask that others have chosen."""
     credit: Mapping[tuple[Mask, str], int] = {}
@@ -65,7 +65,7 @@ class Memory(NamedTuple):
             return own
         hints = MemoryHints(self, sizes)
         where = f" in {zone_names(mask, names)}" if mask and (hints.singles or hints.family) else ""
-        raise Refusal(UNEXPECTED, shortage([hints], where, names))
+        raise shortage(UNEXPECTED, [hints], where, names)
 
     def after_init(self, groups: Sequence[Mask], lasting: Mask) -> "Memory":
         """Once the init containers have ended. `groups` are those before the pod; `lasting` is where it stays."""
@@ -136,7 +136,7 @@ class MemoryHints(Hints):
         groups = sorted(set(self._memory.groups) - {0})
         for group in groups:
             if group.bit_count() > 1:
-                yield f"{zone_names(group, names)} form a memory group, which takes only pods laid over all of it"
+                yield f"{zone_names(group, names)} form a memory group, which takes only pods that span all of it"
         alone = sum(group for group in groups if group.bit_count() == 1)
         if alone and not self.singles and self.zones > 1:
             verb = "is" if alone.bit_count() == 1 else "are each"

@@ -23,6 +23,9 @@ class MissingFacts(NamedTuple):
     excluded: frozenset[str] = frozenset()
     cpu_options: tuple[str, ...] = ()
     """Those that are set and not modelled."""
+    topology_options: tuple[str, ...] = ()
+    problem: str | None = None
+    """`stale` or `invalid`, if the controller has flagged the object."""
     warnings: tuple[str, ...] = ()
     """These bear on every pod."""
     unlocated: tuple[tuple[str, int], ...] = ()
@@ -46,3 +49,7 @@ class NodeState(NamedTuple):
     totals: Mapping[str, Amount]
     """What is free by the node's plain arithmetic; with `missing.totals`, upper bounds from the zones."""
     missing: MissingFacts
+    pod_level_managers: bool = False
+    kubelet_minor: int | None = None
+    empty_zones: int = 0
+    """The zones that are left out of `zones`, since the machine has very many and these hold nothing."""

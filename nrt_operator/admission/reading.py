@@ -1,18 +1,27 @@
 """From an object, ours or another publisher's, to the state of the node's managers."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import TypeAlias
 
 from nrt_operator.admission.cpus import CpuLayout, Cpus
-from nrt_operator.admission.devices import ASTRAY, Devices
+from nrt_operator.admission.devices import UNKNOWN_ZONE, Devices
 from nrt_operator.admission.masks import Distances, Mask
 from nrt_operator.admission.memory import Memory
 from nrt_operator.admission.node import MissingFacts, NodeState
 from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet_config import is_true
-from nrt_operator.model.policies import FULL_PCPUS_ONLY, PREFER_CLOSEST_NUMA_NODES
+from nrt_operator.model.policies import (
+    CPU_OPTIONS,
+    FULL_PCPUS_ONLY,
+    MOST_SEARCHED_ZONES,
+    PREFER_CLOSEST_NUMA_NODES,
+    STRICT_CPU_RESERVATION,
+    TOPOLOGY_OPTIONS,
+)
 from nrt_operator.model.quantity import Amount
+from nrt_operator.model.versions import NEWEST_KNOWN
 from nrt_operator.nrt import names
 from nrt_operator.nrt.decoded import Decoded, DecodedZone, decode
 from nrt_operator.nrt.layout import DeviceGroup
@@ -22,7 +31,7 @@ from nrt_operator.nrt.topology import Topology
 MAX_ZONES = 64
 MAX_CPUS = 8192
 _CpuSets: TypeAlias = tuple[frozenset[int], ...]
-_MODELLED_CPU_OPTIONS = (FULL_PCPUS_ONLY, "strict-cpu-reservation")
+_MODELLED_CPU_OPTIONS = (FULL_PCPUS_ONLY, STRICT_CPU_RESERVATION)
 
 
 def read_state(topology: Topology, *, empty: bool = False) -> NodeState:
@@ -41,6 +50,10 @@ def state_of(node: Decoded, *, empty: bool = False) -> NodeState:
     _check_figures(node.topology, empty)
     if node.unreadable:
         raise InputError(next(iter(node.unreadable.values())))
+    empty_zones = 0
+    if len(zones) > MOST_SEARCHED_ZONES:
+        node = _without_empty_zones(node)
+        zones, ids, empty_zones = list(node.zones.values()), tuple(node.zones), len(zones) - len(node.zones)
     resources = {name for zone in zones for name in zone.resources}
     closest = is_true(node.topology_options.get(PREFER_CLOSEST_NUMA_NODES))
     distances = _distances(zones) if closest else None
@@ -54,9 +67,13 @@ def state_of(node: Decoded, *, empty: bool = False) -> NodeState:
         distances=closest and distances is None,
         excluded=node.excluded_resources,
         cpu_options=tuple(
-            name for name, value in node.cpu_options.items() if is_true(value) and name not in _MODELLED_CPU_OPTIONS
+            name
+            for name, value in node.cpu_options.items()
+            if name not in CPU_OPTIONS or (is_true(value) and name not in _MODELLED_CPU_OPTIONS)
         ),
-        warnings=() if empty else tuple(_warnings(node)),
+        topology_options=tuple(name for name in node.topology_options if name not in TOPOLOGY_OPTIONS),
+        problem=None if empty else node.problem,
+        warnings=tuple(_warnings(node, empty)),
         unlocated=tuple(
             (name, count // 1) for name, count in node.unlocated_devices.items() if is_extended(name) and count >= 1
         ),
@@ -72,13 +89,27 @@ def state_of(node: Decoded, *, empty: bool = False) -> NodeState:
         _devices(zones, ids, resources.union(name for name, _ in missing.unlocated), node.device_groups, empty),
         _zone_totals(zones, resources, empty) if missing.totals else node.node_free or {},
         missing,
+        node.pod_level_managers,
+        node.kubelet_minor,
+        empty_zones,
     )
 
 
-def _warnings(node: Decoded) -> Iterator[str]:
-    if node.problem:
-        yield f"the controller has flagged the object as {node.problem}"
-    if node.unread_state_files:
+def _without_empty_zones(node: Decoded) -> Decoded:
+    """A machine such as the GB200 has dozens of zones that no manager can ever choose."""
+    pins = node.managers.pins
+    used = {
+        numa_id: zone
+        for numa_id, zone in node.zones.items()
+        if any(figures.capacity and (name == "cpu" or pins(name)) for name, figures in zone.resources.items())
+    }
+    return replace(node, zones=used or node.zones)
+
+
+def _warnings(node: Decoded, empty: bool) -> Iterator[str]:
+    if (node.kubelet_minor or 0) > NEWEST_KNOWN:
+        yield f"kubelet 1.{node.kubelet_minor} is newer than 1.{NEWEST_KNOWN}, whose rules this answer follows"
+    if node.unread_state_files and not empty:
         yield "the agent cannot read the kubelet's state files, so less may be free"
 
 
@@ -232,7 +263,7 @@ def _pool(
         own_free = max(free[index] - sum(group.available for group in shared), 0)
         places[1 << index] = max(known[index] - sum(group.capacity for group in shared), own_free), own_free
     for group in groups:
-        before = places.get(place := ASTRAY if group.astray else _mask(group.zones, ids), (0, 0))
+        before = places.get(place := UNKNOWN_ZONE if group.unknown_zone else _mask(group.zones, ids), (0, 0))
         places[place] = before[0] + group.capacity, before[1] + group.available
     if len(places) > 2 * MAX_ZONES:
         raise InputError(f"the object has {resource} in more than {2 * MAX_ZONES} places, which is the limit")

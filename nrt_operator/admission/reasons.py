@@ -1,5 +1,6 @@
 """Refusals, each as a sentence with numbers."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from nrt_operator.admission.hints import Hints, Shortfall
@@ -10,15 +11,20 @@ from nrt_operator.model.quantity import Amount, counts_bytes, format_quantity, r
 TOPOLOGY = "TopologyAffinityError"
 SMT = "SMTAlignmentError"
 UNEXPECTED = "UnexpectedAdmissionError"
-
+EMPTY_POOL = "EmptyPodSharedPoolError"
 _MOST_ZONES = 4
 
 
 class Refusal(Exception):
-    def __init__(self, code: str, reason: str) -> None:
-        """`code` is the `status.reason` that the kubelet would give the pod."""
+    """The kubelet's rejection of a pod.
+
+    `code` is the `status.reason` that it would give the pod, and `resources` are those that `reason` names as short.
+    """
+
+    def __init__(self, code: str, reason: str, resources: Iterable[str] = ()) -> None:
         self.code = code
         self.reason = reason
+        self.resources = frozenset(resources)
 
 
 def listed(words: Iterable[str]) -> str:
@@ -31,7 +37,13 @@ def zone_names(mask: Mask, names: Sequence[str]) -> str:
 
 
 def amount_of(amount: Amount, resource: str) -> str:
-    return f"{format_quantity(amount, resource)}{' of' if counts_bytes(resource) else ''} {resource}"
+    """A request, exactly. If it is not in the unit in which free amounts are shown, it is also given in that."""
+    if not counts_bytes(resource):
+        return f"{format_quantity(amount, resource)} {resource}"
+    exact, rounded = format_quantity(amount, resource), readable(amount, resource, round_up=True)
+    decimal = re.fullmatch(r"(\d+?)((?:000){1,6})", exact)
+    exact = f"{decimal[1]}{'kMGTPE'[len(decimal[2]) // 3 - 1]}" if decimal else exact
+    return f"{exact}{'' if exact == rounded else f' ({rounded})'} of {resource}"
 
 
 def need(shortfall: Shortfall) -> str:
@@ -40,40 +52,51 @@ def need(shortfall: Shortfall) -> str:
     return amount_of(shortfall.need, shortfall.resource)
 
 
-def by_zone(resource: str, free: Sequence[Amount], names: Sequence[str]) -> str:
-    """Of many zones, the best few."""
+def by_zone(resource: str, free: Sequence[Amount], names: Sequence[str], need: Amount = 0) -> str:
+    """What each zone has free, in the unit of the need. Of many zones, it names the best few."""
     ranked = sorted(range(len(free)), key=lambda zone: -free[zone])
     shown = len(ranked) if len(ranked) <= _MOST_ZONES else _MOST_ZONES - 1
-    parts = [f"{names[zone]} has {readable(free[zone], resource)}" for zone in sorted(ranked[:shown])]
+    parts = [f"{names[zone]} has {readable(free[zone], resource, like=need)}" for zone in sorted(ranked[:shown])]
     if rest := ranked[shown:]:
-        parts.append(f"the other {len(rest)} at most {readable(free[rest[0]], resource)}")
+        parts.append(f"the other {len(rest)} at most {readable(free[rest[0]], resource, like=need)}")
     return ", ".join(parts)
 
 
-def shortage(lists: Sequence[Hints], where: str, names: Sequence[str]) -> str:
+def shortage(code: str, lists: Sequence[Hints], where: str, names: Sequence[str]) -> Refusal:
     """Such as `needs 12 exclusive CPUs in one zone; node-0 has 6, node-1 has 10`."""
     shortfalls = [shortfall for hints in lists for shortfall in hints.shortfalls()]
     figures = [
-        (f"{each.resource}: " if len(shortfalls) > 1 else "") + by_zone(each.resource, each.free, names)
+        (f"{each.resource}: " if len(shortfalls) > 1 else "") + by_zone(each.resource, each.free, names, each.need)
         for each in shortfalls
     ]
     obstacles = [obstacle for hints in lists for obstacle in hints.obstacles(names)]
-    return "; ".join([f"needs {listed(map(need, shortfalls))}{where}", *figures, *obstacles])
+    reason = "; ".join([f"needs {listed(map(need, shortfalls))}{where}", *figures, *obstacles])
+    return Refusal(code, reason, (each.resource for each in shortfalls))
 
 
-def misalignment(lists: Sequence[Hints], policy: str, names: Sequence[str]) -> str:
+def joined(refusals: Sequence[Refusal]) -> Refusal:
+    """One refusal that gives all the reasons, with the code of the first."""
+    resources = (name for each in refusals for name in each.resources)
+    return Refusal(refusals[0].code, "; also ".join(each.reason for each in refusals), resources)
+
+
+def misalignment(lists: Sequence[Hints], policy: str, names: Sequence[str]) -> Refusal:
     """Why no preferred mask suits every resource."""
     single = policy == TopologyPolicy.SINGLE_NUMA_NODE
+    short: dict[str, list[Hints]] = {}
     for hints in lists:
         if not hints.singles and (single or not hints.preferred):
-            return shortage(
-                [hints], " in one zone" if single or hints.width == 1 else f" in {hints.width} zones", names
-            )
+            where = " in one zone" if single or hints.width == 1 else f" in {hints.width} zones"
+            short.setdefault(where, []).append(hints)
+    if short:
+        return joined([shortage(TOPOLOGY, alike, where, names) for where, alike in short.items()])
     if len({hints.width for hints in lists}) > 1:
         spans = (
             f"{listed(map(need, hints.shortfalls()))} in {hints.width} zone{'s' * (hints.width > 1)}" for hints in lists
         )
-        return f"needs {listed(spans)}; restricted wants the same zones for all, and no more than each needs"
+        rule = "restricted wants the same zones for all, and no more than each needs"
+        return Refusal(TOPOLOGY, f"needs {listed(spans)}; {rule}")
     # A resource that fits everywhere is not to blame.
     narrow = [hints for hints in lists if hints.singles != (1 << len(names)) - 1]
-    return shortage(narrow, f" in the same {'zone' if lists[0].width == 1 else f'{lists[0].width} zones'}", names)
+    where = f" in the same {'zone' if lists[0].width == 1 else f'{lists[0].width} zones'}"
+    return shortage(TOPOLOGY, narrow, where, names)

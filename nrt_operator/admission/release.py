@@ -6,7 +6,7 @@ kubelet 1.34, which run at the start of each admission.
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from nrt_operator.admission.devices import ASTRAY, Devices
+from nrt_operator.admission.devices import UNKNOWN_ZONE, Devices
 from nrt_operator.admission.masks import Mask, members
 from nrt_operator.admission.memory import Memory
 from nrt_operator.admission.node import NodeState
@@ -51,7 +51,7 @@ def released(
     devices = dict(node.devices)
     for held in (each for holding in holdings for each in holding.devices):
         if pool := devices.get(held.resource):
-            place = ASTRAY if held.unknown_zone else _mask(node, held.zones)
+            place = UNKNOWN_ZONE if held.unknown_zone else _mask(node, held.zones)
             devices[held.resource] = _with_free(pool, place, held.total - held.unhealthy)
     return node._replace(cpus=cpus, memory=memory, devices=devices)
 

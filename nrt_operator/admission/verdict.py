@@ -1,6 +1,6 @@
 """The answer for one pod on one node, with what the object leaves open."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
@@ -10,8 +10,9 @@ from nrt_operator.admission.kubelet import Outcome, possible_outcomes
 from nrt_operator.admission.masks import Mask, TooWide, members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reasons import Refusal, amount_of, listed
-from nrt_operator.model.policies import TopologyPolicy, TopologyScope
-from nrt_operator.nrt.names import is_extended, is_memory
+from nrt_operator.admission.stall import stall
+from nrt_operator.model.policies import ALIGN_BY_SOCKET, CPU_OPTIONS, STRICT_POLICIES, TopologyPolicy, TopologyScope
+from nrt_operator.nrt.names import is_extended
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +40,11 @@ def zones_in(mask: Mask, node: NodeState) -> tuple[str, ...]:
 
 def judge(node: NodeState, demand: Demand) -> Verdict:
     """Whether the kubelet of this node would admit the pod, with the zones that it would get or the reason why not."""
-    if missing := _missing_resource(node, demand):
-        return missing
+    demand = demand.on(node)
+    if unknown := _why_unknown(node, demand):
+        return Verdict.unknown(unknown)
+    if stalls := stall(node, demand):
+        return Verdict(False, stalls)
     try:
         if node.policy and (node.scope or node.policy == TopologyPolicy.NONE):
             return _judge(node, demand)
@@ -49,21 +53,35 @@ def judge(node: NodeState, demand: Demand) -> Verdict:
         return Verdict.unknown(str(error))
 
 
-def _missing_resource(node: NodeState, demand: Demand) -> Verdict | None:
+def _why_unknown(node: NodeState, demand: Demand) -> str | None:
+    if node.missing.problem:
+        return f"the controller has flagged the object as {node.missing.problem}"
     pinned = {"cpu"} if demand.whole.cpus else set()
     if hidden := sorted(node.missing.excluded & pinned.union(demand.whole.memory, demand.whole.devices)):
-        return Verdict.unknown(f"the agent is set to leave {listed(hidden)} out of the zones")
-    for name, amount in demand.totals.items():
-        if name in node.totals or not (is_extended(name) or name.startswith("hugepages-")):
-            continue
-        if node.missing.totals and name in node.devices:
-            continue
-        if not node.missing.totals:
-            # A kubelet overlooks an extended resource that it has never heard of, but no scheduler sends the pod there.
-            return Verdict(False, f"needs {amount_of(amount, name)}; the node has none", f"OutOf{name}")
-        if not (is_memory(name) and node.memory):
-            return Verdict.unknown(f"the object lists no {name}; the node has none, or none that is tied to a zone")
+        return f"the agent is set to leave {listed(hidden)} out of the zones"
+    for name in demand.totals if node.missing.totals else ():
+        is_optional = is_extended(name) or (name.startswith("hugepages-") and not node.memory)
+        if is_optional and name not in node.totals and name not in node.devices:
+            return f"the object lists no {name}; the node has none, or none that is tied to a zone"
     return None
+
+
+def _deciding_options(node: NodeState, demand: Demand, admitted: Sequence[Outcome]) -> list[str]:
+    """The kubelet's options that we do not model, and on which this pod's admission may depend."""
+    gaps, aligns = node.missing, node.policy != TopologyPolicy.NONE
+    options = list(gaps.topology_options) if aligns and demand.may_pin else []
+    if not gaps.cpu_options or not (pinning := sum(bool(each.cpus) for each in demand.containers) if node.cpus else 0):
+        return options
+    # Under best-effort only the memory manager can refuse a placement.
+    placement_decides = node.policy in STRICT_POLICIES or bool(aligns and node.memory and demand.whole.memory)
+    spans = any(mask.bit_count() > 1 for each in admitted for mask in each.placed) or not admitted
+    reuses = not all(each.long_running for each in demand.containers if each.cpus)
+    picks_decide = pinning > 1 and (reuses or (spans and node.policy != TopologyPolicy.SINGLE_NUMA_NODE))
+    return options + [
+        name
+        for name in gaps.cpu_options
+        if name not in CPU_OPTIONS or (placement_decides and (picks_decide or name == ALIGN_BY_SOCKET))
+    ]
 
 
 def _judge(node: NodeState, demand: Demand) -> Verdict:
@@ -94,6 +112,8 @@ def _replay(node: NodeState, demand: Demand) -> Verdict:
     if refusal and admitted:
         reason = f"it depends on which devices the kubelet picks; with some, {refusal.reason}"
         return Verdict(False, f"cannot tell: {reason}", refusal.code, certain=False)
+    if options := _deciding_options(node, demand, admitted):
+        return Verdict.unknown(f"the kubelet's option {listed(options)} is not modelled, and could change the answer")
     if refusal:
         return Verdict(False, refusal.reason, refusal.code, caveats=tuple(_caveats(node, demand, None)))
     outcome = admitted[0]._replace(nondeterministic=admitted[0].nondeterministic or len(admitted) > 1)
@@ -136,7 +156,6 @@ def _caveats(node: NodeState, demand: Demand, outcome: Outcome | None) -> Iterat
     }
     if facts := [fact for fact, matters in unsaid.items() if matters]:
         yield f"the object does not give {listed(facts)}"
-    # All but align-by-socket change only which CPUs are picked, which leaves one container's verdict as it is.
-    picks_matter = reuses or (may_span and (pinning > 1 or outcome)) or "align-by-socket" in gaps.cpu_options
-    if pinning and gaps.cpu_options and picks_matter:
+    # These options change which CPUs are picked, and so the zones that a wide pod gets.
+    if pinning and gaps.cpu_options and may_span and outcome:
         yield f"{listed(gaps.cpu_options)} is not modelled"

@@ -6,12 +6,20 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.diagnosis.containers import containers_on_node
+from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.simulation.fragmentation import fragmentation_of
 
 _FIGURES = {
     "capacity": "What the zone's hardware has",
     "allocatable": "What the kubelet may hand out in the zone",
     "available": "What the kubelet would hand out in the zone now",
+}
+_FRAGMENTATION = {
+    "nrt_node_stranded": ("stranded", "What is free, but lost to the way in which it is split among the zones"),
+    "nrt_node_largest_pod": ("largest", "The requests of the largest pod that still fits"),
 }
 
 
@@ -20,6 +28,7 @@ class AgentMetrics(Collector):
 
     def __init__(self) -> None:
         self.draft: Topology | None = None
+        self.inputs: Inputs | None = None
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         self.writes = Counter("nrt_agent_writes", "Writes of the object, by result.", ["result"], registry=registry)
@@ -52,3 +61,17 @@ class AgentMetrics(Collector):
                 for name, resource in zone.resources.items():
                     family.add_metric([zone.name, name], float(getattr(resource, figure)))
             yield family
+        fragmentation = fragmentation_of(decode(self.draft)) if self.draft else None
+        resources = sorted({name for zone in zones for name in zone.resources}) if fragmentation else ()
+        for metric, (field, meaning) in _FRAGMENTATION.items():
+            family = GaugeMetricFamily(metric, f"{meaning}, in CPUs, bytes or devices.", labels=["resource"])
+            for name in resources:
+                family.add_metric([name], float(getattr(fragmentation, field).get(name, 0)))
+            yield family
+        containers = containers_on_node(self.inputs, "") if self.inputs else ()
+        misaligned = sum(bool(each.misalignment) and not each.is_init for each in containers)
+        yield GaugeMetricFamily(
+            "nrt_node_misaligned_containers",
+            "Containers whose CPUs, memory and devices are in different zones.",
+            misaligned,
+        )

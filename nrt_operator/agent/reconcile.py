@@ -158,7 +158,7 @@ class Agent:
         inputs, ledger, draft = self._drafted
         for extension in self.extensions:
             draft = extension.extend(inputs, ledger, self._informers.live_object, draft)
-        self.metrics.draft = draft
+        self.metrics.draft, self.metrics.inputs = draft, inputs
         return draft
 
     def _check_exclusions(self, inputs: Inputs) -> None:

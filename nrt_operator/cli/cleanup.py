@@ -6,9 +6,7 @@ import asyncio
 from nrt_operator.cli.kubectl import add_cluster_flags, connect
 from nrt_operator.cli.output import note
 from nrt_operator.nrt import names
-from nrt_operator.text.printable import printable
-
-_MOST_NAMED = 5
+from nrt_operator.text.printable import printable, some
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,17 +35,12 @@ async def _clean(arguments: argparse.Namespace) -> int:
             else:
                 changed.append(step.what)
     if changed:
-        note(f"kept, because they changed meanwhile: {_some(changed)}; run cleanup again")
+        note(f"kept, because they changed meanwhile: {some(changed)}; run cleanup again")
     if plan.running:
         note(
-            f"kept, because their agent or controller still runs: {_some(plan.running)}; "
+            f"kept, because their agent or controller still runs: {some(plan.running)}; "
             "uninstall first and wait for the pods to end, or pass --force"
         )
     elif not plan.steps:
         note("nothing to remove")
     return 1 if changed or plan.running else 0
-
-
-def _some(items: list[str]) -> str:
-    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
-    return ", ".join(items[:_MOST_NAMED]) + more

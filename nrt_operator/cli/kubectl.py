@@ -34,6 +34,9 @@ def add_connection_flags(group: "argparse._ActionsContainer") -> None:
     group.add_argument(
         "--context", metavar="NAME", default=_variable("CONTEXT"), help="the kubeconfig's context to use"
     )
+    group.add_argument("--as", dest="as_user", metavar="USER", help="act as this user or service account")
+    group.add_argument("--as-group", action="append", default=[], metavar="GROUP", help="act as this group too")
+    group.add_argument("--as-uid", metavar="UID", help="act as the user with this UID")
     group.add_argument(
         "--request-timeout",
         metavar="DURATION",
@@ -79,6 +82,9 @@ def connection_of(arguments: argparse.Namespace) -> Connection:
         timeout=_timeout(arguments),
         namespace=getattr(arguments, "namespace", None),
         all_namespaces=getattr(arguments, "all_namespaces", False),
+        as_user=arguments.as_user,
+        as_groups=tuple(arguments.as_group),
+        as_uid=arguments.as_uid,
     )
 
 

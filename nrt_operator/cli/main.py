@@ -6,7 +6,9 @@ import io
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from nrt_operator import __version__
@@ -30,6 +32,9 @@ COMMANDS = {
     "completion": "print the completion script for bash, zsh or fish",
 }
 _LEADING_FLAGS = (
+    "--as",
+    "--as-group",
+    "--as-uid",
     "--context",
     "--kubeconfig",
     "--request-timeout",
@@ -59,14 +64,34 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except NrtError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        return EXIT_ERROR
+        return _fail(str(error))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # else Python complains as it exits
+        _drop_output()
         return 128 + signal.SIGPIPE
+    except OSError as error:
+        _drop_output()
+        return _fail(f"{error.filename or 'cannot write the output'}: {error.strerror or error}")
+    except MemoryError:
+        return _fail("out of memory; narrow the input, or give the command more")
+    except Exception as error:  # Python would exit with 1, which means "does not fit"
+        if os.environ.get("NRT_TRACEBACK"):
+            traceback.print_exc()
+        return _fail(f"internal fault, {type(error).__name__}: {error}; please report it, with NRT_TRACEBACK=1 set")
     return status
+
+
+def _fail(message: str) -> int:
+    with suppress(OSError):
+        print(f"error: {printable(message)}", file=sys.stderr)
+    return EXIT_ERROR
+
+
+def _drop_output() -> None:
+    """Otherwise Python would try to flush it as it exits, and complain."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def split_command(words: Sequence[str]) -> tuple[str | None, list[str]]:

@@ -17,6 +17,8 @@ class Endpoint(ABC):
     """What the path of each request is appended to."""
     namespace = "default"
     """That of the kubeconfig's context."""
+    may_prompt = False
+    """Whether the first request may have to wait for the user to log in."""
     proxy: str | None = None
     tls_server_name: str | None = None
 

@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from nrt_operator.accounting.attributes import NO_SUCH_POD
-from nrt_operator.diagnosis.findings import Finding, counted
+from nrt_operator.diagnosis.findings import Finding
 from nrt_operator.diagnosis.pods import BoundPod, parse_time
 from nrt_operator.diagnosis.schedulers import Cache, CachingScheduler
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.text.printable import counted
 
+BEHIND = "it is not that of the node's present pods"
 _FINISHED = ("Succeeded", "Failed")
 
 
@@ -58,7 +60,7 @@ def fingerprint_mismatch(topology: Topology, pods: Sequence[BoundPod], cache: Ca
         return f"it counts Pending or finished pods, which a scheduler with informerMode {cache.informer_mode} does not"
     if only_exclusive != says_exclusive:
         return f"the scheduler's resyncMethod {cache.resync_method} counts other pods than the publisher's method"
-    return "it is not that of the node's present pods"
+    return BEHIND
 
 
 def check_fingerprints(mismatches: Mapping[str, str], *, scheduler_found: bool) -> list[Finding]:
@@ -72,4 +74,6 @@ def check_fingerprints(mismatches: Mapping[str, str], *, scheduler_found: bool) 
         "give our agent the scheduler's cache.informerMode as --informer-mode, and leave resyncMethod at Autodetect; "
         "with another publisher, turn its fingerprint on and delete finished pods"
     )
+    if set(mismatches.values()) == {BEHIND}:
+        fix = "check that the publisher on those nodes runs"
     return [Finding("fingerprints", "error" if scheduler_found else "warning", message, fix, mismatches)]

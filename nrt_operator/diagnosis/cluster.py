@@ -5,22 +5,26 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from nrt_operator.diagnosis import caches, objects
+from nrt_operator.diagnosis import caches, limits, objects, programs
+from nrt_operator.diagnosis.containers import containers_in_object
 from nrt_operator.diagnosis.findings import Finding
 from nrt_operator.diagnosis.kai import Shard, check_kai
 from nrt_operator.diagnosis.pods import PodFacts
+from nrt_operator.diagnosis.rejections import check_rejections
 from nrt_operator.diagnosis.schedulers import Cache, CachingScheduler, cache_in
 from nrt_operator.errors import InputError
 from nrt_operator.model.node import Node
 from nrt_operator.model.schema import Json, labels_of, metadata_of
 from nrt_operator.nrt import names
+from nrt_operator.nrt.counted_pods import CountedPods
+from nrt_operator.nrt.decoded import Decoded, decode
 from nrt_operator.nrt.topology import Topology, is_ours
 from nrt_operator.text.printable import quoted, suggestion
 from nrt_operator.text.selector import parse_selector
 
 _NEEDED_FOR = {
     "nodes": "nodes without an object, and zones that offer too much",
-    "pods": "schedulers, fingerprints and rejections",
+    "pods": "schedulers, fingerprints, rejections and alignment",
     "leases": "silent agents and second publishers, unless the controller has flagged them",
     "events": "rejected pods that have been deleted",
 }
@@ -41,10 +45,14 @@ class ClusterFacts:
     shards: list[Shard] | None = None
     unread: set[str] = field(default_factory=set)
     notes: list[Finding] = field(default_factory=list)
+    controller_leases: list[Json] | None = None
+    """None if they were not looked for."""
+    _by_name: dict[str, tuple[Decoded, CountedPods | None]] = field(default_factory=dict)
 
     def add_object(self, body: Json) -> None:
         name = str(metadata_of(body).get("name"))
         self.bodies[name] = body | {"metadata": metadata_of(body)}
+        self._by_name.pop(name, None)
         with suppress(InputError):  # `check_validity` names the fault
             self.topologies[name] = Topology.from_wire(body, name)
 
@@ -53,13 +61,25 @@ class ClusterFacts:
         self.nodes[node.name] = node
 
     def add_pod(self, body: Json) -> None:
-        self.pods.add(body, self.topologies)
+        pod = self.pods.add(body, self.topologies)
+        if (node := pod.node_name) in self.topologies and pod.phase == "Running":
+            for each in containers_in_object(pod, *self._decoded(node)) or ():
+                if each.misalignment and not each.is_init:
+                    self.pods.misaligned[f"{pod.key}/{each.name}"] = each.node, each.misalignment
+
+    def _decoded(self, name: str) -> tuple[Decoded, CountedPods | None]:
+        if name not in self._by_name:
+            node = decode(self.topologies[name])
+            self._by_name[name] = node, node.counted_pods
+        return self._by_name[name]
 
     def add_lease(self, body: Json) -> None:
         """Of two releases' Leases for one node, the newer counts."""
         if labels_of(body).get(names.LEASE_LABEL) == "agent":
             name = str(metadata_of(body).get("name"))
             self.leases[name] = max(body, self.leases.get(name, body), key=renewal_of)
+        elif labels_of(body).get(names.LEASE_LABEL) == "controller":
+            self.controller_leases = [*(self.controller_leases or ()), body]
 
     def add_shard(self, body: Json) -> None:
         self.shards = [*(self.shards or ()), Shard.parse(body, "a SchedulingShard")]
@@ -107,6 +127,8 @@ class ClusterFacts:
             for by_node in (self.bodies, self.topologies, self.nodes):
                 by_node.pop(name, None)
         self.pods.rejections = {pod: each for pod, each in self.pods.rejections.items() if each.node in kept}
+        self.pods.misaligned = {name: each for name, each in self.pods.misaligned.items() if each[0] in kept}
+        self.pods.waiting = {}
 
     def mismatches(self, among: Iterable[str]) -> dict[str, str]:
         settings = {scheduler.cache for scheduler in self.schedulers or ()} or {self.assumed}
@@ -125,12 +147,24 @@ class ClusterFacts:
             coverage = objects.check_coverage(self.bodies, self.nodes)
             found = [*coverage, *found, *objects.check_capacity(self.topologies, self.nodes)]
         found += objects.check_publishers(self.bodies, self.topologies, self.leases, self.pods.publishers, now)
+        # That the fingerprint of a stale object or of a stopped agent is behind is no further finding.
+        followed = self.topologies.keys() - {name for finding in stale for name in finding.subjects}
+        mismatches = self.mismatches(followed)
+        behind = [name for name, cause in mismatches.items() if name in ours and cause == caches.BEHIND]
+        agents = programs.check_agents(ours & followed, behind, self.leases, self.pods, now)
+        found += agents
+        if self.controller_leases or (ours and self.controller_leases is not None):
+            found.append(programs.check_controller(self.controller_leases, now))
         if "pods" not in self.unread:
             found += [] if self.schedulers is None else caches.check_cache_age(self.bodies, self.schedulers)
-            # That a stale object's fingerprint is behind is no further finding.
-            followed = self.topologies.keys() - {name for finding in stale for name in finding.subjects}
-            found += caches.check_fingerprints(self.mismatches(followed), scheduler_found=bool(self.schedulers))
-            found += objects.check_rejections(self.pods.rejections, now)
+            rest = {
+                name: cause for name, cause in mismatches.items() if not any(name in each.subjects for each in agents)
+            }
+            found += caches.check_fingerprints(rest, scheduler_found=bool(self.schedulers))
+            found += [*check_rejections(self.pods.rejections, now), *programs.check_waiting_pods(self.pods, now)]
+            found += objects.check_alignment(self.pods.misaligned)
+        decoded = {name: self._decoded(name)[0] for name in self.topologies}
+        found += [*limits.check_stalls(decoded), *limits.check_known(decoded, self.nodes)]
         return [*found, *check_kai(self.topologies, self.nodes, self.shards), *self.notes]
 
 

@@ -11,6 +11,9 @@ Level: TypeAlias = Literal["ok", "note", "warning", "error"]
 """A note is for what could not be checked, or matters only in some clusters."""
 
 
+WILL_NOT_START = "so the kubelet does not start with these settings"
+
+
 @dataclass(frozen=True)
 class Finding:
     """The result of one of `doctor`'s checks."""
@@ -42,5 +45,5 @@ def from_error(check: str, level: Level, error: NrtError, fix: str) -> Finding:
     return Finding(check, level, error.cause, error.fix or fix)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def ago(seconds: float) -> str:
+    return f"{max(seconds, 0):.0f}s ago" if seconds < 120 else f"{seconds // 60:,.0f}m ago"

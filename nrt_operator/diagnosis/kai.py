@@ -5,12 +5,13 @@ from itertools import filterfalse
 
 from pydantic import AliasPath, Field
 
-from nrt_operator.diagnosis.findings import Finding, Level, counted
+from nrt_operator.diagnosis.findings import Finding, Level
 from nrt_operator.model.node import Node
 from nrt_operator.model.policies import STRICT_POLICIES
 from nrt_operator.model.schema import Value
 from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.topology import Topology, resource_order
+from nrt_operator.text.printable import counted
 
 POOL_LABEL = "kai.scheduler/node-pool"
 

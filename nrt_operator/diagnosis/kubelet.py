@@ -1,39 +1,47 @@
-"""Checks of a kubelet's settings, against each other, its machine and its state files."""
+"""Checks of a kubelet's managers and reservations against its machine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from nrt_operator.diagnosis.findings import Finding
+from nrt_operator.diagnosis.findings import WILL_NOT_START, Finding
+from nrt_operator.diagnosis.limits import stall_findings
 from nrt_operator.model.cpuset import format_cpu_list
-from nrt_operator.model.kubelet import CPU_STATE, MEMORY_STATE, StateFile
+from nrt_operator.model.kubelet import CPU_STATE, MEMORY_STATE
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.machine import Machine
+from nrt_operator.model.policies import MAX_ALLOWABLE_NUMA_NODES, MOST_SEARCHED_ZONES, TopologyPolicy
 from nrt_operator.model.quantity import format_quantity
+from nrt_operator.nrt.names import is_memory
 
-_WILL_NOT_START = "so the kubelet does not start with these settings"
 
-
-def check_managers(config: KubeletConfig) -> list[Finding]:
-    found = []
-    if config.topology_manager_policy == "none":
+def check_managers(config: KubeletConfig, zones: int, minor: int | None) -> list[Finding]:
+    """Names each manager that is off, unless turning it on would make the kubelet stall."""
+    aligns, found = config.topology_manager_policy != TopologyPolicy.NONE, []
+    limit = f'{MAX_ALLOWABLE_NUMA_NODES}: "{zones}" in topologyManagerPolicyOptions'
+    may_align = not any(stall_findings(zones, aligns=True, pins_memory=False, minor=minor))
+    if not aligns and may_align:
         message = "the topology manager is off, so nothing is aligned and schedulers pass this node unchecked"
-        fix = "set topologyManagerPolicy: single-numa-node and restart the kubelet"
+        more = f" and {limit}," if zones > config.max_numa_nodes else ""
+        fix = f"set topologyManagerPolicy: {TopologyPolicy.SINGLE_NUMA_NODE}{more} and restart the kubelet"
         found.append(Finding("managers", "warning", message, fix))
+    if aligns and zones > config.max_numa_nodes:
+        message = f"the machine has {zones} NUMA zones and the topology manager allows {config.max_numa_nodes}"
+        fix = f"set {limit}" if may_align else "set topologyManagerPolicy: none, since a higher limit makes it stall"
+        found.append(Finding("reservations", "error", f"{message}, {WILL_NOT_START}", fix))
     if not config.exclusive_cpus:
         message = "the CPU manager is off, so no container gets CPUs of its own and zones show none as used"
-        found.append(
-            Finding(
-                "managers", "warning", message, _switch("cpuManagerPolicy: static", "reservedSystemCPUs", CPU_STATE)
-            )
-        )
-    if not config.exclusive_memory:
+        fix = _switch("cpuManagerPolicy: static", "reservedSystemCPUs", CPU_STATE)
+        found.append(Finding("managers", "warning", message, fix))
+    if not config.exclusive_memory and zones <= MOST_SEARCHED_ZONES:
         message = "the memory manager is off, so memory is not tied to zones and zones show none as used"
-        found.append(
-            Finding(
-                "managers", "warning", message, _switch("memoryManagerPolicy: Static", "reservedMemory", MEMORY_STATE)
-            )
-        )
-    summary = f"{config.topology_manager_policy}, {config.topology_manager_scope} scope; CPUs, memory pinned"
-    return found or [Finding("managers", "ok", summary)]
+        fix = _switch("memoryManagerPolicy: Static", "reservedMemory", MEMORY_STATE)
+        found.append(Finding("managers", "warning", message, fix))
+    found += stall_findings(zones, aligns=aligns, pins_memory=config.exclusive_memory, minor=minor)
+    pinned = (
+        "CPUs, memory pinned" if config.exclusive_memory else f"CPUs pinned, which is all that is safe on {zones} zones"
+    )
+    return found or [
+        Finding("managers", "ok", f"{config.topology_manager_policy}, {config.topology_manager_scope} scope; {pinned}")
+    ]
 
 
 def _switch(policy: str, reservation: str, file: str) -> str:
@@ -41,14 +49,16 @@ def _switch(policy: str, reservation: str, file: str) -> str:
 
 
 def check_reservations(config: KubeletConfig, machine: Machine) -> list[Finding]:
-    faults = (*_cpu_faults(config, machine), *_memory_faults(config, machine), *_zone_faults(config, machine))
-    found = [Finding("reservations", "error", f"{cause}, {_WILL_NOT_START}", fix) for cause, fix in faults]
+    faults = (*_cpu_faults(config, machine), *_memory_faults(config, machine))
+    found = [Finding("reservations", "error", f"{cause}, {WILL_NOT_START}", fix) for cause, fix in faults]
     return found or [Finding("reservations", "ok", "the reserved CPUs and memory add up")]
 
 
 def _cpu_faults(config: KubeletConfig, machine: Machine) -> Iterator[tuple[str, str]]:
     if config.exclusive_cpus and not config.reserved_system_cpus and not config.reserved("cpu"):
         yield "the static CPU policy has no reserved CPU", "set reservedSystemCPUs, or cpu in kubeReserved"
+    if config.exclusive_cpus and not config.reserved_system_cpus and config.reserved("cpu") > len(machine.cpus):
+        yield f"more CPUs are reserved than the machine's {len(machine.cpus)}", "lower cpu in kubeReserved"
     if offline := config.reserved_system_cpus.difference(machine.cpus):
         yield (
             f"reservedSystemCPUs names {format_cpu_list(offline)}, which the machine does not have online",
@@ -57,6 +67,11 @@ def _cpu_faults(config: KubeletConfig, machine: Machine) -> Iterator[tuple[str, 
 
 
 def _memory_faults(config: KubeletConfig, machine: Machine) -> Iterator[tuple[str, str]]:
+    limits = [(entry.numa_node, name, size) for entry in config.reserved_memory for name, size in entry.limits.items()]
+    for index, (zone, name, size) in enumerate(limits):
+        if not size or not is_memory(name) or (zone, name) in (each[:2] for each in limits[:index]):
+            rule = "name memory or one size of hugepages once for each zone, with an amount above 0"
+            yield f"reservedMemory has an invalid entry for {name} in NUMA zone {zone}", rule
     if not config.exclusive_memory:
         return
     zones = {node.id for node in machine.nodes}
@@ -77,22 +92,3 @@ def _memory_faults(config: KubeletConfig, machine: Machine) -> Iterator[tuple[st
             )
         elif name == "memory" and not placed:
             yield "the Static memory policy has no reserved memory", "set memory in kubeReserved and in reservedMemory"
-
-
-def _zone_faults(config: KubeletConfig, machine: Machine) -> Iterator[tuple[str, str]]:
-    count = len(machine.nodes)
-    if config.topology_manager_policy != "none" and count > config.max_numa_nodes:
-        yield (
-            f"the machine has {count} NUMA nodes and the topology manager allows {config.max_numa_nodes}",
-            f'set max-allowable-numa-nodes: "{count}" in topologyManagerPolicyOptions',
-        )
-
-
-def check_recorded_policies(config: KubeletConfig, files: Mapping[str, StateFile]) -> Iterator[Finding]:
-    for name, policy in ((CPU_STATE, config.cpu_manager_policy), (MEMORY_STATE, config.memory_manager_policy)):
-        if name in files and files[name].policy != policy:
-            message = (
-                f"{name} was written under the policy {files[name].policy}, but the settings say {policy}; "
-                "unless a flag overrides them, the kubelet will not start again"
-            )
-            yield Finding("state-files", "error", message, f"drain the node, remove {name} and restart the kubelet")

@@ -1,10 +1,10 @@
 """Checks of a cluster's objects against their Nodes, Leases and pods."""
 
 from collections.abc import Collection, Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from nrt_operator.diagnosis.findings import Finding, counted
-from nrt_operator.diagnosis.pods import Rejection, parse_time
+from nrt_operator.diagnosis.findings import Finding, ago
+from nrt_operator.diagnosis.pods import parse_time
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.quantity import format_quantity
@@ -13,10 +13,10 @@ from nrt_operator.nrt import names
 from nrt_operator.nrt.decoded import Decoded, decode
 from nrt_operator.nrt.names import is_extended, is_memory
 from nrt_operator.nrt.topology import Topology, resource_order, zones_writer
+from nrt_operator.text.printable import counted
 from nrt_operator.validation.faults import Rule, format_reasons, recorded_fault
 from nrt_operator.validation.rules import find_faults
 
-RECENT = timedelta(hours=1)
 _MISSED_HEARTBEATS = 5
 """With the defaults, as long as the controller waits."""
 _CLOCK_ALLOWANCE = 5
@@ -55,7 +55,7 @@ def check_staleness(
     for name, topology in topologies.items():
         if topology.labels.get(names.PROBLEM_LABEL) == "stale":
             stale[name] = "flagged by the controller"
-        elif name in ours and name in leases and (silence := _silence(leases[name], now)):
+        elif name in ours and name in leases and (silence := lease_silence(leases[name], now)):
             stale[name] = silence
     if not stale:
         return [Finding("stale", "ok", "no object is flagged as stale or has a silent agent")]
@@ -64,18 +64,15 @@ def check_staleness(
     return [Finding("stale", "error", message, fix, stale)]
 
 
-def _silence(lease: Json, now: datetime) -> str | None:
+def lease_silence(lease: Json, now: datetime, missed: float = _MISSED_HEARTBEATS) -> str | None:
+    """Why a Lease shows that its holder is down, or None. `missed` is how many renewals may be overdue."""
     match lease.get("spec"):
         case {"holderIdentity": str(), "renewTime": renewed, "leaseDurationSeconds": int(period)}:
             seconds = (now - (parse_time(renewed) or now)).total_seconds()
-            if seconds <= _MISSED_HEARTBEATS * period + _CLOCK_ALLOWANCE:
+            if seconds <= missed * period + _CLOCK_ALLOWANCE:
                 return None
-            return f"its agent last renewed the Lease {_ago(seconds)}, by this machine's clock"
+            return f"its agent last renewed the Lease {ago(seconds)}, by this machine's clock"
     return "its agent has stopped"
-
-
-def _ago(seconds: float) -> str:
-    return f"{max(seconds, 0):.0f}s ago" if seconds < 120 else f"{seconds // 60:,.0f}m ago"
 
 
 def check_capacity(topologies: Mapping[str, Topology], nodes: Mapping[str, Node]) -> list[Finding]:
@@ -122,7 +119,7 @@ def check_publishers(
 ) -> list[Finding]:
     shared = {}
     for name, topology in topologies.items():
-        has_agent = name in leases and not _silence(leases[name], now)
+        has_agent = name in leases and not lease_silence(leases[name], now)
         writer = zones_writer(bodies[name])
         if fight := recorded_fault(topology.annotations.get(names.REASONS_ANNOTATION, ""), Rule.RIVAL_PUBLISHERS):
             shared[name] = fight.message
@@ -136,14 +133,12 @@ def check_publishers(
     return [Finding("publishers", "error", message, "stop one of the two there, or run ours with --no-publish", shared)]
 
 
-def check_rejections(rejections: Mapping[PodName, Rejection], now: datetime) -> list[Finding]:
-    recent = {
-        str(pod): f"{reason} on {node}" + (f", {_ago((now - at).total_seconds())}" if at else "")
-        for pod, (node, reason, at) in rejections.items()
-        if at is None or now - at <= RECENT
-    }
-    if not recent:
-        return [Finding("rejections", "ok", "no kubelet rejected a pod for topology in the last hour")]
-    message = f"kubelets rejected {counted(len(recent), 'pod')} for topology in the last hour"
-    fix = "`fit pod/NAME` gives the reason; have a topology-aware scheduler place such pods, through schedulerName"
-    return [Finding("rejections", "warning", message, fix, recent)]
+def check_alignment(misaligned: Mapping[str, tuple[str, str]]) -> list[Finding]:
+    if not misaligned:
+        return []
+    message = (
+        f"{counted(len(misaligned), 'misaligned container')}, whose CPUs, memory and devices are in different zones"
+    )
+    fix = "`pods -A --misaligned` shows the zones; restart those pods under a topology-aware scheduler"
+    subjects = {name: f"{reason} on {node}" for name, (node, reason) in misaligned.items()}
+    return [Finding("alignment", "warning", message, fix, subjects)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from nrt_operator.diagnosis.rejections import Rejection, workload_of
 from nrt_operator.diagnosis.schedulers import SchedulerPod, scheduler_pod
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod, PodName
 from nrt_operator.model.schema import Json
@@ -21,10 +22,12 @@ class BoundPod(NamedTuple):
     """As the scheduler reckons it."""
 
 
-class Rejection(NamedTuple):
-    node: str
-    reason: str
-    at: datetime | None
+class Component(NamedTuple):
+    """A pod of our own chart."""
+
+    name: str
+    node: str | None
+    is_ready: bool
 
 
 def parse_time(text: object) -> datetime | None:
@@ -45,15 +48,41 @@ class PodFacts:
     """By node, a running pod of NFD's updater or of RTE."""
     schedulers: list[SchedulerPod] = field(default_factory=list)
 
-    def add(self, body: Json, topologies: Mapping[str, Topology]) -> None:
+    waiting: dict[PodName, tuple[str, datetime]] = field(default_factory=dict)
+    """The pods that no scheduler has looked at, each with its schedulerName and the time of its creation."""
+    last_handled: dict[str, datetime] = field(default_factory=dict)
+    """By schedulerName, when the newest pod that has been looked at was created."""
+    components: dict[PodName, Component] = field(default_factory=dict)
+    misaligned: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By container, its node and what is not aligned."""
+    _rejected_uids: dict[PodName, set[str]] = field(default_factory=dict)
+
+    def add(self, body: Json, topologies: Mapping[str, Topology]) -> Pod:
         """Raises `InputError` for a pod that cannot be read."""
         pod = Pod.parse(body, "a pod")
-        if not (node := pod.node_name):
+        self._note_scheduling(pod, is_gated=bool(body["spec"].get("schedulingGates")))
+        if pod.labels.get("app.kubernetes.io/name") == "nrt-operator" and not pod.terminating:
+            is_ready = any((each.type, each.status) == ("Ready", "True") for each in pod.conditions)
+            self.components[pod.key] = Component(
+                pod.labels.get("app.kubernetes.io/component", ""), pod.node_name, is_ready
+            )
+        if pod.node_name:
+            self._note_bound(pod, pod.node_name, body, topologies)
+        return pod
+
+    def _note_scheduling(self, pod: Pod, *, is_gated: bool) -> None:
+        if (created := parse_time(pod.created_at)) is None or is_gated or pod.terminating:
             return
+        if pod.node_name or any(each.type == "PodScheduled" for each in pod.conditions):
+            self.last_handled[pod.scheduler_name] = max(created, self.last_handled.get(pod.scheduler_name, created))
+        elif not pod.finished:
+            self.waiting[pod.key] = pod.scheduler_name, created
+
+    def _note_bound(self, pod: Pod, node: str, body: Json, topologies: Mapping[str, Topology]) -> None:
         devices = topologies[node].devices if node in topologies else ()
         self.by_node.setdefault(node, []).append(BoundPod(pod.key, pod.phase, exclusive_to_scheduler(pod, devices)))
         if pod.reason in TOPOLOGY_REJECTIONS:
-            self.rejections[pod.key] = Rejection(node, str(pod.reason), parse_time(pod.started_at))
+            self.rejections[pod.key] = Rejection(node, str(pod.reason), parse_time(pod.started_at), workload_of(pod))
         if pod.phase == "Running":
             for index, container in enumerate(body["spec"]["containers"]):
                 line = str((container.get("command"), container.get("args")))
@@ -70,4 +99,8 @@ class PodFacts:
                 node = source.get("host") if isinstance(source, dict) else body.get("reportingInstance")
                 if reason in TOPOLOGY_REJECTIONS:
                     moment = parse_time(body.get("lastTimestamp") or body.get("eventTime"))
-                    self.rejections[PodName(space, name)] = Rejection(str(node), reason, moment)
+                    key, uid = PodName(space, name), str(body["involvedObject"].get("uid"))
+                    known = self.rejections.get(key, Rejection(str(node), reason, moment))
+                    self._rejected_uids.setdefault(key, set()).add(uid)
+                    newest = max(filter(None, (moment, known.at)), default=None)
+                    self.rejections[key] = known._replace(at=newest, times=len(self._rejected_uids[key]))

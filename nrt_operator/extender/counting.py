@@ -22,7 +22,7 @@ def pins_on(node: NodeState, demand: Demand) -> bool:
         or (node.memory and each.memory)
         or not node.devices.keys().isdisjoint(each.devices)
         or not node.missing.excluded.isdisjoint((*each.devices, *each.memory, *(["cpu"] if each.cpus else ())))
-        for each in demand.containers
+        for each in demand.on(node).containers
     )
 
 

@@ -47,7 +47,7 @@ def _shape(spec: str) -> Shape | None:
     for fault in negative_amounts(pod):
         raise InputError(f"the pod: {fault}")
     demand = Demand.of(pod)
-    if not any(each.cpus or each.memory or each.devices for each in demand.containers):
+    if not demand.may_pin:
         return None
     if len(demand.containers) > MAX_CONTAINERS:
         raise InputError(f"the pod has more than {MAX_CONTAINERS} containers, which is the limit")

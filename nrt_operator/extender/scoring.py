@@ -21,6 +21,7 @@ def leftover(node: NodeState, demand: Demand, outcome: Outcome) -> float | None:
         strict = node._replace(policy=TopologyPolicy.RESTRICTED)
         if node.policy != TopologyPolicy.BEST_EFFORT or not judge_managers(strict, demand).admitted:
             return None
+    demand = demand.on(node)
     after, zones, count = outcome.node, list(members(reduce(or_, outcome.placed))), len(node.zones)
     rows: list[tuple[Sequence[int], Sequence[int]]] = [
         (pool.by_zone(pool.free, count), pool.by_zone(pool.known, count))

@@ -76,7 +76,16 @@ _POD = _fields(
         containers=_CONTAINER,
         initContainers=_CONTAINER,
     ),
-    status=_fields("phase", "reason", "startTime", containerStatuses=_STATUS, initContainerStatuses=_STATUS),
+    status=_fields(
+        "phase",
+        "reason",
+        "startTime",
+        "allocatedResources",
+        resources=_fields("requests"),
+        conditions=_fields("type", "reason"),
+        containerStatuses=_STATUS,
+        initContainerStatuses=_STATUS,
+    ),
 )
 _NODE_OBJECT = _fields(
     metadata=_fields("name"), status=_fields("capacity", "allocatable", nodeInfo=_fields("kubeletVersion"))
@@ -89,8 +98,8 @@ _OBJECT_METADATA = _fields(
 )
 _OBJECT = _fields("apiVersion", "kind", "topologyPolicies", "attributes", "zones", metadata=_OBJECT_METADATA)
 _STATE_FILES = {
-    CPU_STATE: _fields("policyName", "defaultCpuSet", "entries"),
-    MEMORY_STATE: _fields("policyName", "machineState", "entries"),
+    CPU_STATE: _fields("policyName", "defaultCpuSet", "entries", "podEntries", "data"),
+    MEMORY_STATE: _fields("policyName", "machineState", "entries", "podEntries", "data"),
     # An entry's AllocResp holds the environment that a device plugin gives the container.
     DEVICE_STATE: _fields(
         Data=_fields(PodDeviceEntries=_fields("PodUID", "ContainerName", "ResourceName", "DeviceIDs"))

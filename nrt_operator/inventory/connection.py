@@ -1,6 +1,9 @@
 """Which cluster a command talks to, and as whom."""
 
-from contextlib import AbstractAsyncContextManager
+import os
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +12,9 @@ if TYPE_CHECKING:
     from nrt_operator.cluster.client import Cluster
 
 FIELD_MANAGER = "kubectl-nrt"
+_TIME_TO_LOG_IN = 600
+_RETRIES = 10
+"""After a 429, as many as kubectl makes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +26,40 @@ class Connection:
     timeout: float = 30
     namespace: str | None = None
     all_namespaces: bool = False
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
+    as_uid: str | None = None
 
-    def open(
-        self, manager: str = FIELD_MANAGER, *, for_kubelet: bool = False
-    ) -> AbstractAsyncContextManager["Cluster"]:
-        """Connects. `for_kubelet` is for a caller that also shows the credentials to a kubelet."""
-        from nrt_operator.cluster.client import Cluster  # slow to import, and a saved cluster needs none
+    @asynccontextmanager
+    async def open(self, manager: str = FIELD_MANAGER, *, for_kubelet: bool = False) -> AsyncIterator["Cluster"]:
+        """Connects through kubectl if it is installed, else with the built-in client.
 
-        return Cluster.connect(self.kubeconfig, context=self.context, manager=manager, timeout=self.timeout)
+        `for_kubelet` is for a caller that also shows the credentials to a kubelet, and so must hold them itself.
+        """
+        # These are slow to import, and a saved cluster needs none of them.
+        from nrt_operator.cluster.client import Cluster
+        from nrt_operator.cluster.credentials import Impersonation, has_kubeconfig
+        from nrt_operator.cluster.direct import DirectEndpoint
+        from nrt_operator.cluster.endpoint import Endpoint
+        from nrt_operator.cluster.through_kubectl import through_kubectl
+
+        # On Windows asyncio has no Unix sockets, and a TCP port would lend the credentials to every local user.
+        kubectl = shutil.which("kubectl") if os.name == "posix" and not for_kubelet else None
+        async with AsyncExitStack() as stack:
+            if kubectl and has_kubeconfig(self.kubeconfig):
+                endpoint: Endpoint = await stack.enter_async_context(through_kubectl(kubectl, self._kubectl_flags()))
+            else:
+                impersonation = Impersonation(self.as_user, self.as_groups, self.as_uid)
+                endpoint = await DirectEndpoint.load(self.kubeconfig, self.context, impersonation)
+            if endpoint.may_prompt:
+                async with aclosing(Cluster(endpoint, None, _TIME_TO_LOG_IN, _RETRIES)) as patient:
+                    await patient.request("GET", "/version")
+            yield await stack.enter_async_context(aclosing(Cluster(endpoint, manager, self.timeout, _RETRIES)))
+
+    def _kubectl_flags(self) -> list[str]:
+        flags = {"kubeconfig": self.kubeconfig, "context": self.context, "as": self.as_user, "as-uid": self.as_uid}
+        given = [f"--{name}={value}" for name, value in flags.items() if value]
+        return given + [f"--as-group={group}" for group in self.as_groups]
 
     def namespace_in(self, cluster: "Cluster") -> str | None:
         """The namespace to read, or None for all of them."""

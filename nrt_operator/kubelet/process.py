@@ -36,6 +36,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], object]]] = {
     "reserved-memory": ("reservedMemory", _reservations),
     "kube-reserved": ("kubeReserved", _pairs),
     "system-reserved": ("systemReserved", _pairs),
+    "feature-gates": ("featureGates", _pairs),
     "eviction-hard": ("evictionHard", _pairs),
 }
 _PATHS = ("root-dir", "config", "config-dir")
@@ -75,7 +76,8 @@ class KubeletFlags:
     def over(self, config: KubeletConfig) -> KubeletConfig:
         document = {key: read(self.values[name]) for name, (key, read) in _SETTINGS.items() if name in self.values}
         given = KubeletConfig.parse(document, "the kubelet's flags")
-        return config.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+        changed = {name: getattr(given, name) for name in given.model_fields_set}
+        return config.model_copy(update=changed | {"feature_gates": config.feature_gates | given.feature_gates})
 
 
 def running_kubelets() -> Iterator[KubeletFlags]:

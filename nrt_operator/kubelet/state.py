@@ -11,6 +11,7 @@ from nrt_operator.model.kubelet import (
     CPU_STATE,
     DEVICE_STATE,
     MEMORY_STATE,
+    WHOLE_POD,
     MemoryBlock,
     Resources,
     StateFile,
@@ -22,10 +23,20 @@ from nrt_operator.model.schema import CpuList, Value, explain, field_path
 Shape = TypeVar("Shape", bound=Value)
 
 
+class _Envelope(Value):
+    data: str = ""
+    """From 1.37, the content as a JSON string. The keys beside it are an incomplete copy, for downgrades."""
+
+
+class _PodCpus(Value):
+    cpu_set: CpuList = frozenset()
+
+
 class _CpuFile(Value):
     policy_name: CpuPolicy
     default_cpu_set: CpuList = frozenset()
     entries: dict[str, dict[str, CpuList]] | None = None
+    pod_entries: dict[str, _PodCpus] | None = None
 
 
 class _Block(Value):
@@ -46,10 +57,15 @@ class _MemoryZone(Value):
     memory_map: dict[str, _MemoryTable]
 
 
+class _PodMemory(Value):
+    memory_blocks: tuple[_Block, ...] | None = None
+
+
 class _MemoryFile(Value):
     policy_name: MemoryPolicy
     machine_state: dict[int, _MemoryZone] | None = None
     entries: dict[str, dict[str, tuple[_Block, ...] | None]] | None = None
+    pod_entries: dict[str, _PodMemory] | None = None
 
 
 class _DeviceEntry(Value):
@@ -73,21 +89,29 @@ def _load(shape: type[Shape], data: bytes) -> Shape:
         raise InputError(f"{field_path(first['loc'])} {explain(first)}".strip()) from None
 
 
+def _content(data: bytes) -> bytes:
+    return _load(_Envelope, data).data.encode() or data
+
+
 def parse_cpu_state(data: bytes) -> StateFile:
-    file = _load(_CpuFile, data)
+    file = _load(_CpuFile, _content(data))
     pods = {
         uid: {name: Resources(cpus=cpus) for name, cpus in containers.items()}
         for uid, containers in (file.entries or {}).items()
     }
+    for uid, budget in (file.pod_entries or {}).items():
+        pods.setdefault(uid, {})[WHOLE_POD] = Resources(cpus=budget.cpu_set)
     return StateFile(pods, file.policy_name, shared_cpus=file.default_cpu_set)
 
 
 def parse_memory_state(data: bytes) -> StateFile:
-    file = _load(_MemoryFile, data)
+    file = _load(_MemoryFile, _content(data))
     pods = {
         uid: {name: Resources(memory=_blocks(blocks or ())) for name, blocks in containers.items()}
         for uid, containers in (file.entries or {}).items()
     }
+    for uid, budget in (file.pod_entries or {}).items():
+        pods.setdefault(uid, {})[WHOLE_POD] = Resources(memory=_blocks(budget.memory_blocks or ()))
     zones = {
         numa_id: ZoneMemoryState(
             tuple(sorted(zone.cells)),

@@ -63,6 +63,15 @@ class KubeletConfig(Value):
         return self.exclusive_cpus and is_true(self.cpu_manager_policy_options.get(policies.FULL_PCPUS_ONLY))
 
     @property
+    def pod_level_managers(self) -> bool:
+        """Whether the CPU and memory managers attend to pods with pod-level resources."""
+        return self.feature_gates.get("PodLevelResourceManagers", False)
+
+    def gate(self, name: str, group: str, default: bool = False) -> bool:
+        """Whether a feature gate is on. `group` is the gate that switches all gates of its maturity."""
+        return self.feature_gates.get(name, self.feature_gates.get(group, default))
+
+    @property
     def max_numa_nodes(self) -> int:
         limit = self.topology_manager_policy_options.get(policies.MAX_ALLOWABLE_NUMA_NODES, "")
         return int(limit) if limit.isdecimal() else DEFAULT_MAX_NUMA_NODES

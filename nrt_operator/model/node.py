@@ -1,10 +1,9 @@
 """What the product needs of a Node object."""
 
-import re
-
 from pydantic import AliasPath, Field
 
 from nrt_operator.model.schema import Json, Quantity, Value
+from nrt_operator.model.versions import minor_version
 
 
 class Address(Value):
@@ -23,10 +22,9 @@ class Node(Value):
     kubelet_port: int = Field(0, validation_alias=AliasPath("status", "daemonEndpoints", "kubeletEndpoint", "Port"))
     kubelet_version: str = Field("", validation_alias=AliasPath("status", "nodeInfo", "kubeletVersion"))
 
-    def kubelet_is_before(self, minor: int) -> bool:
-        """False if it names no version."""
-        named = re.match(r"v?1\.([0-9]{1,3})\b", self.kubelet_version)
-        return named is not None and int(named[1]) < minor
+    @property
+    def kubelet_minor(self) -> int | None:
+        return minor_version(self.kubelet_version)
 
     @property
     def owner_reference(self) -> Json:

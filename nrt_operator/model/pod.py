@@ -71,6 +71,13 @@ class Container(Value):
         """Meaningful for init containers only."""
         return self.restart_policy == "Always"
 
+    @property
+    def is_guaranteed(self) -> bool:
+        """Whether its own requests for CPUs and memory equal its limits."""
+        return all(
+            0 < self.resources.requested.get(name, 0) == self.resources.limits.get(name) for name in ("cpu", "memory")
+        )
+
 
 class ContainerStatus(Value):
     name: str
@@ -79,12 +86,15 @@ class ContainerStatus(Value):
 
 class Condition(Value):
     type: str
+    status: str | None = None
+    reason: str | None = None
     message: str | None = None
 
 
 class Owner(Value):
     kind: str
     name: str = ""
+    controller: bool = False
 
 
 class Pod(Value):
@@ -94,12 +104,14 @@ class Pod(Value):
     labels: dict[str, str] = Field({}, validation_alias=AliasPath("metadata", "labels"))
     annotations: dict[str, str] = Field({}, validation_alias=AliasPath("metadata", "annotations"))
     owners: tuple[Owner, ...] = Field((), validation_alias=AliasPath("metadata", "ownerReferences"))
+    created_at: str | None = Field(None, validation_alias=AliasPath("metadata", "creationTimestamp"))
     deleted_at: str | None = Field(None, validation_alias=AliasPath("metadata", "deletionTimestamp"))
     node_name: str | None = Field(None, validation_alias=AliasPath("spec", "nodeName"))
     containers: tuple[Container, ...] = Field(validation_alias=AliasPath("spec", "containers"))
     init_containers: tuple[Container, ...] = Field((), validation_alias=AliasPath("spec", "initContainers"))
     overhead: dict[str, Quantity] = Field({}, validation_alias=AliasPath("spec", "overhead"))
     resources: Requirements = Field(default_factory=Requirements, validation_alias=AliasPath("spec", "resources"))
+    scheduler_name: str = Field("default-scheduler", validation_alias=AliasPath("spec", "schedulerName"))
     priority: int | None = Field(None, validation_alias=AliasPath("spec", "priority"))
     claims: tuple[PodClaim, ...] = Field((), validation_alias=AliasPath("spec", "resourceClaims"))
     claim_statuses: tuple[PodClaim, ...] = Field((), validation_alias=AliasPath("status", "resourceClaimStatuses"))
@@ -110,6 +122,8 @@ class Pod(Value):
     reason: str | None = Field(None, validation_alias=AliasPath("status", "reason"))
     conditions: tuple[Condition, ...] = Field((), validation_alias=AliasPath("status", "conditions"))
     started_at: str | None = Field(None, validation_alias=AliasPath("status", "startTime"))
+    allocated: dict[str, Quantity] = Field({}, validation_alias=AliasPath("status", "allocatedResources"))
+    enacted: dict[str, Quantity] = Field({}, validation_alias=AliasPath("status", "resources", "requests"))
     statuses: tuple[ContainerStatus, ...] = Field((), validation_alias=AliasPath("status", "containerStatuses"))
     init_statuses: tuple[ContainerStatus, ...] = Field(
         (), validation_alias=AliasPath("status", "initContainerStatuses")
@@ -165,7 +179,15 @@ class Pod(Value):
     @cached_property
     def total_requests(self) -> Mapping[str, Amount]:
         """What the pod takes from the node's plain totals, one of its `pods` included."""
-        return _sum(self.pod_requests, self.overhead, {"pods": 1})
+        return _sum(self.pod_requests | self._while_resizing(), self.overhead, {"pods": 1})
+
+    def _while_resizing(self) -> dict[str, Amount]:
+        """Each pod-level request counts with the largest of what is asked, granted and in force."""
+        if not self.enacted:
+            return {}
+        refused = any((each.type, each.reason) == ("PodResizePending", "Infeasible") for each in self.conditions)
+        sources = (self.allocated, self.enacted, {} if refused else self.pod_requests)
+        return {name: max(source.get(name, 0) for source in sources) for name in self.resources.requested}
 
     @property
     def pod_requests(self) -> dict[str, Amount]:

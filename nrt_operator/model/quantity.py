@@ -71,12 +71,15 @@ def format_quantity(amount: Amount, resource: str) -> str:
     return str(amount)
 
 
-def readable(amount: Amount, resource: str) -> str:
-    """For people: bytes in the largest unit, rounded down so that what is shown as free is free."""
-    if counts_bytes(resource):
+def readable(amount: Amount, resource: str, *, like: Amount = 0, round_up: bool = False) -> str:
+    """An amount for people. Bytes are rounded down, so that what is shown as free is free.
+
+    They are in the largest unit that suits them, or that suits `like`, to which they are to be compared.
+    """
+    if counts_bytes(resource) and amount:
         for suffix, unit in _BINARY.items():
-            if amount >= unit:
-                whole, tenths = divmod(amount * 10 // unit, 10)
+            if (like or amount) >= unit:
+                whole, tenths = divmod(-(-amount * 10 // unit) if round_up else amount * 10 // unit, 10)
                 return f"{whole}.{tenths}{suffix}" if tenths else f"{whole}{suffix}"
     return format_quantity(amount, resource)
 

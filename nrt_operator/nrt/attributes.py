@@ -11,6 +11,7 @@ from nrt_operator.errors import InputError
 from nrt_operator.model.cpuset import format_cpu_list, parse_cpu_list
 from nrt_operator.model.policies import CpuPolicy, MemoryPolicy, TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import Amount
+from nrt_operator.model.versions import minor_version
 from nrt_operator.nrt import layout, names
 from nrt_operator.nrt.counted_pods import CountedPods
 from nrt_operator.text.printable import quoted
@@ -70,6 +71,12 @@ def _number(name: str) -> Attribute[int]:
     return Attribute(name, str, decode)
 
 
+def _minor(text: str) -> int:
+    if (minor := minor_version(text)) is None:
+        raise InputError(f"{quoted(text)} is not a version such as 1.34")
+    return minor
+
+
 def _words(name: str) -> Attribute[frozenset[str]]:
     return Attribute(name, lambda words: ",".join(sorted(words)), lambda text: frozenset(text.split(",")) - {""})
 
@@ -102,6 +109,8 @@ CPU_POLICY = _choice(names.CPU_POLICY, CpuPolicy)
 CPU_OPTIONS = _options(names.CPU_OPTIONS)
 MEMORY_POLICY = _choice(names.MEMORY_POLICY, MemoryPolicy)
 MEMORY_GROUPS_ENFORCED = _flag(names.MEMORY_GROUPS_ENFORCED)
+POD_LEVEL_MANAGERS = _flag(names.POD_LEVEL_MANAGERS)
+KUBELET_MINOR = Attribute(names.KUBELET_VERSION, "1.{}".format, _minor)
 EXCLUSIVE_CPUS = _flag(names.EXCLUSIVE_CPUS)
 EXCLUSIVE_MEMORY = _flag(names.EXCLUSIVE_MEMORY)
 EXCLUSIVE_DEVICES = _flag(names.EXCLUSIVE_DEVICES)

@@ -28,7 +28,7 @@ class DecodedZone(NamedTuple):
     costs: Mapping[str, int]
     cpus: frozenset[int]
     memory_group: frozenset[int]
-    """The zones over which its held memory is laid. Empty while none is held, and in other publishers' objects."""
+    """The zones that its held memory spans. Empty while none is held, and in other publishers' objects."""
     memory_group_free: Mapping[str, Amount]
     """What is left in a group of several zones, where a strict policy's `available` is 0."""
 
@@ -48,6 +48,8 @@ class Decoded:
     cpu_options: Mapping[str, str]
     memory_policy: MemoryPolicy | None
     memory_groups_enforced: bool
+    pod_level_managers: bool
+    kubelet_minor: int | None
     exclusive_cpus: bool | None
     """As stated, which only our agent does. `managers` has the answer for any publisher."""
     exclusive_memory: bool | None
@@ -70,6 +72,7 @@ class Decoded:
         return Managers(
             self.offers("cpu") if self.exclusive_cpus is None else self.exclusive_cpus,
             self.offers("memory") if self.exclusive_memory is None else self.exclusive_memory,
+            self.pod_level_managers,
         )
 
     def offers(self, resource: str) -> bool:
@@ -144,6 +147,8 @@ def decode(topology: Topology) -> Decoded:
         cpu_options=read(attributes.CPU_OPTIONS) or _EMPTY,
         memory_policy=read(attributes.MEMORY_POLICY),
         memory_groups_enforced=read(attributes.MEMORY_GROUPS_ENFORCED) is not False,
+        pod_level_managers=bool(read(attributes.POD_LEVEL_MANAGERS)),
+        kubelet_minor=read(attributes.KUBELET_MINOR),
         exclusive_cpus=read(attributes.EXCLUSIVE_CPUS),
         exclusive_memory=read(attributes.EXCLUSIVE_MEMORY),
         exclusive_devices=read(attributes.EXCLUSIVE_DEVICES),

@@ -63,14 +63,14 @@ class DeviceGroup(NamedTuple):
     capacity: int
     allocatable: int
     available: int
-    astray: bool = False
+    unknown_zone: bool = False
     """Their plugin names only zones that the machine lacks. The kubelet then tries to align them, and cannot."""
 
 
 def format_device_groups(groups: Iterable[DeviceGroup]) -> str:
     """Such as `example.com/flat@=2/2/1;example.com/wide@0-1=2/2/2`."""
     return ";".join(
-        f"{group.resource}@{'?' if group.astray else format_cpu_list(group.zones)}"
+        f"{group.resource}@{'?' if group.unknown_zone else format_cpu_list(group.zones)}"
         f"={group.capacity}/{group.allocatable}/{group.available}"
         for group in sorted(groups)
     )

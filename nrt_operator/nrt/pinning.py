@@ -14,6 +14,8 @@ class Managers(NamedTuple):
 
     cpu: bool = True
     memory: bool = True
+    pod_level: bool = False
+    """Whether those two attend to pods with pod-level resources."""
 
     def pins(self, resource: str) -> bool:
         """False for a resource whose manager is off, so that the zones do not show its use."""
@@ -25,12 +27,20 @@ ALL_MANAGERS = Managers()
 
 def pinned_requests(pod: Pod, container: Container, managers: Managers = ALL_MANAGERS) -> dict[str, Amount]:
     """The container's exclusive CPUs, pinned memory and hugepages, and extended resources. None of them is 0."""
-    return _pinned(container, managers, has_pinned_cpus_or_memory(pod))
+    return _pinned(container, managers, is_managed(pod, container, managers))
 
 
-def has_pinned_cpus_or_memory(pod: Pod) -> bool:
-    """Whether the CPU and memory managers attend to the pod at all."""
-    return pod.qos_class == "Guaranteed" and not pod.has_pod_level_resources
+def is_managed(pod: Pod, container: Container, managers: Managers = ALL_MANAGERS) -> bool:
+    """Whether the CPU and memory managers attend to the container's own requests."""
+    if pod.qos_class != "Guaranteed":
+        return False
+    return not pod.has_pod_level_resources or (managers.pod_level and container.is_guaranteed)
+
+
+def exclusive_cpus(request: Amount) -> int:
+    """The CPUs that a request gets for itself: all of them if it is a whole number of CPUs, else none."""
+    cpus, fraction = divmod(math.ceil(request * 1000), 1000)  # the kubelet counts in millicores
+    return 0 if fraction else cpus
 
 
 def pinned_containers(pod: Pod, devices: Collection[str], managers: Managers = ALL_MANAGERS) -> list[str]:
@@ -48,8 +58,7 @@ def _pinned(container: Container, managers: Managers, guaranteed: bool) -> dict[
     pinned: dict[str, Amount] = {}
     for name, amount in container.resources.requested.items():
         if name == "cpu":
-            cpus, fraction = divmod(math.ceil(amount * 1000), 1000)  # the kubelet counts in millicores
-            amount = 0 if fraction else cpus
+            amount = exclusive_cpus(amount)
         if amount and (
             is_extended(name) or (guaranteed and (name == "cpu" or is_memory(name)) and managers.pins(name))
         ):

@@ -13,7 +13,7 @@ MAX_REPLICAS = 150_000
 
 @dataclass
 class NodeReplicas:
-    """One node's part."""
+    """The copies that one node takes. `first` is the verdict on the first of them."""
 
     first: Verdict
     by_zones: Counter[tuple[str, ...]] = field(default_factory=Counter)
@@ -33,20 +33,22 @@ def spread(
     count: int,
     names: Iterable[str],
     progress: Callable[[int], None] = lambda _: None,
+    *,
+    fill: bool = False,
 ) -> dict[str, NodeReplicas]:
-    """Places up to `count` copies, one on each node in turn. The total does not depend on that order."""
-    shares: dict[str, NodeReplicas] = {}
+    """Places up to `count` copies, one on each node in turn, or with `fill` one node after another."""
+    by_node: dict[str, NodeReplicas] = {}
     waiting, placed = deque(names), 0
     while waiting and placed < count:
         name = waiting.popleft()
         verdict = snapshot.place(pod, name)
-        share = shares.get(name) or shares.setdefault(name, NodeReplicas(verdict))
+        taken = by_node.get(name) or by_node.setdefault(name, NodeReplicas(verdict))
         if verdict.outcome:
-            share.by_zones[verdict.zones] += 1
-            share.nondeterministic |= verdict.outcome.nondeterministic and verdict.outcome.node.policy != "none"
-            waiting.append(name)
+            taken.by_zones[verdict.zones] += 1
+            taken.nondeterministic |= verdict.outcome.nondeterministic and verdict.outcome.node.policy != "none"
+            waiting.insert(0 if fill else len(waiting), name)
             placed += 1
             progress(placed)
         else:
-            share.stop = verdict
-    return shares | {name: NodeReplicas(snapshot[name].judge(pod)) for name in waiting if name not in shares}
+            taken.stop = verdict
+    return by_node | {name: NodeReplicas(snapshot[name].judge(pod)) for name in waiting if name not in by_node}

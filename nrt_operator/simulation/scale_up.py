@@ -1,7 +1,7 @@
 """Which kinds of node a cluster has, and how many more of one it takes."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from nrt_operator.errors import InputError
 from nrt_operator.nrt import names
 from nrt_operator.nrt.names import is_extended, is_memory
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.simulation.node_selection import HOSTNAME, PASSING_TAINTS, NodeTraits
 from nrt_operator.simulation.replicas import NodeReplicas, spread
 from nrt_operator.simulation.snapshot import NodeInfo, PodInfo, Snapshot
 
@@ -34,6 +35,8 @@ _SETTINGS = (
 
 @dataclass(frozen=True)
 class NodeKind:
+    """Nodes that are alike, with one of them as the example."""
+
     example: NodeInfo
     nodes: int
 
@@ -44,8 +47,8 @@ class ScaleUp:
 
     kind: NodeKind
     template: NodeInfo
-    share: NodeReplicas
-    """Of one new node."""
+    per_node: NodeReplicas
+    """What one new node would take."""
     new_nodes: int | None
     """None if no number would do."""
 
@@ -70,15 +73,17 @@ class _Devices(NamedTuple):
         return self.totals == other.totals and Counter(dict(self.located)) <= Counter(dict(other.located))
 
 
-def node_kinds(nodes: Iterable[NodeInfo], labels: Mapping[str, Mapping[str, str]]) -> list[NodeKind]:
-    """`labels` are by node. The example has least memory, so that no new node falls short of it.
+def node_kinds(nodes: Iterable[NodeInfo], label_keys: Collection[str] = ()) -> list[NodeKind]:
+    """Groups nodes that have the same hardware, settings, pool, taints and values of these labels.
 
+    The example has least memory, so that no new node falls short of it.
     A node with devices in unknown zones joins a kind that it could be, and is not its example.
     """
+    keys = sorted({*POOL_LABELS, *label_keys} - {HOSTNAME})
     alike: dict[Hashable, dict[_Devices, list[NodeInfo]]] = {}
     for node in nodes:
         if not isinstance(state := node.state, InputError):
-            traits = _traits(node.topology, state, labels.get(node.name, {}))
+            traits = _traits(node.topology, state), _pool(node.traits or NodeTraits(), keys)
             alike.setdefault(traits, {}).setdefault(_Devices.of(state), []).append(node)
     return [kind for by_devices in alike.values() for kind in _kinds(by_devices)]
 
@@ -90,7 +95,12 @@ def _kinds(by_devices: Mapping[_Devices, Sequence[NodeInfo]]) -> list[NodeKind]:
     return [NodeKind(min(by_devices[devices], key=_memory), size) for devices, size in sizes.items()]
 
 
-def _traits(topology: Topology, state: NodeState, labels: Mapping[str, str]) -> Hashable:
+def _pool(node: NodeTraits, label_keys: Sequence[str]) -> Hashable:
+    taints = frozenset(str(each) for each in node.taints if not each.key.startswith(PASSING_TAINTS))
+    return taints, tuple(map(node.labels.get, label_keys))
+
+
+def _traits(topology: Topology, state: NodeState) -> Hashable:
     """All but the device-plugin devices."""
     hardware = frozenset(
         # Machines of one model differ by a few pages of memory.
@@ -101,7 +111,7 @@ def _traits(topology: Topology, state: NodeState, labels: Mapping[str, str]) -> 
     )
     counted = frozenset(filter(is_extended, state.totals.keys() - state.devices.keys()))
     settings = tuple(map(topology.attributes.get, _SETTINGS))
-    return topology.policy, topology.scope, settings, hardware, counted, tuple(map(labels.get, POOL_LABELS))
+    return topology.policy, topology.scope, settings, hardware, counted
 
 
 def _memory(node: NodeInfo) -> tuple[float, str]:
@@ -109,10 +119,10 @@ def _memory(node: NodeInfo) -> tuple[float, str]:
     return float(sum(figures.allocatable for figures in zones)), node.name
 
 
-def plan(snapshot: Snapshot, kind: NodeKind, template: NodeInfo, pod: PodInfo, unplaced: int) -> ScaleUp:
+def plan_scale_up(snapshot: Snapshot, kind: NodeKind, template: NodeInfo, pod: PodInfo, unplaced: int) -> ScaleUp:
     """Nodes do not affect each other, so filling one new node tells how many it takes."""
     snapshot.fork()
     snapshot.add(template)
-    share = spread(snapshot, pod, unplaced, [template.name])[template.name]
+    taken = spread(snapshot, pod, unplaced, [template.name])[template.name]
     snapshot.revert()
-    return ScaleUp(kind, template, share, -(-unplaced // share.count) if share.count else None)
+    return ScaleUp(kind, template, taken, -(-unplaced // taken.count) if taken.count else None)

@@ -1,13 +1,17 @@
-"""The pod that a manifest would make, checked as the API server checks its resources."""
+"""The pods that a manifest would make, checked as the API server checks their resources."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from nrt_operator.admission.specs import check_spec
 from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Pod
-from nrt_operator.model.schema import Json
+from nrt_operator.model.schema import Json, metadata_of
+from nrt_operator.simulation.node_selection import NodeSelection, unjudged_fields
+from nrt_operator.simulation.pod_templates import PodTemplate, pod_templates
+from nrt_operator.simulation.replicas import MAX_REPLICAS
 from nrt_operator.simulation.snapshot import PodInfo
 from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.printable import quoted
@@ -34,45 +38,101 @@ KINDS = {
 
 
 @dataclass(frozen=True)
+class Role:
+    """One kind of pod in a workload, such as the workers of a training job."""
+
+    name: str
+    """Empty in a workload of one of Kubernetes' own kinds."""
+    pod: PodInfo
+    replicas: int = 1
+    unjudged: tuple[str, ...] = ()
+    """What else in its spec can keep it from a node."""
+
+
+@dataclass(frozen=True)
 class Workload:
+    """An object that makes pods."""
+
     kind: str
     name: str
-    pod: PodInfo
+    roles: tuple[Role, ...]
+    live: Pod | None = None
+    """For a pod that was named and not read from a manifest, that pod with its status."""
 
     def __str__(self) -> str:
         return f"{self.kind.lower()}/{self.name}"
 
+    def with_pods(self, change: Callable[[PodInfo], PodInfo]) -> "Workload":
+        return replace(self, roles=tuple(replace(role, pod=change(role.pod)) for role in self.roles))
 
-def find_workloads(documents: Iterable[Json], source: str) -> list[Workload]:
-    """Skips other kinds, and raises InputError if nothing is left."""
-    found: list[Workload] = []
-    others = set()
+
+class Manifest(NamedTuple):
+    """What was found in one file."""
+
+    workloads: list[Workload]
+    skipped: list[str]
+    """The objects that have no pod template, as `kind/name`."""
+
+
+def find_workloads(documents: Iterable[Json], source: str) -> Manifest:
+    """Raises InputError if no document has a pod template."""
+    found, roles = Manifest([], []), 0
     for body in documents:
-        kind, group = str(body.get("kind")), str(body.get("apiVersion", "")).rpartition("/")[0]
-        if kind in KINDS and group in ("", KINDS[kind].group):
-            if len(found) == MAX_WORKLOADS:
-                raise InputError(f"{source}: more than {MAX_WORKLOADS:,} workloads, which is the limit")
-            found.append(_workload(kind, without_nulls(body), source))
+        workload = _workload(without_nulls(body), source)
+        if workload.roles:
+            found.workloads.append(workload)
         else:
-            others.add(quoted(kind if kind not in KINDS else f"{kind}.{group}") if "kind" in body else "no kind")
-    if not found:
-        seen = f" (found: {', '.join(sorted(others)[:5])})" if others else ""
-        raise InputError(f"{source}: no workload in it{seen}; the field kind must be one of {', '.join(KINDS)}")
+            found.skipped.append(str(workload))
+        if (roles := roles + len(workload.roles)) > MAX_WORKLOADS:
+            raise InputError(f"{source}: more than {MAX_WORKLOADS:,} workloads, which is the limit")
+    if not found.workloads:
+        seen = f" (found: {', '.join(map(quoted, found.skipped[:5]))})" if found.skipped else ""
+        raise InputError(f"{source}: no workload in it{seen}", "give a Pod, or an object that has a pod template")
     return found
 
 
-def _workload(kind: str, body: Json, source: str) -> Workload:
-    metadata = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
+def live_workload(body: Json, source: str) -> Workload:
+    """For an object from the cluster. A pod is judged as a new one like it, wherever a scheduler has bound it."""
+    (workload,) = find_workloads([body], source).workloads
+    if workload.kind != "Pod":
+        return workload
+    unbound = workload.with_pods(lambda pod: replace(pod, selection=pod.selection and pod.selection.unbound()))
+    return replace(unbound, live=Pod.parse(without_nulls(body), str(workload)))
+
+
+def _workload(body: Json, source: str) -> Workload:
+    metadata, kind = metadata_of(body), str(body.get("kind", "object"))
     name = str(metadata.get("name") or metadata.get("generateName") or "unnamed")
-    template: Any = body
     place = f"{source}: {kind} {name}: "
-    for step in (*KINDS[kind].template, "spec"):
-        if not isinstance(template := template.get(step), dict):
-            raise InputError(f"{place}{step}: {'is missing' if template is None else 'must be a mapping'}")
-        place += f"{step}."
+    if kind in KINDS and str(body.get("apiVersion", "")).rpartition("/")[0] in ("", KINDS[kind].group):
+        templates = [_required_template(body, kind, place)]
+    else:
+        found = enumerate(islice(pod_templates(body), MAX_WORKLOADS + 1), 1)
+        templates = [each._replace(role=each.role or f"pod{number}") for number, each in found]
+    return Workload(kind, name, tuple(_role(each, kind, name, place) for each in templates))
+
+
+def _required_template(body: Json, kind: str, place: str) -> PodTemplate:
+    """Kubernetes' own kinds have exactly one, so a missing one is an error."""
+    value: Any = body
+    steps = (*KINDS[kind].template, "spec")
+    for depth, step in enumerate(steps, 1):
+        if not isinstance(value := value.get(step), dict):
+            raise InputError(
+                f"{place}{'.'.join(steps[:depth])}: {'is missing' if value is None else 'must be a mapping'}"
+            )
+    return PodTemplate(value, ".".join(steps), "", 1)
+
+
+def _role(template: PodTemplate, kind: str, name: str, place: str) -> Role:
+    spec = template.spec
     try:
-        pod = Pod.parse({"metadata": {"name": name}, "spec": template}, "")
-        check_spec(pod, template)
+        pod = Pod.parse({"metadata": {"name": name}, "spec": spec}, "")
+        check_spec(pod, spec)
+        info = PodInfo(pod, {"spec": spec}, selection=NodeSelection.of(spec, daemon=kind == "DaemonSet"))
+        unjudged = unjudged_fields(spec)
     except InputError as error:
-        raise InputError(place + str(error).removeprefix("spec.")) from None
-    return Workload(kind, name, PodInfo(pod, body if kind == "Pod" else {"spec": template}))
+        raise InputError(f"{place}{template.path}.{str(error).removeprefix('spec.')}") from None
+    if template.replicas > MAX_REPLICAS:
+        raise InputError(f"{place}{template.path}: more than {MAX_REPLICAS:,} replicas, which is the limit")
+    return Role(template.role, info, template.replicas, tuple(unjudged))

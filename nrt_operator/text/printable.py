@@ -1,7 +1,7 @@
 """Keeps text from files and from the cluster inert in logs and terminals."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
@@ -33,3 +33,8 @@ def suggestion(word: str, choices: Iterable[str], form: str = "{}", otherwise: s
 def counted(count: int, noun: str) -> str:
     """Such as `1 node` or `5,000 nodes`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(items: Sequence[str], most: int = 5) -> str:
+    """The first few items, with the number of the others."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -76,7 +76,7 @@ def test_a_template_warns_of_them_and_does_not_rule_out_what_they_could_hold(hea
 
 
 def kinds(*nodes):
-    return {kind.example.name: kind.nodes for kind in node_kinds(nodes, {})}
+    return {kind.example.name: kind.nodes for kind in node_kinds(nodes)}
 
 
 def test_the_example_of_a_kind_lacks_no_device():

@@ -92,3 +92,22 @@ tests:
         eval_time: 10m
         exp_samples:
           - {labels: '{alertname="NrtControllerNoLeader"}', value: 1}
+
+  - name: pods that wait or are misaligned, and an extender that cannot bind
+    interval: 1m
+    input_series:
+      - {series: nrt_controller_leader, values: 1x60}
+      - {series: nrt_extender_longest_wait_seconds, values: 0+60x60}
+      - {series: 'nrt_extender_bindings_total{result="error"}', values: 0+1x60}
+      - {series: 'nrt_node_misaligned_containers{node="n1"}', values: 2x60}
+      - {series: 'nrt_node_misaligned_containers{node="n2"}', values: 1x5 0x55}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="NrtPodsWaitForAlignment"}', value: 1}
+          - {labels: '{alertname="NrtExtenderFailing"}', value: 1}
+          - {labels: '{alertname="NrtContainersMisaligned", node="n1"}', value: 1}

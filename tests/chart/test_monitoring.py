@@ -73,7 +73,12 @@ def test_the_manual_has_every_metric_and_alert(documents):
 
 
 def test_an_alert_can_be_left_out(documents):
-    fewer = render({"scheduler": {"enabled": True}, "monitoring": {"alerts": {"enabled": True, "without": ["NrtNodesWithoutObject"]}}})
+    fewer = render(
+        {
+            "scheduler": {"enabled": True},
+            "monitoring": {"alerts": {"enabled": True, "without": ["NrtNodesWithoutObject"]}},
+        }
+    )
     assert [rule["alert"] for rule in rules_in(documents) if rule not in rules_in(fewer)] == ["NrtNodesWithoutObject"]
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from nrt_operator.cli.pods.output import container_json
 from nrt_operator.diagnosis.alignment import Allocation, PlacedContainer
+from nrt_operator.diagnosis.containers import containers_on_node, with_ignored_devices
 from nrt_operator.inventory.containers.koordinator import as_koordinator_runs
-from nrt_operator.inventory.containers.on_node import containers_on_node, with_ignored_devices
 from nrt_operator.inventory.containers.published import by_placement
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.nrt.decoded import decode

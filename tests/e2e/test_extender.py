@@ -132,7 +132,9 @@ def test_an_object_that_does_not_say_which_pods_it_counts(fresh_cluster):
     cluster = fresh_cluster
     cluster.install_crds()
     node = cluster.add_node("n1")
-    script = "from nrt_operator.accounting import draft; draft.counted_pods = lambda *_: None; import nrt_operator.__main__"
+    script = (
+        "from nrt_operator.accounting import draft; draft.counted_pods = lambda *_: None; import nrt_operator.__main__"
+    )
     node.spawn(sys.executable, "-c", script, "agent", "--node-name=n1", "--http-port=0", name="agent")
     start_workload_controllers(cluster)
     NumaScheduler(cluster)

@@ -32,6 +32,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The kubelet of {{ $labels.node }} has rejected pods with {{ $labels.reason }}.
+      - alert: NrtContainersMisaligned
+        expr: max by (node) (nrt_node_misaligned_containers) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Containers on {{ $labels.node }} are not aligned. `kubectl nrt pods -A --misaligned` names them.
   - name: nrt-operator-controller
     rules:
       - alert: NrtControllerNoLeader

@@ -13,7 +13,7 @@ rules:
     resources: [nodes]
     verbs: [get, list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceslices]
+    resources: [resourceslices, deviceclasses]
     verbs: [list]
 {{- with $reader.subjects }}
 ---

@@ -16,6 +16,8 @@ Figures: TypeAlias = Mapping[str, Mapping[int, ZoneResource]]
 _Counters: TypeAlias = dict[tuple[str, str], Amount]
 """By counter set and counter."""
 
+_CAPACITY_SIGN = "_"
+"""Between a driver and one capacity of its shareable devices. A driver's name cannot contain it."""
 _NONE = ZoneResource(capacity=0, allocatable=0, available=0)
 
 
@@ -45,37 +47,42 @@ def device_zones(slices: Collection[LocatedSlice]) -> dict[DeviceId, int]:
 def skipped(slices: Collection[LocatedSlice], numa_ids: Collection[int]) -> Iterator[str]:
     for each in newest(slices):
         yield from each.skipped
-        if astray := [name for name, zone in each.zones.items() if zone not in numa_ids]:
+        if elsewhere := [name for name, zone in each.zones.items() if zone not in numa_ids]:
             yield (
-                f"skipping {some_devices(astray)} in ResourceSlice {each.slice.name}: "
-                f"this machine has no NUMA node {each.zones[astray[0]]}"
+                f"skipping {some_devices(elsewhere)} in ResourceSlice {each.slice.name}: "
+                f"this machine has no NUMA node {each.zones[elsewhere[0]]}"
             )
 
 
 def count_devices(slices: Collection[LocatedSlice], claims: Iterable[Claim], numa_ids: Collection[int]) -> Figures:
-    """`claims` has each claim once, however many pods share it."""
+    """Counts each driver's devices, and the capacities of those that claims can share. `claims` has each claim once."""
     taken: defaultdict[DeviceId, list[Allocation]] = defaultdict(list)
     for claim in claims:
         for allocation in claim.allocations:
             if not allocation.admin_access:
                 taken[allocation.device_id].append(allocation)
     zones = device_zones(slices)
-    states: defaultdict[str, defaultdict[int, list[tuple[bool, bool]]]] = defaultdict(lambda: defaultdict(list))
+    figures: defaultdict[str, dict[int, ZoneResource]] = defaultdict(dict)
     for pool in _pools(slices):
         for device_id, usable, free in _states(pool, taken):
-            if device_id in zones and zones[device_id] in numa_ids:
-                states[names.DRA_PREFIX + device_id.driver][zones[device_id]].append((usable, free))
-    return {
-        resource: {
-            zone: ZoneResource(
-                capacity=len(devices),
-                allocatable=sum(usable for usable, _ in devices),
-                available=sum(free for _, free in devices),
-            )
-            for zone, devices in by_zone.items()
-        }
-        for resource, by_zone in states.items()
-    }
+            if device_id not in zones or (zone := zones[device_id]) not in numa_ids:
+                continue
+            resource = names.DRA_PREFIX + device_id.driver
+            parts: dict[str, tuple[Amount, Amount]] = {resource: (1, 1)}
+            if (device := pool.devices[device_id]).allow_multiple_allocations:
+                left = _capacity_left(device, taken.get(device_id, []), device_id.driver)
+                parts |= {
+                    f"{resource}{_CAPACITY_SIGN}{name.rpartition('/')[2]}": (whole.value, max(left[name], 0))
+                    for name, whole in device.capacity.items()
+                }
+            for name, (size, rest) in parts.items():
+                so_far = figures[name].get(zone, _NONE)
+                figures[name][zone] = ZoneResource(
+                    capacity=so_far.capacity + size,
+                    allocatable=so_far.allocatable + size * usable,
+                    available=so_far.available + rest * free,
+                )
+    return dict(figures)
 
 
 def _pools(slices: Collection[LocatedSlice]) -> Iterable[_Pool]:
@@ -109,16 +116,19 @@ def _fits(device: Device, counters: _Counters) -> bool:
     return all(amount <= counters.get(counter, -1) for counter, amount in _draws(device).items())
 
 
-def _has_share_left(device: Device, allocations: list[Allocation]) -> bool:
-    if not device.allow_multiple_allocations or not all(allocation.share_id for allocation in allocations):
-        return False
-    driver = allocations[0].driver
+def _capacity_left(device: Device, allocations: list[Allocation], driver: str) -> dict[str, Amount]:
     used: defaultdict[str, Amount] = defaultdict(int)
     for allocation in allocations:
         for name, amount in allocation.consumed_capacity.items():
             used[qualified(name, driver)] += amount
-    remainders = ((whole.value - used[qualified(name, driver)], whole) for name, whole in device.capacity.items())
-    return all(left > 0 and left >= whole.smallest_share for left, whole in remainders)
+    return {name: whole.value - used[qualified(name, driver)] for name, whole in device.capacity.items()}
+
+
+def _has_share_left(device: Device, allocations: list[Allocation]) -> bool:
+    if not device.allow_multiple_allocations or not all(allocation.share_id for allocation in allocations):
+        return False
+    left = _capacity_left(device, allocations, allocations[0].driver)
+    return all(left[name] > 0 and left[name] >= whole.smallest_share for name, whole in device.capacity.items())
 
 
 def published_figures(topology: Topology) -> Figures:
@@ -132,7 +142,11 @@ def published_figures(topology: Topology) -> Figures:
 
 def with_devices(draft: Topology, figures: Figures, excluded: Collection[str] = ()) -> Topology:
     """Every NUMA zone lists every driver, zeros included."""
-    shown = {name: by_zone for name, by_zone in figures.items() if name not in excluded}
+    shown = {
+        name: by_zone
+        for name, by_zone in figures.items()
+        if name not in excluded and name.partition(_CAPACITY_SIGN)[0] not in excluded
+    }
     zones = []
     for zone in draft.zones:
         if (numa_id := zone.numa_id) is not None:

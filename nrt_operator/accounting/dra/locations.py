@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TypeAlias
 
 from nrt_operator.accounting.dra.objects import Device, Slice, qualified
@@ -51,7 +51,7 @@ def locate_slice(body: Json, numa_attribute: str | None, pci_zone: PciZone) -> L
     parsed = Slice.parse(body, source)
     readers: dict[str, Callable[[object], int | None]] = {
         **dict.fromkeys(filter(None, (numa_attribute, *NUMA_ATTRIBUTES)), _numa_node),
-        **{name: lambda value: pci_zone(_pci_address(value)) for name in PCI_ATTRIBUTES if name != numa_attribute},
+        **{name: partial(_zone_by_pci, pci_zone) for name in PCI_ATTRIBUTES if name != numa_attribute},
     }
     zones: dict[str, int] = {}
     malformed: dict[str, list[tuple[str, InputError]]] = {}
@@ -92,6 +92,15 @@ def _numa_node(attribute: object) -> int | None:
         case {"int": value} | {"ints": [value, *_]} | {"string": value} if _NUMBER.fullmatch(str(value)):
             return None if int(value) < 0 else int(value)
     raise InputError(f"{quoted(attribute)} is not a NUMA node id; the driver should publish one like {{'int': 0}}")
+
+
+def _zone_by_pci(pci_zone: PciZone, attribute: object) -> int | None:
+    """A device with a list of addresses has a zone if they are all in the same one."""
+    match attribute:
+        case {"strings": list(texts)}:
+            zones = {pci_zone(_pci_address({"string": text})) for text in texts} - {None}
+            return zones.pop() if len(zones) == 1 else None
+    return pci_zone(_pci_address(attribute))
 
 
 def _pci_address(attribute: object) -> str:

@@ -9,8 +9,9 @@ from contextlib import redirect_stdout
 from nrt_operator.cli.kubectl import add_cluster_flags, add_output_flag, connection_of, selection_of
 from nrt_operator.cli.output import Colour, note, painter, print_data, screen_width, wrapped
 from nrt_operator.cli.source import add_source_flags, is_on_node, node_settings
-from nrt_operator.diagnosis.findings import Finding, counted
+from nrt_operator.diagnosis.findings import Finding
 from nrt_operator.errors import InputError
+from nrt_operator.text.printable import counted
 
 _MOST_SUBJECTS = 5
 _COLOURS: dict[str, Colour] = {"ok": "green", "note": "dim", "warning": "yellow", "error": "red"}

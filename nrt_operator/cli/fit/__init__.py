@@ -1,13 +1,15 @@
-"""`nrt-operator fit`: its arguments. `fit_input` reads, `fit_answer` decides and `fit_output` prints."""
+"""`nrt-operator fit`: on which nodes a pod would run, and what would make room for it."""
 
 import argparse
 
-from nrt_operator.cli.kubectl import add_cluster_flags, add_object_flags, add_output_flag
+from nrt_operator.cli.kubectl import add_cluster_flags, add_object_flags, add_output_flag, connection_of, selection_of
 from nrt_operator.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exit status: 0 if a node admits the pod (or all replicas fit), 1 if not, 2 on an error."
+    parser.epilog = (
+        "The exit status is 0 if the pods fit now or after the planned steps, 1 if they do not, and 2 on an error."
+    )
     parser.add_argument(
         "target", nargs="?", metavar="FILE|pod/NAME", help="a manifest (- is stdin), or a live pod or workload"
     )
@@ -18,22 +20,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scale-up", action="store_true", help="with --replicas: say how many more nodes of which kind it takes"
     )
+    parser.add_argument("--make-room", action="store_true", help="name the fewest pods to move so that the pod fits")
     add_output_flag(parser)
     add_object_flags(parser, as_filename=False)
     add_cluster_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from nrt_operator.cli.fit.answer import answer
     from nrt_operator.cli.fit.output import print_answers
-    from nrt_operator.cli.fit.question import read_question
+    from nrt_operator.cli.progress import TERMINAL
+    from nrt_operator.inventory.fit import FitQuery, read_question
     from nrt_operator.inventory.objects import bulk_reading
+    from nrt_operator.simulation.fit import answer
 
     _check(arguments)
-    question = read_question(arguments)
+    query = FitQuery(arguments.target, arguments.filename, arguments.replicas, arguments.scale_up, arguments.make_room)
+    question = read_question(query, selection_of(arguments), connection_of(arguments), TERMINAL)
+    answers = []
     with bulk_reading():
-        answers = [answer(question, workload, arguments.replicas) for workload in question.workloads]
-        print_answers(answers, arguments.output)
+        for workload in question.workloads:
+            with TERMINAL.progress(f"judging {workload}") as progress:
+                answers.append(answer(question, workload, progress.count))
+        print_answers(answers, question.notes, arguments.output)
     return 0 if all(each.fits for each in answers) else 1
 
 
@@ -50,3 +58,5 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError(f"--replicas must be from 1 to {MAX_REPLICAS:,}")
     if arguments.scale_up and arguments.replicas is None:
         raise InputError("--scale-up needs --replicas N, the number of pods to add")
+    if arguments.make_room and arguments.replicas is not None:
+        raise InputError("--make-room plans for one pod; drop --replicas")

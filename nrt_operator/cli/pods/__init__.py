@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--node", metavar="NODE", help="only the pods on this node")
     parser.add_argument("--cpus", metavar="LIST", help="only the containers that hold any of these, such as 4-7")
     parser.add_argument("-l", "--selector", help="only the pods with these labels, such as app=db")
+    parser.add_argument("--misaligned", action="store_true", help="only the containers that are not aligned")
     add_output_flag(parser)
     add_cluster_flags(parser, all_namespaces=True)
     add_source_flags(parser, "dra_numa_attribute")
@@ -36,11 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
     elsewhere = arguments.node not in (None, settings.node_name)
     if on_node := is_on_node(arguments, settings, settings.pod_resources_socket, elsewhere=elsewhere):
         found = asyncio.run(from_node(query, connection, settings, TERMINAL))
-    elif cpus is not None:
-        raise InputError(
-            "--cpus: only a node's kubelet knows who holds which CPU",
-            "run this in the node's agent, as `kubectl exec AGENT-POD -- nrt-operator pods --cpus ...`",
-        )
     else:
         connection = replace(connection, namespace=connection.namespace or os.environ.get("NRT_NAMESPACE"))
         if arguments.objects:
@@ -48,14 +44,22 @@ def run(arguments: argparse.Namespace) -> int:
             found = from_files(query, arguments.objects, namespace, settings, TERMINAL)
         else:
             found = asyncio.run(from_cluster(query, connection, settings, TERMINAL))
+    if cpus is not None and not on_node and any(each.cpus and not each.cpu_ids for each in found.containers):
+        raise InputError(
+            "--cpus: the objects do not say who holds which CPU",
+            "run this in the node's agent, as `kubectl exec AGENT-POD -- nrt-operator pods --cpus ...`",
+        )
     containers = [each for each in found.containers if cpus is None or not cpus.isdisjoint(each.cpu_ids)]
+    if arguments.misaligned:
+        containers = [each for each in containers if each.misalignment]
     if arguments.output in ("json", "yaml"):
         print_data([container_json(container) for container in containers], arguments.output)
     elif containers:
         wide = arguments.output == "wide"
         print_containers(containers, wide=wide, namespaces=found.namespace is None, nodes=not on_node)
     elif cpus is None:
-        note(f"No pods found{f' in the namespace {found.namespace}' if found.namespace else ''}.")
+        where = f" in the namespace {found.namespace}" if found.namespace else ""
+        note(f"No {'misaligned ' * arguments.misaligned}pods found{where}.")
     for warning in found.warnings:
         note(f"warning: {warning}")
     if unheld := (cpus or frozenset()).difference(*(container.cpu_ids for container in containers)):

@@ -77,7 +77,13 @@ def _order(resource: str) -> tuple[bool, bool, bool, object]:
     return not is_basic, resource in TIER_RESOURCES, resource.startswith("hugepages-"), resource_order(resource)
 
 
+def _is_empty(zone: Zone) -> bool:
+    return zone.numa_id is not None and not any(each.capacity or each.allocatable for each in zone.resources.values())
+
+
 class Page:
+    """Lays nodes out for the terminal."""
+
     def __init__(self, *, every_zone: bool = False) -> None:
         self._every_zone = every_zone
         self._paint = painter()
@@ -96,7 +102,15 @@ class Page:
         if node.topology is None:
             return
         zones = node.zones if self._every_zone or not node.topology.numa_zones else node.main_zones
+        empty = [] if self._every_zone else [zone for zone in zones if _is_empty(zone)]
+        if len(empty) > 1:
+            zones = [zone for zone in zones if not _is_empty(zone)]
         yield from self._grid(node, [zone for zone in zones if zone.resources])
+        if len(empty) > 1:
+            ids = format_cpu_list(zone.numa_id or 0 for zone in empty)
+            yield from wrapped(
+                "  empty        ", f"{len(empty)} zones have no CPUs, memory or devices: {ids}", self._width
+            )
         for zone in zones:
             if not zone.resources:
                 kind = "no resources" if zone.numa_id is not None else zone.type

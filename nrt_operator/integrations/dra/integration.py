@@ -19,6 +19,8 @@ from nrt_operator.nrt.topology import Topology
 
 
 class Dra(Integration):
+    """Adds the node's DRA devices to the zones of its object."""
+
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         settings = host.settings

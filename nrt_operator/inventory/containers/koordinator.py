@@ -6,7 +6,7 @@ from dataclasses import replace
 from nrt_operator.accounting.koordinator.annotations import read_bindings
 from nrt_operator.accounting.koordinator.cpus import moved_pods
 from nrt_operator.diagnosis.alignment import PlacedContainer
-from nrt_operator.inventory.containers.on_node import cpu_allocation
+from nrt_operator.diagnosis.containers import cpu_allocation
 
 
 def as_koordinator_runs(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from nrt_operator.diagnosis.alignment import Allocation, PlacedContainer, Zones, in_resource_order
-from nrt_operator.inventory.containers.on_node import with_ignored_devices
+from nrt_operator.diagnosis.containers import with_ignored_devices
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt import names
@@ -45,7 +45,7 @@ def _device_zones(node: Decoded, resource: str, zone: int | None) -> Zones:
     if not (groups := node.groups_of(resource)):
         return frozenset({zone})
     taken: dict[Zones, Amount] = {
-        None if group.astray else frozenset(group.zones): group.capacity - group.available
+        None if group.unknown_zone else frozenset(group.zones): group.capacity - group.available
         for group in groups
         if zone in group.zones or not group.zones
     }

@@ -16,11 +16,11 @@ from nrt_operator.cluster.discovery import served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import PODS, field_equals
 from nrt_operator.diagnosis.alignment import Allocation, PlacedContainer
+from nrt_operator.diagnosis.containers import containers_in_object, containers_on_node
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.integrations.dra.reader import MOST_ASKED_SINGLY, read_pod_devices
 from nrt_operator.inventory.connection import Connection
 from nrt_operator.inventory.containers.koordinator import as_koordinator_runs
-from nrt_operator.inventory.containers.on_node import containers_on_node
 from nrt_operator.inventory.containers.published import by_placement
 from nrt_operator.inventory.local_cluster import cluster_if_any
 from nrt_operator.inventory.objects import Objects, bulk_reading, fetch_objects, load_objects, parse_entry
@@ -31,7 +31,9 @@ from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.schema import Json, metadata_of
 from nrt_operator.nrt import names
+from nrt_operator.nrt.attributes import COUNTED_PODS
 from nrt_operator.nrt.decoded import decode
+from nrt_operator.nrt.topology import Topology
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.text.printable import quoted, suggestion
 from nrt_operator.text.selector import parse_selector
@@ -142,7 +144,7 @@ async def from_cluster(
         objects = await _objects_of(cluster, nodes, reporter)
         neighbours: list[Pod] | ApiError = pods
         if found.namespace:  # a placement can be decoded only with all the pods of its node
-            placing = {each.name for each in objects.topologies if names.PLACEMENT_METADATA in each.attributes}
+            placing = {each.name for each in objects.topologies if _needs_neighbours(each)}
             try:
                 neighbours = await _pods_on(cluster, nodes & placing, found, reporter)
             except ApiError as error:
@@ -150,6 +152,11 @@ async def from_cluster(
         claimed = await _read_claimed(cluster, chosen, settings, found, on_node=False)
     found.add(_decoded(chosen, neighbours, objects, found), claimed)
     return found
+
+
+def _needs_neighbours(topology: Topology) -> bool:
+    counted = COUNTED_PODS.get(topology.attributes)
+    return names.PLACEMENT_METADATA in topology.attributes and not (counted and counted.has_holdings)
 
 
 def from_files(
@@ -229,7 +236,13 @@ def _decoded(
             except InputError as error:
                 cause = str(error)
         decoded = decode(topology) if topology else None
-        here = [container for pod in pods for container in by_placement(pod, decoded, placed)]
+        counted = decoded.counted_pods if decoded else None
+        here = [
+            container
+            for pod in pods
+            for container in (decoded and containers_in_object(pod, decoded, counted))
+            or by_placement(pod, decoded, placed)
+        ]
         if topology and (zones := read_cpu_zones(topology, found.warnings)):
             here = as_koordinator_runs(here, zones, found.warnings)
         containers += here

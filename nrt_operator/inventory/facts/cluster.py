@@ -85,12 +85,13 @@ class FactsReader:
         facts = self._facts
         with bulk_reading():
             with self._optional(LEASES):
-                await self._list(LEASES, facts.add_lease, labels=f"{names.LEASE_LABEL}=agent")
+                await self._list(LEASES, facts.add_lease, labels=names.LEASE_LABEL)
+                facts.controller_leases = facts.controller_leases or []
             await self._list(self._kind, facts.add_object)
             with self._optional(NODES):
                 await self._list(NODES, facts.add_node)
             with self._optional(PODS):
-                await self._list(PODS, facts.add_pod, fields="spec.nodeName!=")
+                await self._list(PODS, facts.add_pod)
         with self._optional(EVENTS):
             for reason in TOPOLOGY_REJECTIONS:
                 await self._list(EVENTS, facts.pods.add_event, fields=field_equals("reason", reason))

@@ -1,5 +1,6 @@
 """Reads a node as its agent would, going on after each failure, and runs the node's checks."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,9 +12,11 @@ from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import EVENTS, LEASES, NODES, PODS, Kind, field_equals, topologies
 from nrt_operator.diagnosis.cluster import ClusterFacts, crd_finding
-from nrt_operator.diagnosis.findings import Finding, counted, from_error
-from nrt_operator.diagnosis.kubelet import check_managers, check_recorded_policies, check_reservations
+from nrt_operator.diagnosis.findings import Finding, from_error
+from nrt_operator.diagnosis.kubelet import check_managers, check_reservations
+from nrt_operator.diagnosis.policy_options import check_options
 from nrt_operator.diagnosis.schedulers import Cache
+from nrt_operator.diagnosis.state_files import check_state_files
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.integrations.dra.reader import CLAIMS, SLICES
 from nrt_operator.inventory.connection import Connection
@@ -33,8 +36,11 @@ from nrt_operator.model.machine import Machine
 from nrt_operator.model.node import Node
 from nrt_operator.model.schema import Json
 from nrt_operator.settings.agent import AgentSettings
+from nrt_operator.text.printable import counted
 
 _REVIEWS = Kind("authorization.k8s.io", "v1", "selfsubjectaccessreviews")
+_BETWEEN_WRITES = 0.2
+"""One admission writes a state file several times, and between two writes it does not add up."""
 _CASE = "; case matters, and the CPU manager's policy is `static` where the memory manager's is `Static`"
 
 
@@ -89,14 +95,23 @@ async def _ask_kubelet(cluster: Cluster | None, settings: AgentSettings, facts: 
                 "socket", "error", finding.message, f"set --kubelet-dir {kubelets[0].root}, the running kubelet's root"
             )
         facts.findings.append(finding)
-    facts.findings += _state_findings(settings, config, unread)
+    of_state = _state_findings(settings, config, facts.machine, unread)
+    if facts.view and any(finding.is_problem for finding in of_state):
+        await asyncio.sleep(_BETWEEN_WRITES)
+        of_state = _state_findings(settings, config, facts.machine, unread)
+    facts.findings += of_state
     facts.findings.append(of_config)
     if config:
-        facts.findings += check_managers(facts.view.config if facts.view else config)
+        minor = Node.parse(facts.node, "the Node").kubelet_minor if facts.node else None
+        zones = len(facts.machine.nodes) if facts.machine else 0
+        facts.findings += check_managers(facts.view.config if facts.view else config, zones, minor)
+        facts.findings += check_options(config, facts.machine, minor)
         facts.findings += check_reservations(config, facts.machine) if facts.machine else []
 
 
-def _state_findings(settings: AgentSettings, config: KubeletConfig | None, unread: list[str] | None) -> list[Finding]:
+def _state_findings(
+    settings: AgentSettings, config: KubeletConfig | None, machine: Machine | None, unread: list[str] | None
+) -> list[Finding]:
     """`unread` has the files that matter on this node; without a kubelet's answer, those that are there do."""
     state = StateFiles(settings)
     state.refresh()
@@ -105,7 +120,7 @@ def _state_findings(settings: AgentSettings, config: KubeletConfig | None, unrea
         for file in state.unread.values()
         if (not file.absent if unread is None else file.message in unread)
     ]
-    found += check_recorded_policies(config, state.files) if config else ()
+    found += check_state_files(config, machine, state.files) if config else ()
     if not found and not state.files:
         return [Finding("state-files", "note", f"there are none in {settings.kubelet_dir}", "check --kubelet-dir")]
     return found or [Finding("state-files", "ok", f"read {', '.join(state.files)}")]
@@ -218,4 +233,6 @@ async def _check_object(cluster: Cluster, kind: Kind, settings: AgentSettings, f
     await reader.settle()
     facts.node, facts.published = nodes[0], of_cluster.bodies.get(name)
     facts.pods = await cluster.items(PODS.path(), fields=field_equals("spec.nodeName", name))
-    return of_cluster.findings(reader.read_at)
+    return [
+        finding for finding in of_cluster.findings(reader.read_at) if finding.check != "zones"
+    ]  # see check_managers

@@ -15,7 +15,7 @@ from nrt_operator.simulation.snapshot import PodInfo
 def with_fresh_devices(
     draft: Topology, live: Topology, slices: Sequence[Json], pods: Sequence[PodInfo]
 ) -> tuple[Topology, list[str]]:
-    """In the draft all are available. Also returns what is in doubt."""
+    """Takes the pods' claims from the draft, in which all devices are available. Also returns warnings."""
     published = published_figures(live)
     bodies = {
         (each["metadata"].get("namespace"), each["metadata"]["name"]): each for pod in pods for each in pod.claims
@@ -29,7 +29,7 @@ def with_fresh_devices(
     pools = {(each.slice.driver, each.slice.pool) for each in located}
     held = {each.device_id for claim in claims for each in claim.allocations if not each.admin_access}
     unlocated = Counter(names.DRA_PREFIX + each.driver for each in held - zones.keys() if each[:2] in pools)
-    doubts = [
+    warnings = [
         f"a DaemonSet's {name} devices name no zone; taking them from the first zones that have some in use"
         for name in sorted(unlocated.keys() & published.keys())
     ]
@@ -41,4 +41,4 @@ def with_fresh_devices(
             guessed = max(min(unlocated[name], int(was.allocatable - was.available - taken)), 0)
             unlocated[name] -= guessed
             by_zone[zone] = was.model_copy(update={"available": max(was.allocatable - taken - guessed, 0)})
-    return with_devices(draft, figures), doubts
+    return with_devices(draft, figures), warnings

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from nrt_operator.accounting.koordinator.tiers import BATCH_FREE
-from nrt_operator.admission.devices import ASTRAY
+from nrt_operator.admission.devices import UNKNOWN_ZONE
 from nrt_operator.admission.masks import members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.model.policies import STRICT_POLICIES
@@ -30,7 +30,7 @@ _OF_THE_MOMENT = (
 
 def with_state(model: Topology, name: str, state: NodeState) -> Topology:
     """It has the model's hardware and settings, and none of its metadata."""
-    ids = tuple(model.numa_zones)
+    ids = tuple(numa_id for numa_id, zone in model.numa_zones.items() if zone.name in state.zones)
     attributes = _lasting(model.attributes)
     if names.NODE_FREE in model.attributes and not state.missing.totals:
         attributes |= NODE_FREE.entry(state.totals)
@@ -48,8 +48,8 @@ def _lasting(attributes: Mapping[str, str]) -> dict[str, str]:
 def _device_groups(state: NodeState, ids: Sequence[int]) -> Iterator[DeviceGroup]:
     for name, pool in state.devices.items():
         for place, known, free in zip(pool.places, pool.known, pool.free, strict=True):
-            if place == ASTRAY:
-                yield DeviceGroup(name, (), known, known, free, astray=True)
+            if place == UNKNOWN_ZONE:
+                yield DeviceGroup(name, (), known, known, free, unknown_zone=True)
             elif place.bit_count() != 1:
                 yield DeviceGroup(name, tuple(ids[zone] for zone in members(place)), known, known, free)
 

@@ -12,14 +12,13 @@ from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt.names import is_extended
-from nrt_operator.simulation.snapshot import NodeInfo, PodInfo
+from nrt_operator.simulation.node_selection import HOSTNAME, PASSING_TAINTS
+from nrt_operator.simulation.snapshot import NodeInfo, PodInfo, traits_of
 from nrt_operator.simulation.templates.dra import with_fresh_devices
 from nrt_operator.simulation.templates.figures import with_state
 
-_HOSTNAME = "kubernetes.io/hostname"
 _DAEMON_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _POD_HASHES = ("kubernetes.io/config.hash", "kubernetes.io/config.mirror")
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedBy", "DeletionCandidateOf")
 _LONGEST_NAME = 63
 """The node's name is also a label's value."""
 
@@ -64,8 +63,9 @@ def sanitise(live: NodeInfo, suffix: str) -> Template:
         pods.append(pod)
     slices = tuple(map(renaming.slice, live.slices))
     topology = with_state(live.topology, name, state)
-    topology, doubts = with_fresh_devices(topology, live.topology, slices, pods)
-    return Template(NodeInfo(topology, state, node, tuple(pods), slices), (*warnings, *doubts))
+    topology, of_devices = with_fresh_devices(topology, live.topology, slices, pods)
+    fresh = NodeInfo(topology, state, node, tuple(pods), slices, traits=traits_of(node, name))
+    return Template(fresh, (*warnings, *of_devices))
 
 
 def _arrival(each: PodInfo) -> tuple[bool, str, str]:
@@ -120,14 +120,12 @@ class _Renaming(NamedTuple):
         return self.new_node if selector == self.old_node else selector
 
     def node(self, body: Json) -> Json:
-        labels = body["metadata"].get("labels", {}) | {_HOSTNAME: self.new_node}
+        labels = body["metadata"].get("labels", {}) | {HOSTNAME: self.new_node}
         status = body.get("status", {})
         capacity = status.get("capacity", {})
         # A device that is unhealthy here is no trait of the kind.
         allocatable = status.get("allocatable", {}) | {name: capacity[name] for name in filter(is_extended, capacity)}
-        taints = [
-            each for each in body.get("spec", {}).get("taints", ()) if not each["key"].startswith(_PASSING_TAINTS)
-        ]
+        taints = [each for each in body.get("spec", {}).get("taints", ()) if not each["key"].startswith(PASSING_TAINTS)]
         return {
             "apiVersion": "v1",
             "kind": "Node",

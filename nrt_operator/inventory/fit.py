@@ -1,0 +1,179 @@
+"""Reads all that `fit` needs: the workloads, the nodes, and what it takes to plan a scale-up or to make room."""
+
+import asyncio
+import os
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pydantic import AliasPath, Field
+
+from nrt_operator.diagnosis.rejections import rejection_loop
+from nrt_operator.errors import InputError, NrtError
+from nrt_operator.inventory.connection import Connection
+from nrt_operator.inventory.objects import (
+    Objects,
+    Selection,
+    bulk_reading,
+    fetch_objects,
+    load_objects,
+    read_documents,
+    source_name,
+)
+from nrt_operator.inventory.related import Reference, Related, RelatedInCluster, RelatedInFiles
+from nrt_operator.inventory.reporter import Reporter
+from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod
+from nrt_operator.model.schema import Value, metadata_of
+from nrt_operator.nrt import names
+from nrt_operator.nrt.topology import Topology
+from nrt_operator.settings.files import MEBIBYTE
+from nrt_operator.simulation.evictions import Evictions
+from nrt_operator.simulation.fit import Question
+from nrt_operator.simulation.scale_up import NodeKind, node_kinds
+from nrt_operator.simulation.snapshot import NodeInfo, Snapshot
+from nrt_operator.simulation.workloads import Workload, find_workloads, live_workload
+from nrt_operator.text.printable import quoted, some
+
+MAX_MANIFEST_BYTES = 16 * MEBIBYTE
+_REFERENCE = re.compile(r"([a-z][a-z0-9]*)(?:\.(?:v\d\w*\.)?([a-z0-9.-]+))?/([^/]+)", re.IGNORECASE | re.ASCII)
+
+
+@dataclass(frozen=True)
+class FitQuery:
+    """What the user asks."""
+
+    target: str | None
+    """A manifest, or a live object such as `pod/db-0`."""
+    files: Sequence[str] = ()
+    replicas: int | None = None
+    scale_up: bool = False
+    make_room: bool = False
+
+
+class _DeviceClass(Value):
+    resource: str | None = Field(None, validation_alias=AliasPath("spec", "extendedResourceName"))
+
+
+def read_question(query: FitQuery, selection: Selection, connection: Connection, reporter: Reporter) -> Question:
+    """Reads the manifests first, so that a fault in one shows without a cluster."""
+    reader = _Reader(query, reporter)
+    if selection.files:
+        objects = load_objects(selection.files, selection.selector, reporter=reporter)
+
+        async def saved_node(topology: Topology) -> NodeInfo:
+            from nrt_operator.inventory.templates import SavedCluster
+
+            return SavedCluster(objects.others).node_info(topology)
+
+        return asyncio.run(reader.read(objects, RelatedInFiles(objects.others), connection.namespace, saved_node))
+
+    async def fetch() -> Question:
+        from nrt_operator.inventory.templates import fetch_node_info
+
+        async with connection.open() as cluster:
+            objects = await fetch_objects(cluster, selection.selector, reporter=reporter)
+            namespace = connection.namespace_in(cluster)
+            return await reader.read(objects, RelatedInCluster(cluster), namespace, partial(fetch_node_info, cluster))
+
+    return asyncio.run(fetch())
+
+
+def _reference(target: str) -> Reference | None:
+    """None if the target is a file's name."""
+    match = _REFERENCE.fullmatch(target)
+    if not match or os.path.exists(target) or target.endswith((".yaml", ".yml", ".json")):  # noqa: PTH110
+        return None
+    return Reference(match[1].lower(), (match[2] or "").lower(), match[3])
+
+
+class _Reader:
+    def __init__(self, query: FitQuery, reporter: Reporter) -> None:
+        self._query, self._reporter = query, reporter
+        self._reference = _reference(query.target) if query.target else None
+        self._workloads: list[Workload] = []
+        self._notes: list[str] = []
+        for file in () if self._reference else query.files or [str(query.target)]:
+            manifest = find_workloads(read_documents(file, MAX_MANIFEST_BYTES), source_name(file))
+            self._workloads += manifest.workloads
+            if manifest.skipped:
+                self._notes.append(f"Skipped, since they have no pod template: {some(manifest.skipped, 20)}.")
+
+    async def read(
+        self,
+        objects: Objects,
+        related: Related,
+        namespace: str | None,
+        whole_node: Callable[[Topology], Awaitable[NodeInfo]],
+    ) -> Question:
+        workloads = [await self._live(self._reference, related, namespace)] if self._reference else self._workloads
+        with bulk_reading():
+            snapshot = await self._snapshot(objects, related)
+            evictions = await self._evictions(related) if self._query.make_room else None
+        templates = await self._templates(snapshot, workloads, whole_node) if self._query.scale_up else None
+        judged = await _with_device_classes(workloads, related)
+        return Question(judged, snapshot, self._query.replicas, templates, evictions, self._notes)
+
+    async def _live(self, reference: Reference, related: Related, namespace: str | None) -> Workload:
+        where = f"namespace {namespace or 'default'}"
+        if (body := await related.named(reference, namespace)) is None:
+            fix = (
+                "try -n" if reference.built_in_kind else f"try -n; there is no file {quoted(self._query.target)} either"
+            )
+            raise InputError(
+                f"there is no {reference.built_in_kind or reference.resource} {quoted(reference.name)} in the {where}",
+                fix,
+            )
+        workload = live_workload(body, where)
+        if (pod := workload.live) and pod.reason in TOPOLOGY_REJECTIONS:
+            others = [Pod.parse(each, "a Pod") for each in await related.all("Pod", pod.namespace) or ()]
+            self._notes += filter(None, [rejection_loop(pod, others)])
+        return workload
+
+    async def _snapshot(self, objects: Objects, related: Related) -> Snapshot:
+        for warning in objects.warnings:
+            self._reporter.note(warning)
+        if not objects.topologies:
+            self._reporter.note(f"warning: there is no {names.KIND} object to judge by; check -l, or run `doctor`")
+        if (bodies := await related.all("Node")) is None:
+            self._notes.append(f"Cordons, taints and the nodes' labels are not judged: {related.lack('Node')}.")
+        nodes = {str(metadata_of(body).get("name")): body for body in bodies or ()}
+        return Snapshot(NodeInfo.of(topology, nodes.get(topology.name)) for topology in objects.topologies)
+
+    async def _evictions(self, related: Related) -> Evictions:
+        kinds = ("Pod", "PodDisruptionBudget", "PriorityClass")
+        with self._reporter.progress("reading pods") as progress:
+            read = [await progress.until(related.all(kind)) for kind in kinds]
+        for kind, bodies in zip(kinds, read, strict=True):
+            if bodies is None and (kind == "Pod" or isinstance(related, RelatedInCluster)):
+                raise NrtError(f"--make-room cannot plan: {related.lack(kind)}")
+        if read[1] is None:
+            self._notes.append("The files hold no PodDisruptionBudget, so the plan assumes that there is none.")
+        return Evictions(*(bodies or () for bodies in read))
+
+    async def _templates(
+        self, snapshot: Snapshot, workloads: Sequence[Workload], whole_node: Callable[[Topology], Awaitable[NodeInfo]]
+    ) -> list[tuple[NodeKind, NodeInfo]]:
+        from nrt_operator.simulation.templates.sanitise import sanitise
+
+        selections = (role.pod.selection for workload in workloads for role in workload.roles)
+        kinds = node_kinds(snapshot, {key for each in selections if each for key in each.label_keys})
+        templates: list[tuple[NodeKind, NodeInfo]] = []
+        with self._reporter.progress("reading a node of each kind") as progress:
+            for kind in kinds:
+                template, warnings = sanitise(await whole_node(kind.example.topology), "new")
+                for warning in warnings:
+                    self._reporter.note(f"warning: {warning}")
+                templates.append((kind, template))
+                progress.count(len(templates), len(kinds))
+        return templates
+
+
+async def _with_device_classes(workloads: Sequence[Workload], related: Related) -> Sequence[Workload]:
+    """Tells each pod which extended resources DRA serves."""
+    if not any(role.pod.extended_resources for workload in workloads for role in workload.roles):
+        return workloads
+    if (bodies := await related.all("DeviceClass")) is None:
+        return workloads
+    served = frozenset(filter(None, (_DeviceClass.parse(body, "a DeviceClass").resource for body in bodies)))
+    return [workload.with_pods(partial(replace, served_by_dra=served)) for workload in workloads]

@@ -1,0 +1,171 @@
+"""Where a pod may go, by its nodeName, node selector, required node affinity and tolerations.
+
+It follows the scheduler's NodeName, NodeUnschedulable, NodeAffinity and TaintToleration plugins of Kubernetes 1.34.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, Self
+
+from pydantic import AliasPath, Field
+
+from nrt_operator.model.schema import Json, Value
+from nrt_operator.text.selector import Requirement
+
+HOSTNAME = "kubernetes.io/hostname"
+PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedBy", "DeletionCandidateOf")
+"""How the keys of those taints start that show a node's condition, and not its kind."""
+_OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "exists", "DoesNotExist": "absent", "Gt": ">", "Lt": "<"}
+_CORDON = "node.kubernetes.io/unschedulable"
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class Taint(Value):
+    key: str
+    value: str = ""
+    effect: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}{f'={self.value}' if self.value else ''}:{self.effect}"
+
+
+class Toleration(Value):
+    key: str = ""
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = "Equal"
+    value: str = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if self.operator in ("Gt", "Lt"):
+            return Requirement("", _OPERATORS[self.operator], (self.value,)).matches({"": taint.value})
+        return self.operator == "Exists" or self.value == taint.value
+
+
+class Expression(Value):
+    """One requirement of a node selector term or of a label selector."""
+
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[str, ...] = ()
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        if self.operator in ("Gt", "Lt") and len(self.values) != 1:
+            return False
+        return Requirement(self.key, _OPERATORS[self.operator], self.values).matches(labels)
+
+
+class NodeTraits(Value):
+    """What a Node object says about which pods may go there."""
+
+    labels: dict[str, str] = Field({}, validation_alias=AliasPath("metadata", "labels"))
+    taints: tuple[Taint, ...] = Field((), validation_alias=AliasPath("spec", "taints"))
+    unschedulable: bool = Field(False, validation_alias=AliasPath("spec", "unschedulable"))
+
+
+class _Term(Value):
+    match_expressions: tuple[Expression, ...] = ()
+    match_fields: tuple[Expression, ...] = ()
+
+    def matches(self, name: str, node: NodeTraits) -> bool:
+        """An empty term matches no node."""
+        return (
+            bool(self.match_expressions or self.match_fields)
+            and all(each.matches(node.labels) for each in self.match_expressions)
+            and all(each.matches({"metadata.name": name}) for each in self.match_fields)
+        )
+
+
+def _tolerating(effect: Literal["NoSchedule", "NoExecute"], *conditions: str) -> tuple[Toleration, ...]:
+    return tuple(Toleration(key=f"node.kubernetes.io/{each}", operator="Exists", effect=effect) for each in conditions)
+
+
+class NodeSelection(Value):
+    """The fields of a pod's spec that restrict its nodes."""
+
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    terms: tuple[_Term, ...] | None = Field(
+        None, validation_alias=AliasPath("affinity", "nodeAffinity", _REQUIRED, "nodeSelectorTerms")
+    )
+    tolerations: tuple[Toleration, ...] = ()
+    host_network: bool = False
+
+    @classmethod
+    def of(cls, spec: Json, *, daemon: bool = False) -> Self:
+        """Reads a spec, and adds the tolerations that the API server and the DaemonSet controller would add."""
+        given = cls.parse(spec, "")
+        added = _tolerating("NoExecute", "not-ready", "unreachable")
+        if daemon:
+            network = ["network-unavailable"] if given.host_network else []
+            added += _tolerating(
+                "NoSchedule", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable", *network
+            )
+        return given.model_copy(update={"tolerations": given.tolerations + added})
+
+    def unbound(self) -> Self:
+        """For a new pod like one that a scheduler has bound."""
+        return self.model_copy(update={"node_name": ""})
+
+    @property
+    def label_keys(self) -> set[str]:
+        """The labels of a node on which the answer depends."""
+        return {*self.node_selector, *(each.key for term in self.terms or () for each in term.match_expressions)}
+
+    def obstacle(self, name: str, node: NodeTraits | None) -> str | None:
+        """Why the pod cannot go to this node, or None. Without the Node, only `nodeName` is judged."""
+        if self.node_name not in ("", name):
+            return f"the pod's nodeName is {self.node_name}"
+        return "; ".join(self._obstacles(name, node)) or None if node else None
+
+    def _obstacles(self, name: str, node: NodeTraits) -> Iterator[str]:
+        # With a nodeName no scheduler is asked, and the kubelet checks only labels and NoExecute taints.
+        effects = ("NoExecute",) if self.node_name else ("NoSchedule", "NoExecute")
+        if node.unschedulable and not self.node_name and not self._tolerates(Taint(key=_CORDON, effect="NoSchedule")):
+            yield "the node is cordoned"
+        for taint in node.taints:
+            if (
+                taint.effect in effects
+                and not self._tolerates(taint)
+                and not (node.unschedulable and taint.key == _CORDON)
+            ):
+                yield f"the pod does not tolerate the taint {taint}"
+        for key, value in self.node_selector.items():
+            if node.labels.get(key) != value:
+                yield f"the node lacks the label {key}={value} of the pod's nodeSelector"
+        if self.terms is not None and not any(term.matches(name, node) for term in self.terms):
+            yield "the node does not match the pod's required node affinity"
+
+    def _tolerates(self, taint: Taint) -> bool:
+        return any(each.tolerates(taint) for each in self.tolerations)
+
+
+class _Affinities(Value):
+    affinity: tuple[Json, ...] = Field((), validation_alias=AliasPath("affinity", "podAffinity", _REQUIRED))
+    anti_affinity: tuple[Json, ...] = Field((), validation_alias=AliasPath("affinity", "podAntiAffinity", _REQUIRED))
+    topology_spread_constraints: tuple[Json, ...] = ()
+    volumes: tuple[Json, ...] = ()
+
+
+class _Ports(Value):
+    ports: tuple[Json, ...] = ()
+
+
+def unjudged_fields(spec: Json) -> list[str]:
+    """What else this pod uses that can keep it from a node. We judge none of these."""
+    given = _Affinities.parse(spec, "")
+    containers = (*spec.get("initContainers", ()), *spec["containers"])
+    ports = [port for each in containers for port in _Ports.parse(each, "").ports]
+    used = {
+        "pod affinity": given.affinity,
+        "pod anti-affinity": given.anti_affinity,
+        "topology spread": any(
+            each.get("whenUnsatisfiable") != "ScheduleAnyway" for each in given.topology_spread_constraints
+        ),
+        "persistent volumes": any("persistentVolumeClaim" in each or "ephemeral" in each for each in given.volumes),
+        "host ports": any(port.get("hostPort") or spec.get("hostNetwork") for port in ports),
+        "scheduling gates": spec.get("schedulingGates"),
+        "the RuntimeClass": spec.get("runtimeClassName") and not spec.get("overhead"),
+        "preemption": spec.get("priorityClassName"),
+    }
+    return [name for name, is_used in used.items() if is_used]
