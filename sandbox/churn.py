@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -42,14 +43,23 @@ class Churn:
         self._closed.set()
         self._thread.join()
 
-    def add(self) -> Json:
+    def make_again(self) -> None:
+        """Deletes each pod by force, and at once makes another under its name."""
+        self.paused = True
+        time.sleep(1)
+        for old in [self._present.popleft() for _ in range(len(self._present))]:
+            self.deleted_at[old["uid"]] = time.monotonic()
+            self._node.cluster.api.delete(f"{PODS}/{old['name']}?gracePeriodSeconds=0")
+            self.add(old["name"])
+
+    def add(self, name: str | None = None) -> Json:
         """Returns the new pod's metadata."""
         with self._lock:
             cpus, nics = self._rng.randint(1, 3), {NIC: 1} if self._rng.random() < 0.5 else {}
             init = [container(cpus + 2, "256Mi", nics)] if self._rng.random() < 0.4 else []
-            made = create_pod(self._node, pod(next(self._next_names), container(cpus, "256Mi", nics), init=init))[
-                "metadata"
-            ]
+            made = create_pod(
+                self._node, pod(name or next(self._next_names), container(cpus, "256Mi", nics), init=init)
+            )["metadata"]
             self._present.append(made)
             self.deleted_at[made["uid"]], self.names[made["uid"]] = math.inf, made["name"]
             return dict(made)
@@ -62,7 +72,8 @@ class Churn:
             self._present.popleft()
 
     def _run(self) -> None:
-        for step in itertools.cycle((self.add, self._trim)):
+        steps: tuple[Callable[[], object], ...] = self.add, self._trim
+        for step in itertools.cycle(steps):
             if self._closed.wait(self._rng.uniform(0.2, 0.8)):
                 return
             if not self.paused:

@@ -11,6 +11,7 @@ import sysconfig
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from signal import SIGCONT, SIGSTOP
 from typing import Self
 
 import yaml
@@ -174,6 +175,19 @@ class ControlPlane(Place):
         """Kills it, since on SIGTERM it waits a minute for open watches."""
         self.api_server.kill()
 
+    def back_up_etcd(self) -> None:
+        self.etcd.signal(SIGSTOP)
+        self._output("cp", "-a", "/run/etcd", "/run/etcd-copy")
+        self.etcd.signal(SIGCONT)
+
+    def restore_etcd(self) -> None:
+        """Goes back to the copy that `back_up_etcd` made, with its resource versions."""
+        self.stop_api_server()
+        self.etcd.kill()
+        self._output("sh", "-c", "rm -r /run/etcd && mv /run/etcd-copy /run/etcd")
+        self._start_etcd()
+        self.start_api_server()
+
     def limit_inotify(self, watches: int) -> None:
         """Binds new watches in this cluster alone."""
         if (process := self._namespace.spawn_inside("limit_inotify", watches)).wait():
@@ -219,9 +233,12 @@ class ControlPlane(Place):
         self.api = self.api_as(token)
         path = os.pathsep.join([sysconfig.get_path("scripts"), str(self.programs), os.environ.get("PATH", os.defpath)])
         self._namespace.env.update(PATH=path, HOME=str(self.folder), KUBECONFIG=str(self.kubeconfig))
+        self._start_etcd()
+        self.start_api_server()
+
+    def _start_etcd(self) -> None:
         self.etcd = self.spawn(*ETCD_COMMAND)
         self.etcd.wait_until(self._etcd_ready, "be healthy")
-        self.start_api_server()
 
     def _etcd_ready(self) -> bool:
         return self.http_get(ETCD_PORT, "/health").status == 200

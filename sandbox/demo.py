@@ -1,4 +1,4 @@
-"""Installs the chart beside two real kubelets on made-up machines, and shows the agents and the controller at work."""
+"""Installs the chart beside two real kubelets on made-up machines, and shows its three programs at work."""
 
 import argparse
 import os
@@ -16,12 +16,14 @@ from sandbox.api import NODES, TOPOLOGIES, TOPOLOGIES_V1ALPHA1
 from sandbox.chart import Release
 from sandbox.cluster import Cluster
 from sandbox.errors import NamespacesForbidden, SandboxError
+from sandbox.extender import SCHEDULER
 from sandbox.hardware import GIB, NIC, Hardware
 from sandbox.node import Node
 from sandbox.pods import container, create_pod, pod, sidecar, wait_for_phase
 from sandbox.recorder import Recorder
 from sandbox.topology import amounts
 from sandbox.waiting import wait_until
+from sandbox.workloads import create_workload, pods_of, refusal, start_workload_controllers
 
 console = Console(markup=False, highlight=False)
 
@@ -63,9 +65,37 @@ def install_chart(cluster: Cluster) -> None:
     heading("Installing charts/nrt-operator with Helm")
     console.out("No container runs here: each pod's program is a process with that pod's arguments, mounts and token.")
     release = Release(cluster)
-    release.install({"controller": {"replicas": 1, "settings": {"orphanAfter": "3s"}}})
+    release.install({"controller": {"replicas": 1, "settings": {"orphanAfter": "3s"}}, "scheduler": {"enabled": True}})
     agents = [release.create_pod("daemonsets/nrt-operator-agent", name) for name in cluster.nodes]
-    release.start_ready(*agents, release.create_pod("deployments/nrt-operator-controller", "n1"))
+    others = [release.create_pod(f"deployments/nrt-operator-{name}", "n1") for name in ("controller", "scheduler")]
+    release.start_ready(*agents, *others)
+    for name in ("controller", "scheduler"):  # their pods have been made by hand
+        cluster.kubectl("rollout", "pause", f"deployment/nrt-operator-{name}", "--namespace=nrt-operator")
+    start_workload_controllers(cluster)
+    cluster.start_scheduler()
+
+
+def show_burst(cluster: Cluster, scheduler: str) -> None:
+    """The zones have room for five of these pods, and the nodes' totals for more."""
+    heading(f"A Deployment asks {scheduler} for six pods of 6 CPUs at once")
+    name = f"by-{scheduler.partition('-')[0]}"
+    path = create_workload(cluster, "Deployment", pod(name, container(6), schedulerName=scheduler), 6)
+
+    def rejected() -> int:
+        return sum(each["status"]["phase"] == "Failed" for each in pods_of(cluster, name))
+
+    def is_settled() -> bool:
+        pods = pods_of(cluster, name)
+        running = sum(each["status"]["phase"] == "Running" for each in pods)
+        return running == 5 and (rejected() >= 3 or any(map(refusal, pods)))
+
+    wait_until(is_settled, f"the pods of {name} to settle", 120, 0.2)
+    show_kubectl(cluster, "get", "pods", f"--selector=app={name}")
+    console.out(f"\nRejected by a kubelet so far: {rejected()}")
+    for reason in filter(None, map(refusal, pods_of(cluster, name))):
+        console.out(f"One pod waits: {reason.partition(' no new claims')[0].partition(' preemption:')[0]}")
+    cluster.api.delete(f"{path}?propagationPolicy=Foreground")
+    wait_until(lambda: not pods_of(cluster, name), f"the pods of {name} to go", 120, 0.2)
 
 
 def place_pods(recorder: Recorder, n1: Node, n2: Node) -> None:
@@ -119,6 +149,8 @@ def tour(cluster: Cluster) -> None:
     show_kubectl(cluster, "get", "noderesourcetopologies.v1alpha1.topology.node.k8s.io", f"-ocustom-columns={columns}")
     show_zones(cluster, TOPOLOGIES_V1ALPHA1)
     show_controller(cluster)
+    for scheduler in ("default-scheduler", SCHEDULER):
+        show_burst(cluster, scheduler)
 
 
 def closing_notes(nodes: Iterable[Node]) -> str:
@@ -130,7 +162,7 @@ def closing_notes(nodes: Iterable[Node]) -> str:
         "\nNo container runs, so `kubectl exec` and `kubectl logs` cannot work.",
         "To read a node, give `nrt-operator hints`, `pods`, `doctor` or `snapshot` its flags:",
         *(f"  {each}" for each in flags),
-        "No controller manager runs, so `helm upgrade` and `helm uninstall` do not change the running programs.",
+        "The chart's pods were made by hand, so `helm upgrade` and `helm uninstall` do not change them.",
     )
     return "\n".join(lines)
 

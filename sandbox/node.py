@@ -71,6 +71,12 @@ class Node(Place):
         self._settings = self._settings | settings
         self._write_config()
         earlier_lines = len(self._stand_ins.log.splitlines())
+        self.spawn_kubelet()
+        if wait:
+            self._wait_until_ready(earlier_lines)
+
+    def spawn_kubelet(self) -> None:
+        """Starts the kubelet on its files as they are, and does not wait."""
         self.kubelet = self._namespace.spawn_inside(
             "confine",
             "kubelet",
@@ -82,8 +88,6 @@ class Node(Place):
             *self._settings.get("flags", ()),
             name="kubelet",
         )
-        if wait:
-            self._wait_until_ready(earlier_lines)
 
     def stop_kubelet(self, signal: int = SIGTERM) -> None:
         self.kubelet.stop(signal)

@@ -47,6 +47,7 @@ _LEADING_FLAGS = (
 )
 """Those that take a value, which may look like a command."""
 EXIT_ERROR = 2
+_EXIT_BROKEN_PIPE = 141  # 128 + SIGPIPE, which Windows does not define
 
 
 class _Parser(argparse.ArgumentParser):
@@ -69,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         _drop_output()
-        return 128 + signal.SIGPIPE
+        return _EXIT_BROKEN_PIPE
     except OSError as error:
         _drop_output()
         return _fail(f"{error.filename or 'cannot write the output'}: {error.strerror or error}")

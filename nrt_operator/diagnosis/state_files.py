@@ -79,8 +79,6 @@ def _memory_faults(config: KubeletConfig, machine: Machine, file: StateFile) -> 
 
 def _zone_faults(config: KubeletConfig, zone: NumaZone, file: StateFile) -> Iterator[str]:
     recorded, sizes = file.memory_zones[zone.id], zone.memory_capacity
-    for name in sorted(sizes.keys() ^ recorded.total.keys()):
-        yield f"{'lacks' if name in sizes else 'has'} {name} in NUMA zone {zone.id}, unlike the machine"
     for name in sorted(sizes.keys() & recorded.total.keys()):
         reserved = sum(entry.limits.get(name, 0) for entry in config.reserved_memory if entry.numa_node == zone.id)
         pairs = (
@@ -91,3 +89,5 @@ def _zone_faults(config: KubeletConfig, zone: NumaZone, file: StateFile) -> Iter
             if table[name] != now:
                 was, has = format_quantity(table[name], name), format_quantity(now, name)
                 yield f"has {was} of {what}{name} in NUMA zone {zone.id}, but {source} {has}"
+    for name in sorted(sizes.keys() ^ recorded.total.keys()):
+        yield f"{'lacks' if name in sizes else 'has'} {name} in NUMA zone {zone.id}, unlike the machine"

@@ -141,7 +141,7 @@ class NodeSelection(Value):
 
 
 class _Affinities(Value):
-    affinity: tuple[Json, ...] = Field((), validation_alias=AliasPath("affinity", "podAffinity", _REQUIRED))
+    pod_affinity: tuple[Json, ...] = Field((), validation_alias=AliasPath("affinity", "podAffinity", _REQUIRED))
     anti_affinity: tuple[Json, ...] = Field((), validation_alias=AliasPath("affinity", "podAntiAffinity", _REQUIRED))
     topology_spread_constraints: tuple[Json, ...] = ()
     volumes: tuple[Json, ...] = ()
@@ -157,7 +157,7 @@ def unjudged_fields(spec: Json) -> list[str]:
     containers = (*spec.get("initContainers", ()), *spec["containers"])
     ports = [port for each in containers for port in _Ports.parse(each, "").ports]
     used = {
-        "pod affinity": given.affinity,
+        "pod affinity": given.pod_affinity,
         "pod anti-affinity": given.anti_affinity,
         "topology spread": any(
             each.get("whenUnsatisfiable") != "ScheduleAnyway" for each in given.topology_spread_constraints

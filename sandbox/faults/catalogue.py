@@ -1,15 +1,18 @@
 """The faults. Each starts its cause, yields while the cause lasts, and has ended it when it returns."""
 
 import random
+import resource
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from signal import SIGCONT, SIGKILL, SIGSTOP
 from typing import Literal, NamedTuple
 
-from sandbox import NODES, TOPOLOGIES, Process, wait_until
+import psutil
+
+from sandbox import NIC, NODES, TOPOLOGIES, Process, wait_until
 from sandbox.faults.stage import Stage, replace_file
 from sandbox.proxy import Mode
 from sandbox.witness import CPU_STATE, DEVICE_STATE, MEMORY_STATE
@@ -94,6 +97,43 @@ def _compacted(stage: Stage, rng: random.Random) -> Iterator[None]:
     stage.cluster.etcdctl("compact", stage.cluster.api.get(f"{NODES}?limit=1")["metadata"]["resourceVersion"])
     list(_api_server_killed(stage, rng))
     stage.proxy.set_mode("pass")
+
+
+def _etcd_restored(stage: Stage, rng: random.Random) -> Iterator[None]:
+    """Resource versions go back, and so does the object."""
+    stage.churn.paused = True
+    time.sleep(3)
+    stage.cluster.back_up_etcd()
+    for healthy in (False, True):
+        stage.node.set_health(NIC, [device.id for device in stage.node.devices[NIC]][-1:], healthy)
+    yield
+    start = time.monotonic()
+    stage.cluster.restore_etcd()
+    stage.api_outages.append((start, time.monotonic()))
+    list(_kubelet_killed(stage, rng))  # as Kubernetes asks after a restore
+
+
+def _port_flooded(stage: Stage, _: random.Random) -> Iterator[None]:
+    """More clients send half a request than the agent has descriptors."""
+    psutil.Process(stage.agent.pid).rlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with ExitStack() as clients:
+        for _client in range(1100):
+            client = clients.enter_context(stage.cluster.open_socket())
+            with suppress(OSError):
+                client.connect(("127.0.0.1", stage.agent_port))
+                client.send(b"GET /metrics HTTP/1.1\r\n")
+        yield
+
+
+def _names_reused(stage: Stage, rng: random.Random) -> Iterator[None]:
+    """Pods are deleted by force and made again under their names. Then the agent and the kubelet restart."""
+    stage.churn.make_again()
+    list(_agent_killed(stage, rng))
+    time.sleep(rng.uniform(0, 2))
+    list(_kubelet_killed(stage, rng))
+    for _ in range(5):
+        yield
 
 
 def _token_rotated(stage: Stage, _: random.Random) -> Iterator[None]:
@@ -185,6 +225,9 @@ FAULTS = {
     "API server stopped": Fault(_api_server_frozen, API),
     "API server away for long": Fault(_cut_off_for_long, API),
     "etcd compacted": Fault(_compacted, API),
+    "etcd restored": Fault(_etcd_restored, API),
+    "HTTP port flooded": Fault(_port_flooded, LOCAL),
+    "names reused": Fault(_names_reused, LOCAL),
     "429 with Retry-After": Fault(partial(_through_proxy, "429"), API),
     "500": Fault(partial(_through_proxy, "500"), API),
     "silent connections": Fault(partial(_through_proxy, "silent"), API),

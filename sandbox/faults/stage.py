@@ -48,7 +48,8 @@ class Stage:
         self.churn = stack.enter_context(Churn(self.node, seed))
 
     def start_agent(self) -> None:
-        self.agent = start_agent(self.node, "--heartbeat=2s", env=self._environment())
+        self.agent_port = self.cluster.free_port()
+        self.agent = start_agent(self.node, "--heartbeat=2s", "--http-port", self.agent_port, env=self._environment())
 
     def start_controller(self) -> None:
         # Short delays, so that a wrong deletion has its chance within a run.
@@ -124,7 +125,8 @@ class Stage:
         ends = self.churn.deleted_at.copy()
         for uid, name in self.churn.names.copy().items():
             for arrived, _, pod in self._pods.versions(name):
-                if pod["status"]["phase"] in ("Succeeded", "Failed") and arrived < ends.get(uid, 0):
+                has_ended = pod["metadata"]["uid"] == uid and pod["status"]["phase"] in ("Succeeded", "Failed")
+                if has_ended and arrived < ends.get(uid, 0):
                     ends[uid] = arrived - _RECORDER_LAG
                     break
         return ends

@@ -3,7 +3,10 @@
 import json
 from typing import NamedTuple
 
+import yaml
+
 from nrt_operator.cli.main import main
+from sandbox import container, pod
 
 HOSTILE = "[red]x\x1b]0;title\x07\x1b[2J\x9b31m\r\n\u202e\x7f"
 
@@ -67,3 +70,18 @@ def saved(folder, *items):
     path = folder / "saved.json"
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
     return path
+
+
+def bound(name, node, cpus, owner="ReplicaSet", labels=None, **spec):
+    """A running pod with exclusive CPUs, as the API server would give it."""
+    body = pod(name, container(cpus), nodeName=node, **spec) | {"status": {"phase": "Running"}}
+    owners = [{"kind": owner, "name": f"of-{name}", "controller": True}] if owner else []
+    body["metadata"] |= {"namespace": "a", "uid": name, "labels": labels or {}, "ownerReferences": owners}
+    return body
+
+
+def fit_on(capsys, folder, manifest, items, *flags):
+    """Runs `fit` for one manifest, or several, on saved objects. A Topology among them is put into its wire form."""
+    (folder / "pod.yaml").write_text(yaml.safe_dump_all(manifest if isinstance(manifest, list) else [manifest]))
+    wire = [item if isinstance(item, dict) else item.to_wire("v1alpha2") for item in items]
+    return run_command(capsys, "fit", folder / "pod.yaml", "--objects", saved(folder, *wire), *flags)

@@ -72,7 +72,7 @@ def doctor(capsys, tmp_path):
     return lambda *items, style="json": run_command(capsys, "doctor", "-f", saved(tmp_path, *items), "-o", style)
 
 
-def test_a_sound_cluster(doctor):
+def test_a_healthy_cluster(doctor):
     old = signed("a/web", creationTimestamp="2026-01-01T11:00:00Z", **OURS)
     result = doctor(old, node("n1"), running("a/web"), lease(), *scheduler())
     assert {each["level"] for each in result.json} == {"ok"}

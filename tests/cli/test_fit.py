@@ -71,7 +71,7 @@ SAME = {
 def test_every_spelling_gets_the_same_answer(fit, manifest):
     status, out, err = fit(manifest, "-o", "json")
     assert (status, json.loads(out)) == (0, ANSWER)
-    assert "nodeName, node selectors, affinity, taints" in err
+    assert "Cordons, taints and the nodes' labels are not judged: the files hold no nodes" in err
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
@@ -82,7 +82,7 @@ BAD = {
         "spec.jobTemplate.spec.template.spec.containers[0].resources.requests.memory",
     ),
     "tab": (POD.replace("    limits", "\tlimits"), "does not allow a tab"),
-    "no workload": ("kind: Service\n", "no workload in it (found: 'Service'); the field kind must be one of Pod"),
+    "no workload": ("kind: Service\n", "no workload in it (found: 'service/unnamed'); give a Pod"),
     "empty": ("", "no workload in it"),
     "no template": ("kind: Deployment\nspec: {}\n", "spec.template: is missing"),
     "no container": ("kind: Pod\nspec: {containers: []}\n", "spec.containers: needs at least one"),
@@ -250,7 +250,7 @@ def test_a_zone_that_is_listed_twice_gives_no_answer(fit):
     assert (status, "cannot tell: the object lists node-0 twice" in out) == (1, True)
 
 
-def test_no_replica_is_counted_on_an_unsound_object(fit):
+def test_no_replica_is_counted_on_an_invalid_object(fit):
     _, out, _ = fit(POD, "--replicas", "1", "--scale-up", nodes=[with_cpu_figures(available=12, allocatable=8)])
     assert "0 of 1" in out
 

@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -137,3 +138,34 @@ def test_the_bash_script(tmp_path, line, expected):
         subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True, check=True).stdout
         == f"{expected}\n"
     )
+
+
+def test_a_crash_does_not_look_like_a_pod_that_does_not_fit(capsys, monkeypatch):
+    monkeypatch.setattr("nrt_operator.cli.fit._check", lambda _: 1 / 0)
+    result = run_command(capsys, "fit", "a.yaml")
+    assert (result.status, result.err.count("\n"), "ZeroDivisionError" in result.err) == (2, 1, True)
+
+
+def test_a_full_disk_gets_one_line():
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run([NRT_OPERATOR, "completion", "bash"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (2, "error: cannot write the output: No space left on device\n")
+
+
+def test_the_cluster_commands_import_nothing_that_only_linux_has():
+    modules = (
+        "cli.top.watch",
+        "cli.top.view",
+        "cli.fit.output",
+        "inventory.fit",
+        "inventory.templates",
+        "inventory.facts.cluster",
+        "inventory.containers.sources",
+        "controller.cleanup",
+        "cli.doctor",
+        "cli.pods.output",
+    )
+    blocked = "import sys; sys.modules.update(inotify_simple=None)"
+    imports = "; ".join(f"import nrt_operator.{name}" for name in modules)
+    result = subprocess.run([sys.executable, "-c", f"{blocked}; {imports}"], capture_output=True, text=True)
+    assert result.stderr == ""

@@ -3,6 +3,7 @@
 import json
 
 from sandbox import NODES, PODS, container, create_pod, delete_pods, pod
+from sandbox.extender import SCHEDULER, NumaScheduler
 from tests.consumers.programs import documented, supplied
 
 
@@ -27,6 +28,13 @@ def refusal(found):
     """Why the scheduler has not placed this pod, if it has tried."""
     conditions = found["status"].get("conditions", ())
     return next((c["message"] for c in conditions if (c["type"], c["status"]) == ("PodScheduled", "False")), None)
+
+
+class Ours(Scheduler):
+    name = SCHEDULER
+
+    def launch(self):
+        return NumaScheduler(self.cluster).scheduler
 
 
 class Plugin(Scheduler):

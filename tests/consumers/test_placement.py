@@ -14,6 +14,7 @@ BOTH, SINGLE = ("single", "burst"), ("single",)
 CASES = [
     # The scheduler, its publisher, and the streams in which the docs promise that no pod is lost.
     (schedulers.Scheduler, OURS, ()),
+    (schedulers.Ours, OURS, BOTH),
     (schedulers.Plugin, OURS, BOTH),
     (schedulers.Plugin, "RTE", ()),
     (schedulers.Plugin, "NFD", ()),

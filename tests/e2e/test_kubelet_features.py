@@ -1,9 +1,29 @@
 """Kubelet features that change what a pod holds. $SANDBOX_KUBERNETES picks the minor version that they run on."""
 
-from sandbox import GIB, NIC, NODES, PODS, attributes, container, create_pod, pod, run_pod, start_agent, wait_until
+import pytest
+
+from nrt_operator.admission.reading import read_state
+from nrt_operator.admission.verdict import judge
+from nrt_operator.nrt.topology import Topology
+from sandbox import (
+    GIB,
+    NIC,
+    NODES,
+    PODS,
+    attributes,
+    container,
+    create_pod,
+    delete_pods,
+    pod,
+    run_pod,
+    start_agent,
+    wait_until,
+)
+from sandbox.agreement import current_object
+from sandbox.made_up_nodes import pod_info
 from tests.e2e.agents import RunningAgent, settles_on
 from tests.e2e.test_kubelet_agrees import probe, zones_admit
-from tests.e2e.versions import from_kubernetes
+from tests.e2e.versions import from_kubernetes, is_before
 
 
 def node_free(recorder, node):
@@ -71,3 +91,39 @@ def test_a_mount_of_pod_resources_alone(add_node, recorder):
     settles_on(recorder, node, {"cpu": [12, 16], NIC: [3, 4]})
     assert "cpu_manager_state" in attributes(recorder.latest(node))["unreadStateFiles"]
     assert len(agent.lines("what init containers keep may show as free")) == 1
+
+
+@pytest.mark.parametrize("scope", ["pod", "container"])
+def test_pods_with_pod_level_resources(add_node, recorder, scope):
+    """From 1.36 the managers can attend to these pods. With that or without, the figures and `fit` must be right."""
+    gates = {} if is_before(36) else {"PodLevelResourceManagers": True}
+    node = add_node(scope=scope, config={"featureGates": gates})
+    start_agent(node)
+    shared, own = container(None, None), container(2, "2Gi")
+    shapes = [
+        ([shared], []),
+        ([own, shared], []),
+        ([shared] * 3, []),
+        ([shared], [shared]),
+        ([own], []),
+        ([container(8, "8Gi"), shared], []),
+    ]
+    for index, (containers, init) in enumerate([] if is_before(34) else shapes):
+        manifest = pod(f"u{index}", *containers, init=init, resources={"limits": {"cpu": "8", "memory": "8Gi"}})
+        demand, state = (
+            pod_info(manifest).demand,
+            read_state(Topology.from_wire(current_object(node, recorder, []), "")),
+        )
+        verdict, status = judge(state, demand), run_pod(node, manifest, None)["status"]
+        assert (verdict.admitted, verdict.code) == (status["phase"] == "Running", status.get("reason", "")), index
+        if verdict.admitted:
+            held = sum(each.cpus for each in demand.on(state).containers if each.long_running)
+            assert held == (
+                0
+                if not gates
+                else 8
+                if scope == "pod"
+                else sum(int(each["resources"]["limits"].get("cpu", 0)) for each in containers)
+            )
+            settles_on(recorder, node, {"cpu": [14 - held, 16], "memory": [(28 - held) * GIB, 29 * GIB]})
+        delete_pods(node)

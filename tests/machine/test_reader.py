@@ -48,7 +48,7 @@ def test_the_snapshot_of_a_recorded_machine_has_no_gap_that_breaks_a_scheduler(m
     low = [zone.numa_id for zone in topology.zones if zone.numa_id < 64]
     assert low == list(range(len(low)))
     assert len({tuple(zone.resources) for zone in topology.zones}) == 1
-    assert [zone.numa_id for zone in snapshot(capsys, machine.sysfs, "--fill-missing=false").zones] == list(real)
+    assert [zone.numa_id for zone in snapshot(capsys, machine.sysfs, "--fill-gaps=false").zones] == list(real)
 
 
 def test_the_machine_at_hand():

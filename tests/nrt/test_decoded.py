@@ -42,12 +42,14 @@ VALUES = {
     (attributes.SCOPE,): lambda rng: rng.choice(list(TopologyScope)),
     (attributes.CPU_POLICY,): lambda rng: rng.choice(list(CpuPolicy)),
     (attributes.MEMORY_POLICY,): lambda rng: rng.choice(list(MemoryPolicy)),
+    (attributes.KUBELET_MINOR,): lambda rng: rng.randrange(100),
     (attributes.MAX_NUMA_NODES,): lambda rng: rng.randrange(10**6),
     (attributes.TOPOLOGY_OPTIONS, attributes.CPU_OPTIONS): lambda rng: {
         name: rng.choice(["true", "16", ""]) for name in some(rng, ["a-b", "c", "full-pcpus-only"])
     },
     (
         attributes.MEMORY_GROUPS_ENFORCED,
+        attributes.POD_LEVEL_MANAGERS,
         attributes.EXCLUSIVE_CPUS,
         attributes.EXCLUSIVE_MEMORY,
         attributes.EXCLUSIVE_DEVICES,

@@ -1,7 +1,9 @@
 import asyncio
+import inspect
 import json
 import signal
 
+import kopf
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -92,3 +94,10 @@ async def lose_requests(folder, signalled):
 def test_a_request_that_is_lost_while_stopping_is_no_outage(tmp_path, caplog, signalled):
     asyncio.run(lose_requests(tmp_path, signalled))
     assert ("cannot reach the API server" in caplog.text) != signalled
+
+
+def test_kopf_still_starts_its_tasks_as_we_call_it():
+    """`spawn_tasks` is exported but not documented. It must take what `operator` takes, and return the tasks."""
+    spawn, documented = inspect.signature(kopf.spawn_tasks), inspect.signature(kopf.operator)
+    assert spawn.parameters.keys() == documented.parameters.keys()
+    assert "Task" in str(spawn.return_annotation)

@@ -1,0 +1,40 @@
+"""Programs that are set up wrongly say why, and harm nothing."""
+
+import time
+
+from sandbox import TOPOLOGIES, wait_until
+from tests.e2e.agents import RunningAgent
+from tests.e2e.controllers import zones
+
+
+def test_a_controller_in_the_wrong_namespace_leaves_objects_alone(scene):
+    elsewhere = {"annotations": {"nrt-operator.io/lease-namespace": "elsewhere"}}
+    for name in ("a", "b", "c"):
+        scene.agent(name)
+    scene.api.delete(f"{scene.leases}/a")
+    before = scene.api.patch(f"{TOPOLOGIES}/a?fieldManager=nrt-operator", {"metadata": elsewhere})
+    controller = scene.controller("--stale-after=2s", "--delete-after=3s").wait_acting()
+    controller.process.wait_for_log("elsewhere")
+    time.sleep(6)
+    assert scene.find("a") == before
+
+
+def test_an_invalid_object_with_no_room_for_annotations_is_still_flagged(scene):
+    metadata = {"name": "full", "annotations": {"a": "x" * (2**18 - 1)}}
+    scene.node("full")
+    published = scene.publish("full", "someone", metadata=metadata, zones=zones(available=9))
+    scene.controller()
+    scene.wait_problem("full", "invalid")
+    wait_until(lambda: scene.events(published), "an Event")
+
+
+def test_a_missing_namespace_and_a_misspelt_exclusion_are_named(add_node, cluster, tmp_path):
+    node = add_node()
+    (config := cluster.folder / "exclusions.yaml").write_text("excludeList: {'*': [Memory, 'memory, cpu']}")
+    agent = RunningAgent(node, "--namespace=not-yet", "--heartbeat=1s", "--config", config)
+    agent.process.wait_for_log("not-yet")
+    agent.process.wait_for_log("did you mean")
+    time.sleep(3)
+    assert not agent.lines("recovered: Lease")
+    cluster.api.create("/api/v1/namespaces", {"metadata": {"name": "not-yet"}})
+    agent.process.wait_for_log("recovered: Lease")
