@@ -21,7 +21,7 @@ from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.simulation.snapshot import NodeInfo
 from sandbox import NIC, NRT_OPERATOR, TOPOLOGIES, Cluster, Hardware, Json, container, pod
-from sandbox.made_up_nodes import made_up_node, pod_info
+from sandbox.made_up_nodes import SimulatedNode, idle_object, made_up_node, pod_info
 
 SIXTEEN = Hardware(sockets=4, zones_per_socket=4)
 RUNS = 3
@@ -89,6 +89,37 @@ def on_many_nodes(count: int, with_cluster: bool, folder: Path) -> None:
             _print_times({"kubectl get -o json": timed(kubectl, cluster.env), "fit": timed(fit, cluster.env)})
 
 
+def _full_cluster(count: int) -> Iterator[Json]:
+    """Nodes whose zones are nearly filled with pods of 2 to 6 CPUs, and those pods."""
+    rng, idle = random.Random(3), idle_object()
+    owners = [{"kind": "ReplicaSet", "name": "work", "controller": True}]
+    for index in range(count):
+        node = SimulatedNode(name := f"n{index}", idle)
+        for number in range(6):
+            body = pod("", container(rng.randint(2, 6)), nodeName=name) | {"status": {"phase": "Running"}}
+            body["metadata"] = {"name": (key := f"{name}-{number}"), "uid": key, "ownerReferences": owners}
+            if node.admit(body):
+                yield body
+        filler = pod("", container(6), nodeName=name)
+        for number in range(2):
+            node.admit(filler | {"metadata": {"name": "filler", "uid": f"{name}-filler-{number}"}})
+        yield node.topology.to_wire(names.VERSIONS[0])
+
+
+def making_room(count: int, folder: Path) -> None:
+    saved = folder / "full.json"
+    saved.write_text(json.dumps({"kind": "List", "items": list(_full_cluster(count))}))
+    rows = {"python -m json.tool, on the saved file": timed([sys.executable, "-m", "json.tool", saved])}
+    for cpus in (7, 10, 16):
+        (manifest := folder / "pod.json").write_text(json.dumps(pod("large", container(cpus))))
+        command: list[str | Path] = [NRT_OPERATOR, "fit", manifest, "--objects", saved, "--make-room"]
+        answer = subprocess.run([*command, "-o", "json"], capture_output=True, check=False).stdout
+        moves = sum(len(entry.get("move", ())) for entry in json.loads(answer))
+        rows[f"--make-room for {cpus} CPUs: {moves or 'no'} moves"] = timed(command)
+    print(f"{count:,} nearly full nodes (goal: --make-room within 5 s)")
+    _print_times(rows)
+
+
 def _sixteen_zone_nodes() -> Iterator[tuple[str, Json]]:
     """Idle, and with uneven use. Burstable pods take devices and form no memory group, which leaves most masks."""
     rng = random.Random(2)
@@ -136,6 +167,7 @@ def main() -> None:
     on_sixteen_zones()
     with tempfile.TemporaryDirectory() as folder:
         on_many_nodes(arguments.nodes, not arguments.no_cluster, Path(folder))
+        making_room(1000, Path(folder))
 
 
 if __name__ == "__main__":

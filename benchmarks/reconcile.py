@@ -30,7 +30,7 @@ SETTINGS = AgentSettings(node_name="n1")
 
 
 class LargeNode:
-    """Pod n lies in zone n mod 16, as do CPU n and device n. Each pod holds 4 CPUs, 1 GiB and 2 devices."""
+    """Pod n is in zone n mod 16, as are CPU n and device n. Each pod holds 4 CPUs, 1 GiB and 2 devices."""
 
     def __init__(self, scale: int) -> None:
         self._cpus, self._devices, self._memory = range(1024 * scale), range(512 * scale), 64 * GIB * scale

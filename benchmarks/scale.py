@@ -8,23 +8,19 @@ The default length covers a whole cycle of the controller: five sweeps and one n
 
 import argparse
 import json
-import socket
 import sys
 import time
-from base64 import b64encode
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
-from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
 
+from benchmarks.etcd import put_all
 from nrt_operator.cluster.leases import micro_time
 from nrt_operator.nrt import names
 from sandbox import NODES, NRT_OPERATOR, TOPOLOGIES, Cluster, Json, start_agent, wait_until
-from sandbox.control_plane import ETCD_PORT
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 PATTERN = "the-pattern"
@@ -59,20 +55,6 @@ def real_pattern(cluster: Cluster) -> dict[str, Json]:
     for body in pattern.values():
         del body["metadata"]["resourceVersion"]
     return pattern
-
-
-def add_copies(cluster: Cluster, pattern: dict[str, Json], indexes: range) -> None:
-    """Straight into etcd, which takes a tenth of the time that the API server would."""
-    with closing(HTTPConnection("127.0.0.1")) as etcd:
-        etcd.sock = cluster.open_socket()
-        etcd.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        etcd.sock.connect(("127.0.0.1", ETCD_PORT))
-        for index in indexes:
-            for key, value in copies(pattern, index):
-                put = {"key": b64encode(key.encode()).decode(), "value": b64encode(value.encode()).decode()}
-                etcd.request("POST", "/v3/kv/put", json.dumps(put).encode())
-                if b"revision" not in (answer := etcd.getresponse().read()):
-                    raise SystemExit(f"etcd refuses {key}: {answer.decode()}")
 
 
 def copies(pattern: dict[str, Json], index: int) -> Iterator[tuple[str, str]]:
@@ -149,7 +131,7 @@ def main() -> None:
         present = 0
         for nodes in sorted(options.nodes):
             note(f"making {nodes} nodes")
-            add_copies(cluster, pattern, range(present, nodes))
+            put_all(cluster, (entry for index in range(present, nodes) for entry in copies(pattern, index)))
             present = nodes
             report(measure(cluster, nodes, options.seconds), empty)
 

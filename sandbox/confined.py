@@ -11,7 +11,7 @@ from sandbox.namespace import PACKAGE, Word
 
 def in_container(mounts: Mapping[str, str], writable: Sequence[str] = ()) -> list[Word]:
     """The words to put before a command. It has no capabilities, and sees `mounts`, which map targets to sources."""
-    # A checkout or a Python may itself lie in a folder that containers do not see.
+    # A checkout or a Python may itself be in a folder that containers do not see.
     programs = PACKAGE.parent, Path(sys.prefix), Path(sys.base_prefix)
     hidden = {str(path): str(path) for path in programs if any(map(path.is_relative_to, HIDDEN))}
     return [

@@ -5,7 +5,7 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 from sandbox.api import AWAY, TOPOLOGIES, Json
@@ -26,8 +26,10 @@ class Version(NamedTuple):
 class Recorder:
     """Watches for the length of a `with` block, through restarts of the API server and absences of the CRD."""
 
-    def __init__(self, cluster: ControlPlane, collection: str = TOPOLOGIES) -> None:
-        self._api = cluster.api
+    def __init__(
+        self, cluster: ControlPlane, collection: str = TOPOLOGIES, on_version: Callable[[Version], None] | None = None
+    ) -> None:
+        self._api, self._on_version = cluster.api, on_version
         self._collection = collection
         self._history: dict[str, list[Version]] = {}
         self._resume_at = ""
@@ -111,3 +113,5 @@ class Recorder:
         versions = self._history.setdefault(metadata["name"], [])
         if not versions or versions[-1].topology["metadata"]["resourceVersion"] != metadata["resourceVersion"]:
             versions.append(Version(arrived, event["type"], event["object"]))
+            if self._on_version:
+                self._on_version(versions[-1])

@@ -112,7 +112,7 @@ def cpu_ids(text: str) -> set[int]:
 
 
 def _memory(state: Json) -> dict[str, Held]:
-    """Good for blocks that lie in one zone."""
+    """Good for blocks that are in one zone."""
     pods: defaultdict[str, Held] = defaultdict(Held)
     for uid, containers in state.get("entries", {}).items():
         for block in (block for blocks in containers.values() for block in blocks):

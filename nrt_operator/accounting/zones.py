@@ -58,7 +58,7 @@ def _memory_figures(inputs: Inputs, ledger: Ledger) -> _Figures:
     figures: _Figures = {}
     for node in inputs.machine.nodes:
         memory = ledger.memory[node.id]
-        # A zone in a group takes only pods laid over the whole group, which a strict policy denies to a small pod.
+        # A zone in a group takes only pods that span the whole group, which a strict policy denies to a small pod.
         closed = strict and len(memory.group) > 1
         for name, capacity in node.memory_capacity.items():
             figures.setdefault(name, {})[node.id] = ZoneResource(

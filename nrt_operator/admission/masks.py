@@ -110,7 +110,7 @@ def intersections(first: Family, second: Family, zones: int) -> Family:
 
 @lru_cache(maxsize=32)
 def best(family: Family, distances: Distances | None = None) -> Mask:
-    """Of masks of one size, the lowest; or given distances, the one whose zones lie closest together."""
+    """Of masks of one size, the lowest; or given distances, the one whose zones are closest together."""
     if distances is None:
         return next(members(family))
     flags = f"{family:b}"[::-1].encode().translate(_DIGITS_TO_FLAGS)

@@ -31,6 +31,22 @@ COMMANDS = {
     "cleanup": "remove the objects and Leases that our agents left behind",
     "completion": "print the completion script for bash, zsh or fish",
 }
+EXAMPLES = {
+    "top": "--sort-by stranded --limit 5",
+    "fit": "db.yaml --replicas 3",
+    "pods": "--all-namespaces --misaligned",
+    "doctor": "worker-1",
+    "validate": "objects.yaml",
+    "template": "worker-1 --all",
+    "hints": "default/router -o json",
+    "snapshot": "-o table",
+    "agent": "--node-name worker-1 --no-publish",
+    "kubelet-files": "--kubelet-files /run/kubelet-files/socket",
+    "controller": "--namespace nrt-operator --dry-run",
+    "extender": "--scheduler-name numa-scheduler --scoring spread",
+    "cleanup": "--dry-run",
+    "completion": "bash",
+}
 _LEADING_FLAGS = (
     "--as",
     "--as-group",
@@ -51,6 +67,12 @@ _EXIT_BROKEN_PIPE = 141  # 128 + SIGPIPE, which Windows does not define
 
 
 class _Parser(argparse.ArgumentParser):
+    example = ""
+
+    def format_help(self) -> str:
+        """The example comes last and is never wrapped, so that it can be copied."""
+        return super().format_help() + (f"\nexample:\n  {self.prog} {self.example}\n" if self.example else "")
+
     def error(self, message: str) -> NoReturn:
         raise NrtError(f"{message}; see `{self.prog} --help`")
 
@@ -110,6 +132,7 @@ def command_parser(name: str, program: str = "nrt-operator") -> argparse.Argumen
         raise NrtError(f"unknown command {quoted(name)}{hint}")
     summary = COMMANDS[name]
     parser = _Parser(prog=f"{program} {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
+    parser.example = EXAMPLES[name]
     module = importlib.import_module(f"nrt_operator.cli.{name.replace('-', '_')}")
     module.configure(parser)
     parser.set_defaults(run=module.run)
@@ -145,7 +168,9 @@ def _long_flags(parser: argparse.ArgumentParser) -> list[str]:
 
 
 def _overview(program: str, words: list[str]) -> NoReturn:
-    parser = _Parser(prog=program, description="NUMA zones as the kubelet will admit pods to them.", allow_abbrev=False)
+    parser = _Parser(
+        prog=program, description="Keeps each pod in a NUMA zone that has room for it.", allow_abbrev=False
+    )
     parser.add_argument("--version", action="version", version=f"nrt-operator {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():

@@ -14,7 +14,7 @@ from nrt_operator.validation.rules import find_faults
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "The exit status is 0 if all objects are sound, 1 if one is not, and 2 if they cannot be read."
+    parser.epilog = "The exit status is 0 if all objects are valid, 1 if one is not, and 2 if they cannot be read."
     parser.add_argument("files", nargs="*", metavar="FILE", help="YAML or JSON; - is stdin (default: the cluster)")
     add_object_flags(parser)
     add_output_flag(parser, ("text", "json", "yaml"))
@@ -25,15 +25,15 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.objects += arguments.files
     objects = read_objects(selection_of(arguments), connection_of(arguments), TERMINAL)
     judged = [(entry, _faults(entry)) for entry in objects.entries]
-    unsound = sum(bool(faults) for _, faults in judged)
+    invalid = sum(bool(faults) for _, faults in judged)
     if arguments.output == "text":
         for entry, faults in judged:
             for fault in faults:
                 print(printable(f"{entry.source}: {fault}"))
-        note(f"{len(judged):,} checked: {len(judged) - unsound:,} sound, {unsound:,} invalid")
+        note(f"{len(judged):,} checked: {len(judged) - invalid:,} valid, {invalid:,} invalid")
     else:
         print_data([_report(entry, faults) for entry, faults in judged], arguments.output)
-    return 1 if unsound else 0
+    return 1 if invalid else 0
 
 
 def _faults(entry: Entry) -> list[Fault]:

@@ -1,1 +1,1 @@
-"""Optional additions, none known to the layers below. docs/architecture.md describes the seam."""
+"""Optional additions, none known to the layers below. docs/architecture.md describes their base class."""

@@ -1,4 +1,4 @@
-"""Attribute values that say what a zone's figures cannot: how CPUs pair up, and which devices lie across zones."""
+"""Attribute values that say what a zone's figures cannot: how CPUs pair up, and which devices span zones."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

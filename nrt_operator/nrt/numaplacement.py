@@ -1,4 +1,4 @@
-"""The numaplacement format, which tells in a few bytes in which zone each pinned container lies.
+"""The numaplacement format, which tells in a few bytes in which zone each pinned container is.
 
 It holds no names. A reader must know the same set of containers, whose order by hash gives each its offset.
 """

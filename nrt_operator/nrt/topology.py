@@ -144,7 +144,7 @@ class Topology(Value):
         topology = cls._with_carried_attributes(body, source)
         if _AGENTS_OWN.isdisjoint(topology.attributes) or zones_writer(body) in (None, names.AGENT_MANAGER):
             return topology
-        # Others write a placement too, but one that lies among our leftovers is ours.
+        # Others write a placement too, but one that is among our leftovers is ours.
         frozen = _AGENTS_OWN | {names.PLACEMENT_METADATA}
         kept = {name: value for name, value in topology.attributes.items() if name not in frozen}
         return topology.model_copy(update={"attributes": kept})

@@ -167,6 +167,8 @@ class Watches:
         self._unanswered += 1
         try:
             response = await send(request)
+            if informer and watching and response.ok:
+                await self._check_resumed_watch(informer, request.url.query.get("resourceVersion"))
         except (aiohttp.ClientError, TimeoutError) as error:
             if not (self._closing or self._shutdown.stopping):  # kopf closes its session under its own requests
                 self._record(informer, no_answer(self._cluster.server, error))
@@ -184,6 +186,18 @@ class Watches:
             informer.mark_stale()
             informer.watched = False
         return response
+
+    async def _check_resumed_watch(self, informer: Informer[Any], version: str | None) -> None:
+        """After a restore of etcd, a watch from a version that the server has yet to reach is accepted, and silent."""
+        is_in_doubt = informer.failure is not None
+        if informer.watched and version:
+            try:
+                is_in_doubt = await self._cluster.current_version(informer.kind.path()) < int(version)
+            except NrtError:
+                is_in_doubt = True
+        if is_in_doubt:
+            informer.interrupted(int(version or 0))
+            self._on_state()
 
     def _record(self, informer: Informer[Any] | None, failure: NrtError | None) -> None:
         was_live = self.live

@@ -19,7 +19,7 @@ from sandbox.witness import CPU_STATE, DEVICE_STATE, MEMORY_STATE
 
 Cause = Callable[[Stage, random.Random], Iterator[None]]
 LOCAL, API = 5.0, 90.0
-"""Seconds within which the object must be true again."""
+"""Seconds within which the object must be up to date again."""
 _TOKEN_CACHE = 11
 
 

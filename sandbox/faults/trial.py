@@ -1,4 +1,4 @@
-"""One fault, from its cause to the object being true again."""
+"""One fault, from its cause to the object being up to date again."""
 
 import random
 import time
@@ -11,7 +11,7 @@ from sandbox.faults.stage import Stage
 class Outcome(NamedTuple):
     fault: str
     recovery: float
-    """Seconds from the end of the cause until the object was true."""
+    """Seconds from the end of the cause until the object was up to date."""
     breaches: list[str]
     """All but lateness, which is for the caller to judge."""
 
@@ -24,7 +24,7 @@ def inject(stage: Stage, fault: str, rng: random.Random) -> Outcome:
     untrue = stage.wait_until_true(2 * API)
     recovery = time.monotonic() - ended
     time.sleep(0.5)  # for the recorder to have the version that was just read
-    breaches = [*stage.breaches(start), *([f"never true again: {untrue}"] if untrue else [])]
+    breaches = [*stage.breaches(start), *([f"never up to date again: {untrue}"] if untrue else [])]
     for process, start_again in ((stage.agent, stage.start_agent), (stage.controller, stage.start_controller)):
         if process.returncode is not None or "Traceback" in process.log:
             breaches.append(f"the {process.name} ended or logged a traceback:\n{process.tail()}")

@@ -16,11 +16,6 @@ from sandbox import NODES
 QUICK = {"stale_after": "2s", "delete_after": "2s", "orphan_after": "0"}
 
 
-class NoSignals:
-    def catch_signals(self):
-        pass
-
-
 async def until(condition):
     async with asyncio.timeout(60):
         while not condition():
@@ -38,8 +33,8 @@ def run(scene, spoil, script, hang_after=60):
     async def main():
         health, settings = Health(hang_after), ControllerSettings(namespace=scene.namespace, **QUICK)
         async with Spoilt.connect(scene.cluster.kubeconfig) as cluster, asyncio.TaskGroup() as group:
-            controller = Controller(settings, cluster, health, NoSignals())
-            loops = controller.run(), controller.watches.run(), controller.election.run()
+            controller = Controller(settings, cluster, health)
+            loops = controller.run(), controller.election.run(), *(each.run() for each in controller.reflectors)
             tasks = [group.create_task(loop) for loop in loops]
             await until(lambda: health.why_not_ready)  # the loops have started
             await script(health)

@@ -1,4 +1,4 @@
-"""A short fault run. How soon the object is true again is for `python -m benchmarks.faults` to judge."""
+"""A short fault run. How soon the object is up to date again is for `python -m benchmarks.faults` to judge."""
 
 import random
 import signal
@@ -26,7 +26,7 @@ RUNS = [
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", range(len(RUNS)))
-def test_the_object_stays_true_through_faults(fresh_cluster, seed):
+def test_the_object_stays_up_to_date_through_faults(fresh_cluster, seed):
     rng = random.Random(seed)
     with staged(fresh_cluster, seed) as stage:
         stage.tolerated = 5  # the machine is busy with other tests

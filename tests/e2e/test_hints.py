@@ -86,7 +86,7 @@ def test_hints_in_the_command_the_api_and_the_agent(cluster, add_node, recorder,
     with pytest.raises(NrtError, match="no kubelet socket"):
         get_hints(kubelet_dir=node.folder)
 
-    assert agent.metric(METRIC) == 1, "a container with nothing pinned lies nowhere"
+    assert agent.metric(METRIC) == 1, "a container with nothing pinned is in no zone"
     assert len(events()) == 1
     delete_pods(node, "two")
     wait_until(lambda: agent.metric(METRIC) == 0, "the metric to fall")

@@ -14,7 +14,7 @@ def test_a_controller_in_the_wrong_namespace_leaves_objects_alone(scene):
     scene.api.delete(f"{scene.leases}/a")
     before = scene.api.patch(f"{TOPOLOGIES}/a?fieldManager=nrt-operator", {"metadata": elsewhere})
     controller = scene.controller("--stale-after=2s", "--delete-after=3s").wait_acting()
-    controller.process.wait_for_log("elsewhere")
+    controller.process.wait_for_log("give it and the agents the same --namespace")
     time.sleep(6)
     assert scene.find("a") == before
 
@@ -33,7 +33,7 @@ def test_a_missing_namespace_and_a_misspelt_exclusion_are_named(add_node, cluste
     (config := cluster.folder / "exclusions.yaml").write_text("excludeList: {'*': [Memory, 'memory, cpu']}")
     agent = RunningAgent(node, "--namespace=not-yet", "--heartbeat=1s", "--config", config)
     agent.process.wait_for_log("not-yet")
-    agent.process.wait_for_log("did you mean")
+    agent.process.wait_for_log("the nearest resource is 'memory'")
     time.sleep(3)
     assert not agent.lines("recovered: Lease")
     cluster.api.create("/api/v1/namespaces", {"metadata": {"name": "not-yet"}})

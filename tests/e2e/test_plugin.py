@@ -95,7 +95,7 @@ def test_a_busy_node_from_inside_and_outside(add_node, recorder, cluster):
     assert zones(data(cluster, "pods", "--node", node.name)) == zones(inside)
     saved = cluster.kubectl("get", "nrt,nodes,pods", "-A", "-o", "yaml")
     assert zones(data(cluster, "pods", "-f", "-", "--node", node.name, stdin=saved)) == zones(inside)
-    assert [each["pod"] for each in data(cluster, "-l", "app=db", "pods", "-A")] == ["db"]
+    assert [each["container"] for each in data(cluster, "-l", "app=db", "pods", "-A")] == ["init0", "app0"]
 
     # The kubelet admits the largest pod, and refuses one more CPU.
     (usage,) = data(cluster, "top", "-l", f"kubernetes.io/hostname={node.name}")
@@ -176,9 +176,9 @@ def test_devices_and_tiers_on_a_node_that_aligns_nothing(add_node, recorder, clu
         assert rows["batch"].split()[-5:] == ["batch", "BE", "1536", "150000us", "1Gi"]
 
         outside = plugin(cluster, "pods", "--node", node.name, "gpu")
-        assert "2 (?)" in outside.stdout
+        assert "2: 2,18 (node-0)" in outside.stdout
         assert f"dra/{DRIVER}=1 (node-1)" in outside.stdout
-        assert "its policy is none" in outside.stderr
+        assert "no: CPUs and memory away from devices" in outside.stdout
         assert f"{DRIVER} (DRA)" in plugin(cluster, "top", node.name).stdout
     finally:
         cluster.api.delete(claim_path)

@@ -145,7 +145,7 @@ def test_the_agent_follows_the_crd(fresh_cluster):
 
     cluster.install_crds()
     wait_until(lambda: cluster.api.get(f"{TOPOLOGIES}/n1").get("attributes"), "a write through v1alpha2")
-    assert "annotations" not in cluster.api.get(f"{TOPOLOGIES}/n1")["metadata"]
+    assert [*cluster.api.get(f"{TOPOLOGIES}/n1")["metadata"]["annotations"]] == ["nrt-operator.io/lease-namespace"]
     assert "single-numa-node" in cluster.kubectl("get", "nrt")
 
     cluster.kubectl("delete", "crd", CRD["metadata"]["name"])

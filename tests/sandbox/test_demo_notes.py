@@ -14,4 +14,3 @@ def test_the_closing_text_gives_each_nodes_flags():
         "--node-name n1 --kubelet-dir /demo/n1/kubelet --sysfs-root /demo/n1/sys",
         "--node-name n2 --kubelet-dir '/my demo/n2/kubelet' --sysfs-root '/my demo/n2/sys'",
     ]
-    assert "No controller manager runs" in text

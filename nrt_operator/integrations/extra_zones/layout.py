@@ -1,4 +1,4 @@
-"""Where sockets and last-level caches lie among the NUMA nodes.
+"""Where sockets and last-level caches are among the NUMA zones.
 
 Their zones list no resources, so a consumer that adds up all zones counts nothing twice.
 """

@@ -1,4 +1,4 @@
-"""`--hints` in the agent: a metric and an Event for containers that lie away from their devices."""
+"""`--hints` in the agent: a metric and an Event for containers that are away from their devices."""
 
 import asyncio
 from collections.abc import Iterable
@@ -57,7 +57,7 @@ class HintsIntegration(Integration):
             raise NrtError("hints come from the pod-resources API; drop --hints or --pod-resources=false")
         self._gauge = Gauge(
             "nrt_agent_misaligned_containers",
-            "With --hints, containers whose CPUs or memory lie away from their devices.",
+            "With --hints, containers whose CPUs or memory are away from their devices.",
             registry=host.registry,
         )
         self._ledger: Ledger | None = None

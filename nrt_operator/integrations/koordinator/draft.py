@@ -81,7 +81,7 @@ def _zone(
 
 
 def _free_memory(ledger: Ledger, bindings: Mapping[PodName, Binding]) -> dict[int, dict[str, Amount]]:
-    """Where the memory manager has placed a pod, its memory lies there and is counted already."""
+    """Where the memory manager has placed a pod, its memory is there and is counted already."""
     placed = {holder.pod for holder in ledger.holders if holder.resources.memory}
     free: dict[int, dict[str, Amount]] = {zone: dict(memory.free) for zone, memory in ledger.memory.items()}
     for pod in bindings.keys() - placed:

@@ -60,7 +60,7 @@ def tier_demands(inputs: Inputs, bindings: Mapping[PodName, Binding]) -> dict[st
 
 
 def _zone_weights(binding: Binding, resource: str, zones: set[int]) -> dict[int, int]:
-    """The scheduler grants only what the zones listed at the time; the rest of a pod lies evenly over its zones."""
+    """The scheduler grants only what the zones listed at the time; the rest of a pod is split evenly among them."""
     granted = binding.granted(resource) or [(grant.node, 1) for grant in binding.numa_node_resources]
     return {zone: math.ceil(amount) for zone, amount in granted if zone in zones}
 
