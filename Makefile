@@ -4,7 +4,7 @@ WORKERS ?= 3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo test test-node test-consumers bench dist lint format proto install
+.PHONY: help demo test test-node test-consumers bench dist lint format docs proto install
 .NOTPARALLEL:
 
 help:
@@ -16,6 +16,7 @@ help:
 	@echo "make dist            build the wheel, the chart and plain manifests; IMAGE=REPOSITORY"
 	@echo "make lint            run the checks alone"
 	@echo "make format          format the code"
+	@echo "make docs            write the manual's tables of flags again; PICTURES=1 also runs the demo for its pictures"
 	@echo "make proto           compile podresources.proto again"
 	@echo "make install         only set up .venv"
 
@@ -47,6 +48,10 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: install
+	$(BIN)/python -m release.reference
+	$(if $(PICTURES),$(BIN)/python -m release.pictures)
 
 proto: install
 	$(BIN)/python -m grpc_tools.protoc -I . --python_out . --pyi_out . nrt_operator/kubelet/podresources.proto

@@ -17,7 +17,7 @@ from sandbox.chart import Release
 from sandbox.cluster import Cluster
 from sandbox.errors import NamespacesForbidden, SandboxError
 from sandbox.extender import SCHEDULER
-from sandbox.hardware import GIB, NIC, Hardware
+from sandbox.hardware import GIB, NIC, Device, Hardware
 from sandbox.node import Node
 from sandbox.pods import container, create_pod, pod, sidecar, wait_for_phase
 from sandbox.recorder import Recorder
@@ -59,6 +59,18 @@ def start_nodes(cluster: Cluster) -> tuple[Node, Node]:
     console.out("n1 has two NUMA zones and the policy single-numa-node; n2 has four and the policy restricted.")
     four_zones = Hardware(zones_per_socket=2, cores_per_zone=4, memory_per_zone=16 * GIB)
     return cluster.add_node("n1"), cluster.add_node("n2", four_zones, topology_policy="restricted")
+
+
+def add_node_for_examples(cluster: Cluster) -> None:
+    heading("Adding the node big, with the GPUs, SR-IOV functions and hugepages that examples/ asks for")
+    devices = {
+        "nvidia.com/gpu": [Device(f"gpu{index}", [index // 2]) for index in range(4)],
+        "intel.com/sriov": [Device(f"vf{index}", [1]) for index in range(8)],
+    }
+    hardware = Hardware(cores_per_zone=16, memory_per_zone=64 * GIB, hugepages_per_zone={GIB: 8})
+    cluster.add_node("big", hardware, devices=devices)
+    release = Release(cluster)
+    release.start_ready(release.create_pod("daemonsets/nrt-operator-agent", "big"))
 
 
 def install_chart(cluster: Cluster) -> None:
@@ -168,6 +180,7 @@ def closing_notes(nodes: Iterable[Node]) -> str:
 
 
 def keep_running(cluster: Cluster) -> None:
+    add_node_for_examples(cluster)
     heading(f"The cluster stays up until Ctrl-C or `kill {os.getpid()}`. In another terminal:")
     console.out(f'export KUBECONFIG={cluster.kubeconfig} PATH="{NRT_OPERATOR.parent}:{cluster.programs}:$PATH"')
     console.out("kubectl get nrt n1 -o yaml")

@@ -18,10 +18,16 @@ def add_settings(parser: argparse.ArgumentParser, model: type[Settings], names: 
     group = parser.add_argument_group("settings")
     for name in model.options() if names is None else names:
         field = model.model_fields[name]
-        text = str(field.description)
-        if field.default_factory is None and field.default is not None and field.default is not False:
-            text += f" (default: {str(field.default).lower() if field.default is True else field.default})"
-        group.add_argument(flag_name(name), help=text.replace("%", "%%"), **_shape(name, field))
+        group.add_argument(flag_name(name), help=help_text(field).replace("%", "%%"), **_shape(name, field))
+
+
+def help_text(field: FieldInfo) -> str:
+    """What a setting means, with its default."""
+    if field.default_factory is None and field.default is not None and field.default is not False:
+        return (
+            f"{field.description} (default: {str(field.default).lower() if field.default is True else field.default})"
+        )
+    return str(field.description)
 
 
 def _shape(name: str, field: FieldInfo) -> dict[str, Any]:

@@ -28,12 +28,12 @@ def validate(tmp_path, monkeypatch, capsys):
 
 
 def test_sound(validate):
-    assert validate(SOUND) == (0, "", "1 checked: 1 sound, 0 invalid\n")
+    assert validate(SOUND) == (0, "", "1 checked: 1 valid, 0 invalid\n")
 
 
 def test_a_malformed_object_does_not_stop_the_others(validate):
     status, out, err = validate(f"kind: NodeResourceTopology\nmetadata: 5\n---\n{INVALID}---\n{SOUND}")
-    assert (status, err) == (1, "3 checked: 1 sound, 2 invalid\n")
+    assert (status, err) == (1, "3 checked: 1 valid, 2 invalid\n")
     assert "saved.yaml: n2: available-above-allocatable: zone 'node-0', resource 'cpu': available 9 is" in out
     assert "saved.yaml: object 1: malformed: zones is missing" in out
 

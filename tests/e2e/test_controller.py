@@ -31,7 +31,7 @@ def test_invalid_objects_are_flagged_once_and_cleared_and_sound_ones_never_writt
     assert controller.get("/readyz").status == 200
 
     checked = scene.cluster.run(NRT_OPERATOR, "validate")
-    assert (checked.returncode, checked.stderr) == (1, "4 checked: 2 sound, 2 invalid\n")
+    assert (checked.returncode, checked.stderr) == (1, "4 checked: 2 valid, 2 invalid\n")
     assert "bad: available-above-allocatable: zone 'node-0'" in checked.stdout
 
     scene.api.patch(f"{TOPOLOGIES}/bad?fieldManager=someone", {"metadata": {"labels": None}, "zones": zones(10)})

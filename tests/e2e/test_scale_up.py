@@ -8,7 +8,13 @@ from sandbox.agreement import current_object
 
 REPLICAS = 8
 STATIC = pod("etcd", container(1, "2Gi"), hostNetwork=True)
-OF_THE_MOMENT = (names.FINGERPRINT, names.FINGERPRINT_METHOD, names.PLACEMENT_METADATA, names.PLACEMENT_VECTOR, names.COUNTED_PODS)
+OF_THE_MOMENT = (
+    names.FINGERPRINT,
+    names.FINGERPRINT_METHOD,
+    names.PLACEMENT_METADATA,
+    names.PLACEMENT_VECTOR,
+    names.COUNTED_PODS,
+)
 
 
 def replica(name):
