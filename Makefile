@@ -1,4 +1,4 @@
-# Each target does its own set-up. docs/development.md describes them.
+# Each target does its own set-up. docs/internals/development.md describes them.
 PYTHON ?= python3
 WORKERS ?= 3
 BIN := .venv/bin

@@ -1,1 +1,1 @@
-"""Measurements on the sandbox. docs/benchmarks.md has the commands, the methods and the current figures."""
+"""Measurements on the sandbox. docs/internals/benchmarks.md has the commands, the methods and the current figures."""

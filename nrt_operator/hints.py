@@ -1,4 +1,4 @@
-"""Public: the topology hints of the containers on this node. docs/hints.md describes it."""
+"""Public: the topology hints of the containers on this node. docs/guides/devices.md describes it."""
 
 import asyncio
 import logging

@@ -48,10 +48,16 @@ class Release:
     def uninstall(self) -> None:
         self.cluster.helm("uninstall", self.name, "--namespace", self.namespace)
 
-    def create_pod(self, workload: str, node_name: str) -> Json:
-        """Does the work of the controller manager and the scheduler for one pod of `daemonsets/NAME` or the like."""
+    def create_pod(self, workload: str, node_name: str, *, probed: bool = True) -> Json:
+        """Does the work of the controller manager and the scheduler for one pod of `daemonsets/NAME` or the like.
+
+        The kubelet's probes cannot reach the programs, so only a pod that is not `probed` shows as Ready.
+        """
         found = self.cluster.api.get(f"/apis/apps/v1/namespaces/{self.namespace}/{workload}")
         template = found["spec"]["template"]
+        for container in () if probed else template["spec"]["containers"]:
+            for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+                container.pop(probe, None)
         metadata = template["metadata"] | {"namespace": self.namespace, "generateName": f"{found['metadata']['name']}-"}
         return create_pod(self.cluster.nodes[node_name], {"metadata": metadata, "spec": template["spec"]})
 
@@ -59,8 +65,10 @@ class Release:
         """Starts each pod's program, and waits until all pass their readiness probes."""
         started = [self._start(pod) for pod in pods]
         for pod, (process, port, _) in zip(pods, started, strict=True):
-            probe = pod["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"]
-            process.wait_until(partial(self._answers, port, probe), "be ready")
+            probe = pod["spec"]["containers"][0].get("readinessProbe")
+            process.wait_until(
+                partial(self._answers, port, probe["httpGet"]["path"] if probe else "/readyz"), "be ready"
+            )
         return started
 
     def execute(self, pod: Json, command: Sequence[Word], index: int = 0) -> Process:

@@ -70,7 +70,7 @@ def add_node_for_examples(cluster: Cluster) -> None:
     hardware = Hardware(cores_per_zone=16, memory_per_zone=64 * GIB, hugepages_per_zone={GIB: 8})
     cluster.add_node("big", hardware, devices=devices)
     release = Release(cluster)
-    release.start_ready(release.create_pod("daemonsets/nrt-operator-agent", "big"))
+    release.start_ready(release.create_pod("daemonsets/nrt-operator-agent", "big", probed=False))
 
 
 def install_chart(cluster: Cluster) -> None:
@@ -78,8 +78,11 @@ def install_chart(cluster: Cluster) -> None:
     console.out("No container runs here: each pod's program is a process with that pod's arguments, mounts and token.")
     release = Release(cluster)
     release.install({"controller": {"replicas": 1, "settings": {"orphanAfter": "3s"}}, "scheduler": {"enabled": True}})
-    agents = [release.create_pod("daemonsets/nrt-operator-agent", name) for name in cluster.nodes]
-    others = [release.create_pod(f"deployments/nrt-operator-{name}", "n1") for name in ("controller", "scheduler")]
+    agents = [release.create_pod("daemonsets/nrt-operator-agent", name, probed=False) for name in cluster.nodes]
+    others = [
+        release.create_pod(f"deployments/nrt-operator-{name}", "n1", probed=False)
+        for name in ("controller", "scheduler")
+    ]
     release.start_ready(*agents, *others)
     for name in ("controller", "scheduler"):  # their pods have been made by hand
         cluster.kubectl("rollout", "pause", f"deployment/nrt-operator-{name}", "--namespace=nrt-operator")
@@ -185,7 +188,6 @@ def keep_running(cluster: Cluster) -> None:
     console.out(f'export KUBECONFIG={cluster.kubeconfig} PATH="{NRT_OPERATOR.parent}:{cluster.programs}:$PATH"')
     console.out("kubectl get nrt n1 -o yaml")
     console.out(closing_notes(cluster.nodes.values()))
-    console.out("The chart's pods show as not ready here, since the kubelets' probes cannot reach their programs.")
     signal.pause()
 
 

@@ -1,4 +1,4 @@
-# values.schema.json refuses keys that are not here. docs/install.md has examples.
+# values.schema.json refuses keys that are not here. docs/guides/install.md has examples.
 
 image:
   # No image is published. Build one from the Dockerfile, push it, and name it here.
@@ -37,7 +37,7 @@ agent:
     maskDirs: [pods, pki, plugins, plugins_registry, checkpoints]
     # Files in `dir` that are hidden, such as a kubeconfig. Each must exist, or the container cannot start.
     maskFiles: []
-    # Mount pod-resources/ alone. What init containers hold then shows as free: see docs/security.md.
+    # Mount pod-resources/ alone. What init containers hold then shows as free: see docs/reference/security.md.
     podResourcesOnly: false
 
   # Publish the devices of DRA drivers. Grants reading ResourceSlices and ResourceClaims.
@@ -55,7 +55,7 @@ agent:
   #   excludeList: {"*": [hugepages-2Mi]}
   settings: {}
 
-  # docs/benchmarks.md has what it uses. The limit leaves room for a command run with `kubectl exec`.
+  # docs/internals/benchmarks.md has what it uses. The limit leaves room for a command run with `kubectl exec`.
   # A CPU limit would only delay publishing.
   resources:
     requests: {cpu: 10m, memory: 112Mi}
@@ -99,7 +99,7 @@ controller:
   #   dryRun: true
   settings: {}
 
-  # Enough for 5,000 nodes: see docs/benchmarks.md.
+  # Enough for 5,000 nodes: see docs/internals/benchmarks.md.
   resources:
     requests: {cpu: 25m, memory: 192Mi}
     limits: {memory: 384Mi}
@@ -134,7 +134,7 @@ scheduler:
   #   bindTimeout: 10s
   settings: {}
 
-  # The extender's. They are enough for 5,000 nodes: see docs/benchmarks.md.
+  # The extender's. They are enough for 5,000 nodes: see docs/internals/benchmarks.md.
   resources:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 512Mi}
@@ -179,7 +179,7 @@ monitoring:
   serviceMonitor: {enabled: false, interval: 30s, labels: {}}
   # Use this instead above 1,000 nodes, where a Service's Endpoints object is cut off.
   podMonitor: {enabled: false, interval: 30s, labels: {}}
-  # `without` names alerts to leave out. docs/metrics.md describes each.
+  # `without` names alerts to leave out. docs/guides/monitoring.md describes each.
   alerts: {enabled: false, labels: {}, without: []}
   # A ConfigMap for Grafana's dashboard sidecar.
   dashboard:

@@ -1,1 +1,1 @@
-"""Pure: who holds which id, and the object that follows from it. docs/figures.md gives the rules."""
+"""Pure: who holds which id, and the object that follows from it. docs/internals/accounting.md gives the rules."""

@@ -1,1 +1,1 @@
-"""Pure: would the kubelet admit this pod, judged from the node's object alone. docs/fit.md gives the rules."""
+"""Pure: would the kubelet admit this pod, judged from the node's object alone. docs/internals/simulation.md gives the rules."""

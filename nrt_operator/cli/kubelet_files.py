@@ -11,7 +11,7 @@ from nrt_operator.kubelet.file_server import FileServer
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "The chart runs this beside each agent, with the same paths. docs/security.md says why."
+    parser.epilog = "The chart runs this beside each agent, with the same paths. docs/reference/security.md says why."
     parser.add_argument(
         "--kubelet-files", type=Path, metavar="PATH", required=True, help="the Unix socket to listen on"
     )

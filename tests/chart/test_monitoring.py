@@ -17,7 +17,7 @@ from sandbox.chart import CHART
 from tests.chart.rendering import EVERYTHING_ON, of_kind, render
 
 CASES = Path(__file__).with_name("alert_cases.yaml")
-MANUAL = CHART.parents[1] / "docs/metrics.md"
+MANUAL = CHART.parents[1] / "docs/guides/monitoring.md"
 SUFFIXES = {"counter": "_total", "histogram": "_bucket"}
 
 

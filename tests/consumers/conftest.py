@@ -1,4 +1,4 @@
-"""`make test-consumers`: other projects' real programs beside ours. docs/compatibility.md lists what they need."""
+"""`make test-consumers`: other projects' real programs beside ours. docs/internals/development.md has more."""
 
 from pathlib import Path
 

@@ -17,7 +17,7 @@ def supplied(*names):
         pytest.fail(f"Set NRT_CONSUMERS to a folder that holds {', '.join(names)}.", pytrace=False)
     folder = Path(os.environ["NRT_CONSUMERS"]).resolve()
     if missing := [name for name in names if not (folder / name).exists()]:
-        pytest.fail(f"{folder} lacks {', '.join(missing)}. See docs/compatibility.md.", pytrace=False)
+        pytest.fail(f"{folder} lacks {', '.join(missing)}. See docs/internals/development.md.", pytrace=False)
     return [folder / name for name in names]
 
 

@@ -10,7 +10,7 @@ from tests.e2e.test_figures import IDLE, LONE_PODS
 
 WITH_INIT_CONTAINERS = {"large-init", "shared-app", "init-nics"}
 WRONG = {OURS: set(), "NFD": WITH_INIT_CONTAINERS, "RTE": WITH_INIT_CONTAINERS}
-"""The pods for which docs/compatibility.md says that a publisher is wrong."""
+"""The pods for which docs/reference/compatibility.md says that a publisher is wrong."""
 
 
 def differences(recorder, node, expected):

@@ -1,4 +1,4 @@
-"""The steps of docs/migration.md with NFD's own chart, updater and collector, and with RTE: there and back."""
+"""The steps of docs/guides/migration.md with NFD's own chart, updater and collector, and with RTE: there and back."""
 
 import pytest
 

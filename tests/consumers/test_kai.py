@@ -1,4 +1,4 @@
-"""The two settings that docs/kai.md asks for, each beside KAI's default."""
+"""The two settings that docs/guides/other-schedulers.md asks for, each beside KAI's default."""
 
 import pytest
 

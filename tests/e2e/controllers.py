@@ -139,7 +139,7 @@ class Scene:
                     self.api.patch(f"{self.leases}/{name}", {"spec": {"renewTime": _time(skew)}})
 
     def _grant(self):
-        """The table in docs/controller.md."""
+        """The table in docs/reference/security.md."""
         leases = "coordination.k8s.io", "leases"
         scopes = {
             None: [

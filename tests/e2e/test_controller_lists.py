@@ -7,8 +7,8 @@ import pytest
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
+from nrt_operator.cluster.informer import Informer
 from nrt_operator.controller.loop import Controller
-from nrt_operator.service import watches
 from nrt_operator.service.health import Health
 from nrt_operator.settings.controller import ControllerSettings
 from sandbox import NODES
@@ -67,7 +67,7 @@ def test_a_partial_list_deletes_nothing(scene, kind, broken_off):
 
 
 def test_the_sweep_catches_a_deletion_that_the_watch_lost(scene, monkeypatch):
-    async def lose(**_):
+    def lose(*_, **__):
         pass
 
     async def keep(_path, answer):
@@ -78,7 +78,7 @@ def test_the_sweep_catches_a_deletion_that_the_watch_lost(scene, monkeypatch):
         scene.api.delete(f"{NODES}/a")
         await until(lambda: not scene.find("a"))
 
-    monkeypatch.setattr(watches, "_store", lose)
+    monkeypatch.setattr(Informer, "apply", lose)
     scene.publish("a", "someone", scene.node("a"))
     run(scene, keep, script)
 

@@ -1,5 +1,5 @@
 # A plain Prometheus rule file. It expects the jobs nrt-operator-agent, -controller and -scheduler, and a `node` label.
-# docs/metrics.md says what to do for each alert.
+# docs/guides/monitoring.md says what to do for each alert.
 groups:
   - name: nrt-operator-agent
     rules:

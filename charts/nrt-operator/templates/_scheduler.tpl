@@ -1,4 +1,4 @@
-{{/* docs/scheduler-self-managed.md explains each of the extender's keys. */}}
+{{/* docs/guides/scheduler.md explains each of the extender's keys. */}}
 {{- define "nrt.schedulerConfig" -}}
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration

@@ -83,7 +83,7 @@ spec:
             {{- end }}
           {{- include "nrt.agentAccess" (dict "values" $values "mounts" $mounts) | nindent 10 }}
         {{- if $ofServer }}
-        # Only this container mounts the kubelet's directory. It has no token and no port: see docs/security.md.
+        # Only this container mounts the kubelet's directory. It has no token and no port: see docs/reference/security.md.
         - name: kubelet-files
           image: {{ include "nrt.image" $ | quote }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}

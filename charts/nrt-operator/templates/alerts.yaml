@@ -15,7 +15,7 @@
   {{- end }}
 {{- end }}
 {{- with $unmatched }}
-  {{- fail (printf "monitoring.alerts.without: there is no alert %q; docs/metrics.md lists them" (first .)) }}
+  {{- fail (printf "monitoring.alerts.without: there is no alert %q; docs/guides/monitoring.md lists them" (first .)) }}
 {{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

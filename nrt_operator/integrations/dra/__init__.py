@@ -1,1 +1,1 @@
-"""The devices of DRA drivers, by zone. docs/dra.md gives the counting rules."""
+"""The devices of DRA drivers, by zone. docs/internals/dra.md gives the counting rules."""

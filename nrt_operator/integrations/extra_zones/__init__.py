@@ -1,1 +1,1 @@
-"""Zones for sockets and last-level caches. See docs/zones.md."""
+"""Zones for sockets and last-level caches. See docs/reference/object.md."""

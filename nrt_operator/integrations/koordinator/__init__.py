@@ -1,1 +1,1 @@
-"""Koordinator: what its scheduler reads, and its Mid and Batch tiers. docs/koordinator.md gives the rules."""
+"""Koordinator: what its scheduler reads, and its Mid and Batch tiers. docs/internals/koordinator.md gives the rules."""

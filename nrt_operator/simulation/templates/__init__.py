@@ -1,1 +1,1 @@
-"""Node templates, and how many nodes to add. See docs/scale-up.md."""
+"""Node templates, and how many nodes to add. See docs/internals/simulation.md."""
