@@ -1,1 +1,1 @@
-"""Builds the files of a release. docs/internals/releasing.md has the steps."""
+"""Builds the files of a release and the generated parts of the manual. See docs/internals/releasing.md."""

@@ -34,6 +34,7 @@ def _save(name: str, title: str, shown: str) -> None:
 
 
 def main() -> None:
+    IMAGES.mkdir(exist_ok=True)
     demo.console.width = _WIDTH
     with Cluster() as cluster:
         nodes = demo.start_nodes(cluster)

@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pytest
@@ -72,8 +74,7 @@ def test_values_yaml_has_every_value_of_the_schema():
 
     def missing(node, values, path):
         if "$ref" in node:
-            section, name = node["$ref"].split("/")[1:]
-            node = schema[section][name]
+            node = reduce(getitem, node["$ref"].split("/")[1:], schema)
         for key, child in node.get("properties", {}).items():
             if key not in values:
                 yield path + key

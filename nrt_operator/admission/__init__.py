@@ -1,1 +1,4 @@
-"""Pure: would the kubelet admit this pod, judged from the node's object alone. docs/internals/simulation.md gives the rules."""
+"""Whether the kubelet would admit a pod, judged from the node's object alone and without I/O.
+
+docs/internals/simulation.md gives the rules.
+"""

@@ -1,4 +1,7 @@
-"""Checks for KAI Scheduler, which takes whatever a zone lists as aligned. docs/guides/other-schedulers.md gives the settings."""
+"""Checks for KAI Scheduler, which takes whatever a zone lists as aligned.
+
+docs/guides/other-schedulers.md gives the settings.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import filterfalse

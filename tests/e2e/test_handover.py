@@ -1,4 +1,4 @@
-"""From NFD's updater or RTE to our agent, through an upgrade, and back. The steps are those of docs/guides/migration.md.
+"""From NFD's updater or RTE to our agent, through an upgrade, and back, as in docs/guides/migration.md.
 
 The other publishers are stand-ins that make the same API calls, and NFD's chart one that holds the CRD in the same way.
 """
