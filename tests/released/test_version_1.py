@@ -48,6 +48,8 @@ def test_a_bundle_gives_the_same_object():
     for annotations in (old["metadata"]["annotations"], new["metadata"]["annotations"]):
         annotations["nrt-operator.io/attributes"] = json.loads(annotations["nrt-operator.io/attributes"])
     assert lost(old, new) == []
+
+
 def test_a_saved_object_gives_the_same_table():
     (old,), (new,) = stored("top.json"), printed("top", "-f", V1 / "object.json")
     assert lost(old, new) == []
