@@ -20,9 +20,9 @@ from nrt_operator.nrt.layout import DeviceGroup
 NO_SUCH_POD = PodName("", "a pod is not yet counted")
 
 
-def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
+def kubelet_attributes(inputs: Inputs, ledger: Ledger) -> dict[str, str]:
     """The kubelet's settings, and which of its managers are on."""
-    config = view.config
+    view, config = inputs.kubelet, inputs.kubelet.config
     return {
         **attributes.POLICY.entry(config.topology_manager_policy),
         **attributes.SCOPE.entry(config.topology_manager_scope),
@@ -31,7 +31,7 @@ def kubelet_attributes(view: KubeletView, ledger: Ledger) -> dict[str, str]:
         **attributes.CPU_POLICY.entry(config.cpu_manager_policy),
         **attributes.CPU_OPTIONS.entry(config.cpu_manager_policy_options),
         **attributes.MEMORY_POLICY.entry(config.memory_manager_policy),
-        **(attributes.POD_LEVEL_MANAGERS.entry(True) if config.pod_level_managers else {}),
+        **(attributes.POD_LEVEL_MANAGERS.entry(True) if inputs.pod_level_managers else {}),
         **attributes.EXCLUSIVE_CPUS.entry(config.exclusive_cpus),
         **attributes.EXCLUSIVE_MEMORY.entry(config.exclusive_memory),
         **attributes.EXCLUSIVE_DEVICES.entry(bool(ledger.devices)),

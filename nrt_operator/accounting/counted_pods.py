@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from nrt_operator.accounting.holders import Holder
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import Ledger
-from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, WHOLE_POD, KubeletView, Resources
+from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, WHOLE_POD, Resources
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.nrt.counted_pods import CountedPod, CountedPods, HeldDevices, Holding, pod_hash
 from nrt_operator.nrt.names import is_memory
@@ -24,7 +24,7 @@ def counted_pods(inputs: Inputs, ledger: Ledger, excluded: Collection[str]) -> C
         if not pod.finished:
             long_running = {container.name for container in pod.long_running_containers}
             holdings = _holdings(holders.pop(pod.key, []), long_running, ledger, zones, excluded)
-            counted[pod_hash(pod.uid)] = CountedPod(_is_allocated(pod, inputs.kubelet, ledger.devices), holdings)
+            counted[pod_hash(pod.uid)] = CountedPod(_is_allocated(pod, inputs, ledger.devices), holdings)
     for name, held in holders.items():
         # Without the pod's spec there is no telling whether the kubelet has served all of its containers.
         holdings = _holdings(held, {holder.container for holder in held if holder.listed}, ledger, zones, excluded)
@@ -32,15 +32,15 @@ def counted_pods(inputs: Inputs, ledger: Ledger, excluded: Collection[str]) -> C
     return CountedPods(counted)
 
 
-def _is_allocated(pod: Pod, view: KubeletView, devices: Collection[str]) -> bool:
+def _is_allocated(pod: Pod, inputs: Inputs, devices: Collection[str]) -> bool:
     """Whether the reading includes all that the pod pins.
 
     The kubelet sets the start time after admission. Its state files show the same sooner, and by UID, which `List`
     cannot: that has names only, and names a pod before it is admitted.
     """
-    has_budget = pod.has_pod_level_resources
+    view, has_budget = inputs.kubelet, pod.has_pod_level_resources
     # Beside a pod-level budget, the kubelet takes the devices only as it starts each container.
-    if pod.phase != "Pending" or (pod.started_at and not (has_budget and view.config.pod_level_managers)):
+    if pod.phase != "Pending" or (pod.started_at and not (has_budget and inputs.pod_level_managers)):
         return True
     if has_budget and not pod.started_at:
         return False

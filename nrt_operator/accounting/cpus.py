@@ -31,7 +31,8 @@ def reserved_cpus(machine: Machine, config: KubeletConfig) -> frozenset[int]:
     """A reservation that names no CPUs is rounded up and taken from the first cores, as the static policy takes it."""
     if config.reserved_system_cpus:
         return config.reserved_system_cpus
-    in_order = sorted(machine.cpus.values(), key=lambda cpu: (cpu.socket, cpu.core, cpu.id))
+    zone_of = {cpu: zone.id for zone in machine.nodes for cpu in zone.cpus}
+    in_order = sorted(machine.cpus.values(), key=lambda cpu: (cpu.socket, zone_of.get(cpu.id, 0), cpu.core, cpu.id))
     return frozenset(cpu.id for cpu in in_order[: math.ceil(config.reserved("cpu"))])
 
 

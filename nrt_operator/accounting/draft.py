@@ -17,7 +17,7 @@ from nrt_operator.settings.agent import AgentSettings
 def draft_topology(inputs: Inputs, ledger: Ledger, settings: AgentSettings) -> Topology:
     config = inputs.kubelet.config
     zones = numa_zones(inputs, ledger, settings.excluded_resources)
-    attributes = kubelet_attributes(inputs.kubelet, ledger)
+    attributes = kubelet_attributes(inputs, ledger)
     attributes |= layout_attributes(inputs, ledger, settings.excluded_resources)
     attributes |= EXCLUDED_RESOURCES.entry(settings.excluded_resources)
     if inputs.node:

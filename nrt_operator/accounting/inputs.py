@@ -20,3 +20,7 @@ class Inputs:
     """From the last ledger: the kubelet stops naming a device that turns unhealthy."""
     ended: frozenset[PodName] = frozenset()
     """Deleted pods that the kubelet is done with, though the API does not show that yet."""
+
+    @property
+    def pod_level_managers(self) -> bool:
+        return self.kubelet.config.pod_level_managers(self.node.kubelet_minor if self.node else None)

@@ -14,6 +14,7 @@ from nrt_operator.admission.node import NodeState
 from nrt_operator.model.pod import Container, Pod
 from nrt_operator.model.policies import TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import Amount
+from nrt_operator.model.versions import POD_LIMITS_DEFAULTED
 from nrt_operator.nrt.names import is_extended, is_memory
 from nrt_operator.nrt.pinning import ALL_MANAGERS, Managers, exclusive_cpus, is_managed
 
@@ -43,18 +44,27 @@ class Demand:
     """What the pod asks instead of a kubelet that has pod-level resource managers."""
     used_up: tuple[str, ...] = ()
     """The resources of a pod-level budget of which nothing is left for the containers that share it."""
+    by_scope_from: int = 0
+    """The first minor version for which `by_scope` holds. Earlier ones do not make the pod Guaranteed."""
+    shares_budget: bool = False
+    """Each container is admitted on its own, and some pin no memory of the pod-level budget."""
 
     @classmethod
     def of(cls, pod: Pod) -> "Demand":
         demand = _by_container(pod, ALL_MANAGERS)
-        if not pod.has_pod_level_resources or pod.qos_class != "Guaranteed":
+        if not pod.has_pod_level_resources or (defaulted := pod.with_default_limits()).qos_class != "Guaranteed":
             return demand
-        own = _by_container(pod, Managers(pod_level=True))
-        return replace(demand, by_scope={TopologyScope.CONTAINER: own, TopologyScope.POD: _with_budget(pod, own)})
+        own = _by_container(defaulted, Managers(pod_level=True))
+        by_scope = {
+            TopologyScope.CONTAINER: replace(own, shares_budget=not all(each.memory for each in own.containers)),
+            TopologyScope.POD: _with_budget(defaulted, own),
+        }
+        since = 0 if pod.qos_class == "Guaranteed" else POD_LIMITS_DEFAULTED
+        return replace(demand, by_scope=by_scope, by_scope_from=since)
 
     def on(self, node: NodeState) -> "Demand":
         """The demand as this node's kubelet reads it."""
-        if not (self.by_scope and node.pod_level_managers):
+        if not (self.by_scope and node.pod_level_managers) or (node.kubelet_minor or 0) < self.by_scope_from:
             return self
         as_whole = node.scope == TopologyScope.POD and node.policy != TopologyPolicy.NONE
         return self.by_scope[TopologyScope.POD if as_whole else TopologyScope.CONTAINER]
@@ -72,7 +82,7 @@ class Demand:
             each._replace(devices={name: count for name, count in each.devices.items() if name not in resources})
             for each in (*self.containers, self.whole)
         )
-        return Demand(tuple(containers), whole, totals, by_scope, self.used_up)
+        return replace(self, containers=tuple(containers), whole=whole, totals=totals, by_scope=by_scope)
 
 
 def _by_container(pod: Pod, managers: Managers) -> Demand:

@@ -1,6 +1,6 @@
 """The device manager: in which zones a request fits, and which devices it may get.
 
-It follows `generateDeviceTopologyHints`, `devicesToAllocate` and `filterByAffinity` of kubelet 1.34.
+It follows `generateDeviceTopologyHints`, `devicesToAllocate` and `filterByAffinity` of kubelets 1.34 to 1.37.
 """
 
 from collections.abc import Iterator, Sequence
@@ -90,19 +90,21 @@ def _splits(stock: Sequence[int], count: int) -> Iterator[tuple[int, ...]]:
 
 
 class DeviceHints(Hints):
-    def __init__(self, devices: Devices, count: int, zones: int) -> None:
+    def __init__(self, devices: Devices, count: int, zones: int, *, skips_empty_zones: bool = False) -> None:
         self._devices, self._count, self.zones = devices, count, zones
+        with_devices = sum(1 << zone for zone, known in enumerate(devices.by_zone(devices.known, zones)) if known)
+        self._searched = with_devices if skips_empty_zones and with_devices else (1 << zones) - 1
         self._usable = [free + reusable for free, reusable in zip(devices.free, devices.reusable, strict=True)]
         self._required = [place for place, held in zip(devices.places, devices.reusable, strict=True) if place and held]
         self._free = devices.by_zone(self._usable, zones)
         self.singles = sum(
             1 << zone
             for zone, free in enumerate(self._free)
-            if free >= count and all(place >> zone & 1 for place in self._required)
+            if free >= count and self._searched >> zone & 1 and all(place >> zone & 1 for place in self._required)
         )
 
     def _fitting(self) -> Family:
-        family = self._holding(self._usable)
+        family = self._holding(self._usable) & masks.within(self._searched, self.zones)
         for place in self._required:
             family &= masks.touching(place, self.zones)
         return family
@@ -131,6 +133,8 @@ class DeviceHints(Hints):
         return [Shortfall(self._devices.resource, self._count, self._free)]
 
     def obstacles(self, names: Sequence[str]) -> Iterator[str]:
+        if not self._count and self._searched.bit_count() < self.zones:
+            yield f"even a request of 0 ties it to {zone_names(self._searched, names)}; leave the resource out"
         for place in self._required:
             if place != UNKNOWN_ZONE:
                 yield f"the devices of its init containers tie it to {zone_names(place, names)}"

@@ -26,6 +26,7 @@ from nrt_operator.admission.reasons import (
 )
 from nrt_operator.model.policies import STRICT_POLICIES, TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import readable
+from nrt_operator.model.versions import DEVICE_HINTS_SKIP_EMPTY_ZONES
 
 MAX_OUTCOMES = 128
 
@@ -92,9 +93,10 @@ def _affinity(node: NodeState, request: Request) -> Affinity:
         if hints.singles or hints.family:  # with no mask at all the manager keeps quiet here, and fails later
             lists.append(hints)
     # Devices go last: outcomes differ only in them, so the merge of the others is worked out once.
+    skips = (node.kubelet_minor or 0) >= DEVICE_HINTS_SKIP_EMPTY_ZONES
     for name, count in request.devices.items():
         if name in node.devices and node.devices[name].has_zones:
-            lists.append(DeviceHints(node.devices[name], count, zones))
+            lists.append(DeviceHints(node.devices[name], count, zones, skips_empty_zones=skips))
     if affinity := merge(lists, str(node.policy), zones, node.distances):
         return affinity
     raise misalignment(lists, str(node.policy), node.zones)

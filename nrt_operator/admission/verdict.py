@@ -12,6 +12,7 @@ from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reasons import Refusal, amount_of, listed
 from nrt_operator.admission.stall import stall
 from nrt_operator.model.policies import ALIGN_BY_SOCKET, CPU_OPTIONS, STRICT_POLICIES, TopologyPolicy, TopologyScope
+from nrt_operator.model.versions import POD_LEVEL_MANAGERS_ALPHA
 from nrt_operator.nrt.names import is_extended
 
 
@@ -56,6 +57,8 @@ def judge(node: NodeState, demand: Demand) -> Verdict:
 def _why_unknown(node: NodeState, demand: Demand) -> str | None:
     if node.missing.problem:
         return f"the controller has flagged the object as {node.missing.problem}"
+    if demand.shares_budget and node.memory and node.kubelet_minor == POD_LEVEL_MANAGERS_ALPHA:
+        return f"kubelet 1.{POD_LEVEL_MANAGERS_ALPHA} may reject a container that shares the pod's memory budget"
     pinned = {"cpu"} if demand.whole.cpus else set()
     if hidden := sorted(node.missing.excluded & pinned.union(demand.whole.memory, demand.whole.devices)):
         return f"the agent is set to leave {listed(hidden)} out of the zones"

@@ -31,19 +31,20 @@ class Shape:
     demand: Demand = field(compare=False)
 
 
-def shape_of(spec: Json) -> Shape | None:
+def shape_of(spec: Json, qos_class: str | None) -> Shape | None:
     """None for a pod that pins nothing on any node. Raises InputError for requests that cannot be read."""
     fields = ("name", "resources", "restartPolicy")
     essence = {
         key: [{name: container[name] for name in fields if name in container} for container in spec.get(key) or ()]
         for key in ("initContainers", "containers")
     }
-    return _shape(json.dumps(essence | {"resources": spec.get("resources") or {}}))
+    status = {"qosClass": qos_class} if qos_class == "BestEffort" else {}  # the other classes follow from the spec
+    return _shape(json.dumps({"spec": essence | {"resources": spec.get("resources") or {}}, "status": status}))
 
 
 @lru_cache(maxsize=4096)
-def _shape(spec: str) -> Shape | None:
-    pod = Pod.parse({"spec": json.loads(spec)}, "the pod")
+def _shape(essence: str) -> Shape | None:
+    pod = Pod.parse(json.loads(essence), "the pod")
     for fault in negative_amounts(pod):
         raise InputError(f"the pod: {fault}")
     demand = Demand.of(pod)
@@ -51,7 +52,7 @@ def _shape(spec: str) -> Shape | None:
         return None
     if len(demand.containers) > MAX_CONTAINERS:
         raise InputError(f"the pod has more than {MAX_CONTAINERS} containers, which is the limit")
-    return Shape(spec, demand)
+    return Shape(essence, demand)
 
 
 class PodRecord(NamedTuple):
@@ -82,7 +83,7 @@ class PodRecord(NamedTuple):
 
 def pod_record(body: Json) -> PodRecord:
     metadata, spec, status = body.get("metadata") or {}, body["spec"], body.get("status") or {}
-    node, shape = spec.get("nodeName"), shape_of(spec)
+    node, shape = spec.get("nodeName"), shape_of(spec, status.get("qosClass"))
     messages = () if node else (condition.get("message") or "" for condition in status.get("conditions") or ())
     return PodRecord(
         sys.intern(metadata.get("namespace") or "default"),

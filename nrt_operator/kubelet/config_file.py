@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nrt_operator.errors import InputError
 from nrt_operator.kubelet.files import kubelet_files
-from nrt_operator.model.kubelet_config import KubeletConfig
+from nrt_operator.model.kubelet_config import DEFAULT_EVICTION_HARD, KubeletConfig
 from nrt_operator.model.schema import Json
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.settings.files import read_file
@@ -25,9 +25,15 @@ def read_config_files(settings: AgentSettings) -> KubeletConfig:
     files = kubelet_files(settings.kubelet_files)
     for path in files.config_paths(settings.kubelet_config_path, settings.kubelet_config_dir):
         document = _configuration(path, read_file(path, opener=files.open))
-        parse_config(document, str(path))  # so that an error names the file that it is in
+        config = parse_config(document, str(path))  # so that an error names the file that it is in
+        if path == settings.kubelet_config_path:
+            # The kubelet gives the default thresholds to its main file alone, before any drop-in or flag.
+            defaults = DEFAULT_EVICTION_HARD if config.merge_default_eviction_settings else {}
+            document = document | {"evictionHard": defaults | config.eviction_hard}
         merged = _merge_patch(merged, document)
-    return parse_config(merged, str(settings.kubelet_config_path))
+    return parse_config(
+        {"evictionHard": {}} | merged | {"mergeDefaultEvictionSettings": False}, str(settings.kubelet_config_path)
+    )
 
 
 def _configuration(path: Path, data: bytes) -> Json:

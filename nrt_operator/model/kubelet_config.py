@@ -1,6 +1,7 @@
 """The part of a KubeletConfiguration that decides admission, with the kubelet's defaults."""
 
 import math
+from ctypes import c_float
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -8,9 +9,11 @@ from pydantic import AfterValidator, Field
 from nrt_operator.model import policies
 from nrt_operator.model.quantity import Amount, parse_quantity
 from nrt_operator.model.schema import CpuList, Quantity, Value
+from nrt_operator.model.versions import POD_LEVEL_MANAGERS_ALPHA
 
 DEFAULT_MAX_NUMA_NODES = 8
 _MEMORY_SIGNAL = "memory.available"
+DEFAULT_EVICTION_HARD = {_MEMORY_SIGNAL: "100Mi"}
 
 
 def is_true(option: str | None) -> bool:
@@ -22,7 +25,10 @@ def _threshold_bytes(threshold: str, capacity: int) -> Amount:
     if not threshold.endswith("%"):
         return parse_quantity(threshold)
     percent = parse_quantity(threshold[:-1])
-    return 0 if percent == 100 else capacity * percent // 100  # the kubelet reads 100% as "off"
+    if percent == 100:  # the kubelet reads that as "off"
+        return 0
+    # The kubelet keeps the share as a float32, and its memory manager compares the result to the byte.
+    return int(capacity * c_float(c_float(float(min(max(percent, 0), 100))).value / 100).value)
 
 
 def _readable_thresholds(thresholds: dict[str, str]) -> dict[str, str]:
@@ -46,7 +52,7 @@ class KubeletConfig(Value):
     reserved_memory: tuple[MemoryReservation, ...] = ()
     kube_reserved: dict[str, Quantity] = {}
     system_reserved: dict[str, Quantity] = {}
-    eviction_hard: Annotated[dict[str, str], AfterValidator(_readable_thresholds)] = {_MEMORY_SIGNAL: "100Mi"}
+    eviction_hard: Annotated[dict[str, str], AfterValidator(_readable_thresholds)] = DEFAULT_EVICTION_HARD
     merge_default_eviction_settings: bool = False
     feature_gates: dict[str, bool] = {}
 
@@ -62,10 +68,10 @@ class KubeletConfig(Value):
     def whole_cores_only(self) -> bool:
         return self.exclusive_cpus and is_true(self.cpu_manager_policy_options.get(policies.FULL_PCPUS_ONLY))
 
-    @property
-    def pod_level_managers(self) -> bool:
-        """Whether the CPU and memory managers attend to pods with pod-level resources."""
-        return self.feature_gates.get("PodLevelResourceManagers", False)
+    def pod_level_managers(self, minor: int | None) -> bool:
+        """Whether the CPU and memory managers of this kubelet version attend to pods with pod-level resources."""
+        group = {POD_LEVEL_MANAGERS_ALPHA: "AllAlpha", POD_LEVEL_MANAGERS_ALPHA + 1: "AllBeta"}.get(minor or 0, "")
+        return self.gate("PodLevelResourceManagers", group)
 
     def gate(self, name: str, group: str, default: bool = False) -> bool:
         """Whether a feature gate is on. `group` is the gate that switches all gates of its maturity."""
@@ -81,6 +87,6 @@ class KubeletConfig(Value):
 
     def reserved_memory_bytes(self, capacity: int) -> int:
         """What the kubelet keeps from pods on a node with this much memory."""
-        default = "100Mi" if self.merge_default_eviction_settings else "0"
+        default = DEFAULT_EVICTION_HARD[_MEMORY_SIGNAL] if self.merge_default_eviction_settings else "0"
         threshold = _threshold_bytes(self.eviction_hard.get(_MEMORY_SIGNAL, default), capacity)
         return math.ceil(self.reserved("memory") + threshold)

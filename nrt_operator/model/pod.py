@@ -1,7 +1,7 @@
 """A pod, from the API or from a manifest, with the kubelet's arithmetic on its requests."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -120,6 +120,7 @@ class Pod(Value):
     )
     phase: str = Field("Pending", validation_alias=AliasPath("status", "phase"))
     reason: str | None = Field(None, validation_alias=AliasPath("status", "reason"))
+    reported_qos_class: str | None = Field(None, validation_alias=AliasPath("status", "qosClass"))
     conditions: tuple[Condition, ...] = Field((), validation_alias=AliasPath("status", "conditions"))
     started_at: str | None = Field(None, validation_alias=AliasPath("status", "startTime"))
     allocated: dict[str, Quantity] = Field({}, validation_alias=AliasPath("status", "allocatedResources"))
@@ -162,7 +163,9 @@ class Pod(Value):
     @cached_property
     def qos_class(self) -> Literal["Guaranteed", "Burstable", "BestEffort"]:
         pairs = self._qos_pairs()
-        if not any(request > 0 or limit > 0 for request, limit in pairs):
+        # Kubernetes 1.34 to 1.36 give this class to any pod whose own `resources` is there but empty.
+        emptied = self.reported_qos_class == "BestEffort" and "resources" in self.model_fields_set
+        if emptied or not any(request > 0 or limit > 0 for request, limit in pairs):
             return "BestEffort"
         return "Guaranteed" if all(request == limit > 0 for request, limit in pairs) else "Burstable"
 
@@ -200,10 +203,26 @@ class Pod(Value):
         """The most that its containers ask for at one time."""
         # During a resize the kubelet counts what it has granted, not what the spec asks.
         granted = {status.name: status.allocated_resources for status in (*self.init_statuses, *self.statuses)}
+        return self._peak(lambda container: container.resources.requested | granted.get(container.name, {}))
+
+    def with_default_limits(self) -> "Pod":
+        """The pod as an API server from 1.37 stores it: a limit that all containers have also becomes the pod's."""
+        requests, summed = self.pod_requests, self._peak(lambda container: container.resources.limits)
+        limits = {
+            name: max(requests[name], summed.get(name, 0))
+            for name in requests.keys() & {"cpu", "memory"}
+            if all(name in each.resources.limits for each in (*self.init_containers, *self.containers))
+        }
+        resources = self.resources.model_copy(update={"limits": limits | self.resources.limits})
+        fields = {name: getattr(self, name) for name in Pod.model_fields}  # a copy would keep the cached properties
+        fields["resources"] = resources
+        return Pod.model_construct(**fields)
+
+    def _peak(self, amounts: Callable[[Container], Mapping[str, Amount]]) -> dict[str, Amount]:
         running: dict[str, Amount] = {}
         peak: Counter[str] = Counter()
         for index, container in enumerate((*self.init_containers, *self.containers)):
-            with_it = _sum(running, container.resources.requested | granted.get(container.name, {}))
+            with_it = _sum(running, amounts(container))
             if container.is_sidecar or index >= len(self.init_containers):
                 running = with_it
             peak |= Counter(with_it)

@@ -8,6 +8,10 @@ MEMORY_GROUPS_ENFORCED = 32
 DRA_EXTENDED_RESOURCES = 36
 """From this version, by default, a DeviceClass can serve a resource that no Node lists."""
 DEVICE_HINTS_SKIP_EMPTY_ZONES = 36
+"""From this version, the device manager proposes only zones that have a device of the resource."""
+POD_LEVEL_MANAGERS_ALPHA = 36
+"""Only this version has the gate as alpha. Its memory manager fails on some containers that pin no memory."""
+POD_LIMITS_DEFAULTED = 37
 
 
 def minor_version(version: str) -> int | None:

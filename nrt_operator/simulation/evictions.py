@@ -10,12 +10,14 @@ from pydantic import AliasPath, Field
 from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Owner, Pod, PodName
 from nrt_operator.model.schema import Json, Value
-from nrt_operator.simulation.node_selection import Expression, NodeSelection
+from nrt_operator.simulation.node_selection import CORDON, Expression, NodeSelection, Toleration
 from nrt_operator.simulation.snapshot import PodInfo
 from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.printable import quoted
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_UNMOVABLE_OWNERS = ("DaemonSet", "Node", "Job")
+"""A static pod's owner is its Node. A Job counts a deleted pod as a failure, and may give up."""
 
 
 class _LabelSelector(Value):
@@ -56,12 +58,15 @@ class _PodHead(Value):
     node: str | None = Field(None, validation_alias=AliasPath("spec", "nodeName"))
     priority: int | None = Field(None, validation_alias=AliasPath("spec", "priority"))
     claims: tuple[Json, ...] | None = Field(None, validation_alias=AliasPath("spec", "resourceClaims"))
+    tolerations: tuple[Toleration, ...] | None = Field(None, validation_alias=AliasPath("spec", "tolerations"))
     phase: str | None = Field(None, validation_alias=AliasPath("status", "phase"))
 
     @property
     def comes_back(self) -> bool:
-        """Whether a controller would make it again for any node. A static pod's owner is its Node."""
-        owned = any(each.controller and each.kind not in ("DaemonSet", "Node") for each in self.owners or ())
+        """Whether a controller would make it again, and the cordon of its node would send it elsewhere."""
+        owned = any(each.controller and each.kind not in _UNMOVABLE_OWNERS for each in self.owners or ())
+        if any(each.tolerates(CORDON) for each in self.tolerations or ()):
+            return False
         return owned and not self.deleted_at and self.phase not in ("Succeeded", "Failed")
 
 

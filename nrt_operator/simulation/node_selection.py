@@ -15,7 +15,6 @@ HOSTNAME = "kubernetes.io/hostname"
 PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedBy", "DeletionCandidateOf")
 """How the keys of those taints start that show a node's condition, and not its kind."""
 _OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "exists", "DoesNotExist": "absent", "Gt": ">", "Lt": "<"}
-_CORDON = "node.kubernetes.io/unschedulable"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -26,6 +25,9 @@ class Taint(Value):
 
     def __str__(self) -> str:
         return f"{self.key}{f'={self.value}' if self.value else ''}:{self.effect}"
+
+
+CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class Toleration(Value):
@@ -121,13 +123,13 @@ class NodeSelection(Value):
     def _obstacles(self, name: str, node: NodeTraits) -> Iterator[str]:
         # With a nodeName no scheduler is asked, and the kubelet checks only labels and NoExecute taints.
         effects = ("NoExecute",) if self.node_name else ("NoSchedule", "NoExecute")
-        if node.unschedulable and not self.node_name and not self._tolerates(Taint(key=_CORDON, effect="NoSchedule")):
+        if node.unschedulable and not self.node_name and not self._tolerates(CORDON):
             yield "the node is cordoned"
         for taint in node.taints:
             if (
                 taint.effect in effects
                 and not self._tolerates(taint)
-                and not (node.unschedulable and taint.key == _CORDON)
+                and not (node.unschedulable and taint.key == CORDON.key)
             ):
                 yield f"the pod does not tolerate the taint {taint}"
         for key, value in self.node_selector.items():

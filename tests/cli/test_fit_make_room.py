@@ -56,6 +56,9 @@ def test_one_pod_is_moved_and_the_commands_are_in_order(plan):
         (cluster(owner=None), {}, False),
         (cluster(owner="DaemonSet"), {}, False),
         (cluster(owner="Node"), {}, False),
+        (cluster(owner="Job"), {}, False),
+        (cluster(tolerations=[{"operator": "Exists"}]), {}, False),
+        (cluster(tolerations=[{"operator": "Exists", "effect": "NoExecute"}]), {}, True),
         (cluster(priority=1), {}, False),
         (
             [*cluster(priority=1), {"kind": "PriorityClass", "metadata": {"name": "up"}, "value": 1}],

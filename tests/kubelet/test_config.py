@@ -71,3 +71,23 @@ def test_configz_is_asked_at_the_internal_address(address, host):
     addresses = [("Hostname", "n1"), ("ExternalIP", "192.0.2.1"), ("InternalIP", address)]
     node = Node(name="n1", kubelet_port=10250, addresses=[{"type": kind, "address": at} for kind, at in addresses])
     assert configz_url(node) == f"https://{host}:10250/configz"
+
+
+MIB = 2**20
+OTHER_SIGNAL = "evictionHard: {nodefs.available: 5%}\n"
+
+
+@pytest.mark.parametrize(
+    ("main", "drop_in", "threshold"),
+    [
+        ("", "", 100 * MIB),
+        ("", OTHER_SIGNAL, 100 * MIB),
+        (OTHER_SIGNAL, "", 0),
+        (OTHER_SIGNAL + "mergeDefaultEvictionSettings: true", "", 100 * MIB),
+        (OTHER_SIGNAL, "mergeDefaultEvictionSettings: true", 0),
+        ("evictionHard: {memory.available: 5%}", "", 13_743_895_552),
+    ],
+)
+def test_the_eviction_threshold_is_the_kubelets_to_the_byte(read, main, drop_in, threshold):
+    config = read(CLEAN + main, a_conf=f"kind: KubeletConfiguration\n{drop_in}")
+    assert config.reserved_memory_bytes(256 * 2**30) == 1024 * MIB + threshold

@@ -140,7 +140,7 @@ async def _find_config(
     )
     try:
         flags_alone = flags and not where.kubelet_config and not where.kubelet_config_dir
-        config = KubeletConfig() if flags_alone else read_config_files(where)
+        config = KubeletConfig(eviction_hard={}) if flags_alone else read_config_files(where)
         config = flags.over(config) if flags else config
     except InputError as error:
         if not isinstance(error.__cause__, OSError):
