@@ -22,6 +22,7 @@ BUSYBOX = "localhost/busybox:1"
 """Both the pause image and the workload."""
 RELEASED = "97bf35f"
 """The commit of the last release, and the tag of its image."""
+_LOADER = Path("/lib64/ld-linux-x86-64.so.2")
 
 
 class Buildah:
@@ -120,7 +121,12 @@ def _kube_scheduler() -> Path:
     version = run(program, "--version").split()[-1]
 
     def build(buildah: Buildah, name: str) -> None:
-        buildah.from_files(name, program.resolve(), "/usr/local/bin/kube-scheduler", "--env=PATH=/usr/local/bin")
+        root = buildah.folder / "files"
+        # conda-forge's build needs no library, but it does need the dynamic loader.
+        for source, target in ((program, "usr/local/bin/kube-scheduler"), (_LOADER, _LOADER.relative_to("/"))):
+            (root / target).parent.mkdir(parents=True)
+            shutil.copy(source, root / target)
+        buildah.from_files(name, root, "/", "--env=PATH=/usr/local/bin")
 
     return _archive("kube-scheduler", f"registry.k8s.io/kube-scheduler:{version}", [program], build)
 
