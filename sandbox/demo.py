@@ -185,7 +185,9 @@ def closing_notes(nodes: Iterable[Node]) -> str:
 def keep_running(cluster: Cluster) -> None:
     add_node_for_examples(cluster)
     heading(f"The cluster stays up until Ctrl-C or `kill {os.getpid()}`. In another terminal:")
-    console.out(f'export KUBECONFIG={cluster.kubeconfig} PATH="{NRT_OPERATOR.parent}:{cluster.programs}:$PATH"')
+    path = f"{NRT_OPERATOR.parent}:{cluster.programs}:$PATH"
+    # A Node's address exists only in the cluster's network. From outside, /configz would be asked of some other host.
+    console.out(f'export KUBECONFIG={cluster.kubeconfig} PATH="{path}" NRT_CONFIGZ=false')
     console.out("kubectl get nrt n1 -o yaml")
     console.out(closing_notes(cluster.nodes.values()))
     signal.pause()

@@ -97,6 +97,8 @@ def _cpu_mask(hardware: Hardware, cpus: Iterable[int]) -> str:
 
 def _machine_files(hardware: Hardware) -> Files:
     """Each file's name with its content, or with a Path if it is a link."""
+    for zone in hardware.zones:
+        yield f"sys/bus/node/devices/node{zone}", Path(f"../../../devices/system/node/node{zone}")
     for name in ("online", "possible", "present"):
         yield f"{CPUS}/{name}", cpu_list(hardware.cpus)
     for name in ("online", "possible", "has_cpu", "has_memory", "has_normal_memory"):

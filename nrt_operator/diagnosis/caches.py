@@ -28,7 +28,8 @@ def check_cache_age(bodies: Mapping[str, Json], schedulers: Sequence[CachingSche
             )
             fix = f"restart it with `kubectl -n {pod.key.namespace} delete pod {pod.key.name}`"
             found.append(Finding("scheduler", "error", message, fix, unseen))
-    fine = "every object is older than the caching schedulers" if schedulers else "no caching scheduler was found"
+    fine = "every object is older than the upstream plugin's cache"
+    fine = fine if schedulers else "no scheduler runs the upstream plugin with a cache that could miss objects"
     return found or [Finding("scheduler", "ok", fine)]
 
 

@@ -61,7 +61,7 @@ def check_rejections(rejections: Mapping[PodName, Rejection], now: datetime) -> 
     total = sum(each.times for each in recent.values())
     message = f"kubelets rejected {counted(total, 'pod')} for topology in the last hour"
     if loops := sorted(name for name, group in groups.items() if sum(each.times for _, each in group) >= LOOP_FROM):
-        message += f"; a rejection loop keeps making new pods for {some(loops)}"
+        message += f"; there was a rejection loop in {some(loops)}"
     fix = "`fit pod/NAME` gives the reason; have a topology-aware scheduler place such pods, through schedulerName"
     return [
         Finding("rejections", "warning", message, fix, {name: _detail(group, now) for name, group in groups.items()})

@@ -72,7 +72,7 @@ def test_a_rejection_loop_is_one_finding_for_its_workload(run):
     gone = {"kind": "Event", "reason": "TopologyAffinityError", "involvedObject": about, "source": {"host": "n1"}}
     items = topology("n1", cpu_zones(4, 4)), lease(), gone, *(rejected(f"db-5d8f-{letter * 5}") for letter in "bcd")
     found = problems(run("doctor -o json", *items))["rejections"]
-    assert "a rejection loop keeps making new pods for a/deployment/db" in found["message"]
+    assert "there was a rejection loop in a/deployment/db" in found["message"]
     assert [(each["name"], each["detail"][:6]) for each in found["subjects"]] == [("a/deployment/db", "4 pods")]
     assert "deployment/db is in a rejection loop" in run("fit pod/db-5d8f-bbbbb", *items).out
 

@@ -14,7 +14,7 @@ class Scheduler:
         self.cluster = cluster
         self.process = self.launch()
         too_large = self.submit(pod("canary", container(10_000)))
-        self.process.wait_until(lambda: refusal(cluster.api.get(f"{PODS}/canary")), "try a pod", 180)
+        self.process.wait_until(lambda: refusal(cluster.api.get(f"{PODS}/canary")), "try a pod", 90)
         delete_pods(cluster, too_large)
 
     def launch(self):
@@ -63,6 +63,7 @@ class Koordinator(Scheduler):
         program, *crds = supplied(
             "koord-scheduler",
             "scheduling.koordinator.sh_reservations.yaml",
+            "scheduling.koordinator.sh_devices.yaml",
             "scheduling.koordinator.sh_clusternetworktopologies.yaml",
         )
         self.cluster.install_crds(*crds)
@@ -104,7 +105,7 @@ class Kai(Scheduler):
         plugins.append({"name": "nodeplacement", "arguments": {"cpu": "binpack", "gpu": "binpack"}})
         plugins.append({"name": "numa", "arguments": self.arguments()})
         config = cluster.folder / "kai.json"
-        config.write_text(json.dumps({"tiers": [{"plugins": plugins}]}))
+        config.write_text(json.dumps({"actions": "allocate", "tiers": [{"plugins": plugins}]}))
         ports = f"--listen-address=127.0.0.1:{cluster.free_port()}", f"--plugin-server-port={cluster.free_port()}"
         return cluster.spawn(scheduler, f"--scheduler-conf={config}", *ports)
 

@@ -9,7 +9,7 @@ from tests.consumers.publishers import OURS, PUBLISHERS, published_node
 from tests.e2e.test_figures import IDLE, LONE_PODS
 
 WITH_INIT_CONTAINERS = {"large-init", "shared-app", "init-nics"}
-WRONG = {OURS: set(), "NFD": WITH_INIT_CONTAINERS, "RTE": WITH_INIT_CONTAINERS}
+WRONG = {OURS: set(), "NFD": WITH_INIT_CONTAINERS | {"wide"}, "RTE": WITH_INIT_CONTAINERS}
 """The pods for which docs/reference/compatibility.md says that a publisher is wrong."""
 
 

@@ -123,6 +123,7 @@ def start_manager(cluster):
         "slo.koordinator.sh_nodemetrics.yaml",
         "scheduling.koordinator.sh_devices.yaml",
         "scheduling.koordinator.sh_reservations.yaml",
+        "scheduling.sigs.k8s.io_elasticquotas.yaml",
     )
     cluster.install_crds(*crds)
     cluster.api.create("/api/v1/namespaces", {"metadata": {"name": "koordinator-system"}})
@@ -178,7 +179,13 @@ def test_the_manager_shares_the_object(cluster, recorder, report, settings):
         wait_until_quiet(recorder, node, 2)
         live = cluster.api.get(f"{TOPOLOGIES}/n1")
         sums = {name: sum(amounts(live, name, "allocatable")) for name in offered(node)}
-        report(f"{cpus} {len(recorder.versions(node, since))} {sums} {offered(node)}")
+        gaps = {name: amount - sums[name] for name, amount in offered(node).items()}
+        report(f"{len(recorder.versions(node, since))} writes; the Node has more than the zones by {gaps}")
+        assert len(recorder.versions(node, since)) <= 4
+        # koord-manager leaves the reservations out of a zone again: see docs/internals/koordinator.md.
+        assert (gaps[MID_CPU], gaps[MID_MEMORY]) == (0, 0)
+        assert 0 <= gaps[BATCH_CPU] <= 2000
+        assert 0 <= gaps[BATCH_MEMORY] <= 7 * GIB
         assert "topologyManagerPolicy" in attributes(live)
     assert agent.metric("nrt_agent_overwrites_total") == 0
     assert agent.get("/readyz").status == 200

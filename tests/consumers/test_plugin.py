@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-from sandbox import PODS, attributes, container, delete_pods, pod, run_pod, wait_for_phase, wait_until
+from sandbox import PODS, TOPOLOGIES, attributes, container, delete_pods, pod, run_pod, wait_for_phase, wait_until
 from tests.consumers.publishers import published_node, start_controller
 from tests.consumers.schedulers import Plugin, refusal
 from tests.consumers.workload import NO_ROOM, REJECTED, finish_a_job_on_each_node, outcomes
@@ -15,6 +15,15 @@ THREE_RESYNCS = 15
 
 class WatchingPlugin(Plugin):
     """With upstream's default scope, under which the cache watches the objects for a change of policy."""
+
+    def launch(self):
+        """With the sandbox's etcd, that watch opens only when an object is written after the request."""
+        process = super().launch()
+        process.wait_for_log("start watching NRT objects")
+        for count in range(3):
+            time.sleep(0.5)
+            self.cluster.api.patch(f"{TOPOLOGIES}/n1", {"metadata": {"annotations": {"example.com/n": str(count)}}})
+        return process
 
     def config(self):
         config = super().config()

@@ -33,6 +33,11 @@ def _limits(answers: Sequence[Answer]) -> Iterator[str]:
     roles = [role for answer in answers for role in answer.workload.roles]
     if any(role.pod.pod.claims for role in roles):
         yield _DRA
+    if len(answers) > 1:
+        yield "Each workload is judged alone, as if the others were not added."
+    singles = (each for answer in answers if not answer.together for each in answer.roles if each.wanted is None)
+    if any(each.role.replicas > 1 and not each.room for each in singles):
+        yield "The verdicts are for one pod. Add --replicas N to see whether N of them fit."
     if unjudged := dict.fromkeys(name for role in roles for name in role.unjudged):
         yield f"Not judged: {listed(unjudged)}."
 

@@ -18,9 +18,10 @@ def explanation(plan: RoomPlan) -> Iterator[str]:
         yield "The search for pods to move stopped at its limit. Narrow it to fewer nodes with -l."
     else:
         yield (
-            f"No way was found to make room by moving up to {MAX_MOVES} pods to other nodes. Static, DaemonSet and "
-            "unowned pods stay. So do pods with a higher priority, with DRA claims, or whose PodDisruptionBudget "
-            "allows no disruption."
+            f"No way was found to make room by moving up to {MAX_MOVES} pods among the nodes above. "
+            "Moves help only on a node that is short of resources, not on one that the pod may not use. "
+            "Static, DaemonSet, Job and unowned pods stay. So do pods that have a higher priority or DRA claims, "
+            "that tolerate a cordon, or whose PodDisruptionBudget allows no disruption."
         )
     for move in plan.moves:
         unjudged = unjudged_fields(move.pod.info.body["spec"])
