@@ -114,3 +114,12 @@ def test_a_job_beside_a_deployment_is_judged_and_the_rest_is_named(capsys, tmp_p
     rows = [(row["workload"], row.get("role"), row["admitted"], row.get("fitsTogether")) for row in result.json]
     assert (result.status, rows) == (1, [("deployment/web", None, True, None), ("job/train", "worker", False, False)])
     assert "Skipped, since they have no pod template: service/web." in result.err
+    assert "Each workload is judged alone" in result.err
+
+
+@pytest.mark.parametrize(
+    ("replicas", "flags", "hinted"), [(18, (), True), (1, (), False), (18, ("--replicas=2",), False)]
+)
+def test_a_verdict_for_one_pod_of_many_says_so(capsys, tmp_path, replicas, flags, hinted):
+    web = {"kind": "Deployment", "metadata": {"name": "web"}, "spec": {"replicas": replicas, "template": T}}
+    assert ("are for one pod" in fit_on(capsys, tmp_path, web, [made_up_node()], *flags).out) == hinted

@@ -51,8 +51,9 @@ def test_a_node_is_never_without_its_object(cluster, recorder):
         recorder.wait_for(node, "cpu", KUBELET_HAS)
         assert owners(recorder.latest(node)) == [("Node", node.name)]
 
+    assert controller.process.stop() == 0  # or it would collect the next object before NFD does
     api.create(TOPOLOGIES, topology("gone"))
-    collector.wait_until(lambda: 'name="gone"' in collector.log and not api.find(f"{TOPOLOGIES}/gone"), "collect")
+    collector.wait_until(lambda: '"gone"' in collector.log and not api.find(f"{TOPOLOGIES}/gone"), "collect")
     cluster.helm("upgrade", *nfd, "--reuse-values", "--set=topologyUpdater.enable=false")
     cluster.helm("uninstall", "nfd", f"--namespace={NAMESPACE}", "--no-hooks")  # the hook is a Job, which cannot run
     api.delete(f"/api/v1/namespaces/{NAMESPACE}")
@@ -63,7 +64,6 @@ def test_a_node_is_never_without_its_object(cluster, recorder):
     start_nfd(n1), start_rte(n2)
     for node in nodes:
         recorder.wait_for(node, "cpu", OTHERS_SEE, timeout=90)
-    assert controller.process.stop() == 0
     release.uninstall()
     assert cluster.run("nrt-operator", "cleanup").returncode == 0
     for node in nodes:
