@@ -121,7 +121,8 @@ def _required_template(body: Json, kind: str, place: str) -> PodTemplate:
             raise InputError(
                 f"{place}{'.'.join(steps[:depth])}: {'is missing' if value is None else 'must be a mapping'}"
             )
-    return PodTemplate(value, ".".join(steps), "", 1)
+    replicas = body["spec"].get("replicas")
+    return PodTemplate(value, ".".join(steps), "", min(replicas, MAX_REPLICAS) if isinstance(replicas, int) else 1)
 
 
 def _role(template: PodTemplate, kind: str, name: str, place: str) -> Role:

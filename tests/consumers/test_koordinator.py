@@ -182,9 +182,8 @@ def test_the_manager_shares_the_object(cluster, recorder, report, settings):
         gaps = {name: amount - sums[name] for name, amount in offered(node).items()}
         report(f"{len(recorder.versions(node, since))} writes; the Node has more than the zones by {gaps}")
         assert len(recorder.versions(node, since)) <= 4
-        # koord-manager leaves the reservations out of a zone again: see docs/internals/koordinator.md.
-        assert (gaps[MID_CPU], gaps[MID_MEMORY]) == (0, 0)
-        assert 0 <= gaps[BATCH_CPU] <= 2000
+        assert (gaps[MID_CPU], gaps[MID_MEMORY], gaps[BATCH_CPU]) == (0, 0, 0)
+        # koord-manager subtracts the reserved memory from a zone again: see docs/internals/koordinator.md.
         assert 0 <= gaps[BATCH_MEMORY] <= 7 * GIB
         assert "topologyManagerPolicy" in attributes(live)
     assert agent.metric("nrt_agent_overwrites_total") == 0
