@@ -55,17 +55,23 @@ def verbs_and_memory(fleet: Fleet) -> dict[str, float]:
                 response.read()
             return 1000 * (time.perf_counter() - started)
 
+        def cpu_milliseconds() -> float:
+            return int(Path(f"/proc/{scheduler.extender.pid}/schedstat").read_text().split()[0]) / 1e6
+
         first = [milliseconds(cpus) for cpus in range(1, 11)]
-        times = []
+        times, cpu_times = [], []
         for name in itertools.islice(itertools.cycle(fleet.names), 300):
             fleet.admit(name, _new_pod(1))
+            before = cpu_milliseconds()
             times.append(milliseconds(4))
+            cpu_times.append(cpu_milliseconds() - before)
         status = Path(f"/proc/{scheduler.extender.pid}/status").read_text()
     fleet.reset()
     return {
         "filter + prioritize for a new shape, median, ms": median(first),
         "filter + prioritize for a known shape, median, ms": median(times),
         "filter + prioritize for a known shape, p99, ms": quantiles(times, n=100)[-1],
+        "the extender's CPU time for those, p99, ms": quantiles(cpu_times, n=100)[-1],
         "the extender's peak RSS with 10 shapes, MiB": int(status.partition("VmHWM:")[2].split()[0]) / 1024,
     }
 
