@@ -110,6 +110,8 @@ class SchedulingRun:
         self._setups[name := f"run-{self._serial}"] = self._setups.pop(old.name)
         start_node(self._cluster, name, self._setups[name])
         time.sleep(3)
+        # A pod may have been bound just as the node left. In a real cluster, the pod garbage collector deletes it.
+        self._cluster.api.delete(f"{PODS}?fieldSelector=spec.nodeName={old.name}&gracePeriodSeconds=0")
 
     def _roll(self) -> None:
         for path in (path for path in self._workloads if "/deployments/" in path):
