@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from signal import SIGKILL
 
 from nrt_operator.extender.records import UNKNOWN
-from sandbox import PODS, Cluster, Json, Node, create_pod, delete_pods, run_pod, start_agent, wait_until
+from sandbox import PODS, Cluster, Json, Node, SandboxError, create_pod, delete_pods, run_pod, start_agent, wait_until
 from sandbox.extender import SCHEDULER, NumaScheduler
 from sandbox.random_pods import Setup, random_pod, start_node
 from sandbox.workloads import COLLECTIONS, create_workload, refusal, rejections, start_workload_controllers
@@ -58,7 +58,7 @@ class SchedulingRun:
             "rolling update": self._roll,
             "second scheduler": self._other_scheduler,
             "kubelet killed": self._kill_kubelet,
-            "node replaced": self._replace_node,
+            "node replaced": lambda: self._replace(self._node()),
             "none": lambda: None,
         }
 
@@ -99,12 +99,15 @@ class SchedulingRun:
     def _kill_kubelet(self) -> None:
         node = self._node()
         node.stop_kubelet(SIGKILL)
-        node.start_kubelet()
+        try:
+            node.start_kubelet()
+        except SandboxError:  # it refuses a state file in which it has leaked memory, or that the kill cut in half
+            self.tally.apart["kubelets that did not start again"] += 1
+            return self._replace(node)
         self._restarted = node.name
         time.sleep(10)  # the Node's status, which the scheduler goes by, shows the devices that late
 
-    def _replace_node(self) -> None:
-        old = self._node()
+    def _replace(self, old: Node) -> None:
         old.remove()
         self._serial += 1
         self._setups[name := f"run-{self._serial}"] = self._setups.pop(old.name)

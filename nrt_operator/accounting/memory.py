@@ -71,11 +71,16 @@ def _hardware_less_reservations(machine: Machine, config: KubeletConfig) -> _Byt
 
 def _held(holders: Sequence[Holder], state: StateFile | None, offered: _Bytes) -> _Bytes:
     held: _Bytes = defaultdict(Counter)
-    if state and agrees_with_itself(state):
-        # Only `machineState` knows how a block over several zones was split.
-        held.update({zone: Counter(memory.reserved) for zone, memory in state.memory_zones.items()})
-        for uid in sorted(state.pods.keys() - {holder.uid for holder in holders}):
-            _release(charged_blocks(state.pods[uid]), held)
+    if state and (agrees_with_itself(state) or _counts_every_block(state)):
+        # Only `machineState` knows how a block over several zones was split, and what the kubelet has leaked.
+        ended = state.pods.keys() - {holder.uid for holder in holders}
+        blocks = [block for uid in ended for block in charged_blocks(state.pods[uid])]
+        # The kubelet purges them in any order, which matters where their zones overlap. So the worse order counts.
+        for widest_first in (False, True):
+            left = defaultdict(Counter, {zone: Counter(each.reserved) for zone, each in state.memory_zones.items()})
+            _release(sorted(blocks, key=lambda block: (len(block.zones), block.zones), reverse=widest_first), left)
+            for zone, sizes in left.items():
+                held[zone] |= sizes
         holders = [holder for holder in holders if holder.container not in state.pods.get(holder.uid or "", ())]
     _take([block for holder in holders for block in holder.resources.memory], held, offered)
     return held
@@ -96,6 +101,17 @@ def agrees_with_itself(state: StateFile) -> bool:
         for block in charged_blocks(containers):
             balance[block.resource] -= block.size
     return not any(balance.values())
+
+
+def _counts_every_block(state: StateFile) -> bool:
+    """Whether no write is half done, even though the sizes disagree.
+
+    They disagree for good once the kubelet has released a block of several zones beside a block of one of them.
+    """
+    blocks = (block for containers in state.pods.values() for block in charged_blocks(containers))
+    counts = Counter(zone for block in blocks for zone in block.zones)
+    zones = state.memory_zones
+    return bool(zones) and all(each.assignments == counts[zone] for zone, each in zones.items())
 
 
 def _release(blocks: Iterable[MemoryBlock], held: _Bytes) -> None:

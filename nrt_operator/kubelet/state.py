@@ -55,6 +55,7 @@ class _MemoryTable(Value):
 class _MemoryZone(Value):
     cells: tuple[int, ...]
     memory_map: dict[str, _MemoryTable]
+    number_of_assignments: int | None = None
 
 
 class _PodMemory(Value):
@@ -119,6 +120,7 @@ def parse_memory_state(data: bytes) -> StateFile:
             total={resource: table.total for resource, table in zone.memory_map.items()},
             system_reserved={resource: table.system_reserved for resource, table in zone.memory_map.items()},
             allocatable={resource: table.allocatable for resource, table in zone.memory_map.items()},
+            assignments=zone.number_of_assignments,
         )
         for numa_id, zone in (file.machine_state or {}).items()
     }

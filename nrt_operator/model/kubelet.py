@@ -54,6 +54,8 @@ class ZoneMemoryState:
     total: Mapping[str, int] = field(default_factory=dict)
     system_reserved: Mapping[str, int] = field(default_factory=dict)
     allocatable: Mapping[str, int] = field(default_factory=dict)
+    assignments: int | None = None
+    """How many blocks lie in the zone, wholly or in part."""
 
 
 @dataclass(frozen=True)
