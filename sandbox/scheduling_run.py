@@ -103,7 +103,8 @@ class SchedulingRun:
             node.start_kubelet()
         except SandboxError:  # it refuses a state file in which it has leaked memory, or that the kill cut in half
             self.tally.apart["kubelets that did not start again"] += 1
-            return self._replace(node)
+            self._replace(node)
+            return
         self._restarted = node.name
         time.sleep(10)  # the Node's status, which the scheduler goes by, shows the devices that late
 
