@@ -50,6 +50,7 @@ class Controller:
         self._reconciler = Reconciler(settings, self.namespace, cluster, informers, self._actions)
         self._acting = False
         self._sweep_due = self._swept_at = 0.0
+        self._relist_due = time.monotonic() + settings.stale_after
         self._sweep_retries = Backoff(0.5, 15)
 
     def _leading(self) -> bool:
@@ -110,6 +111,10 @@ class Controller:
 
     async def _pass(self) -> float:
         """Returns when the next is due."""
+        if self._acting and time.monotonic() >= self._relist_due:  # for whatever a watch has lost in silence
+            self._relist_due = time.monotonic() + self._settings.stale_after
+            for reflector in self.reflectors:
+                reflector.request_relist()
         self._health.clear("lists")
         if not self._leading():
             self._acting = False

@@ -70,12 +70,15 @@ class Reflector:
 
     async def run(self) -> NoReturn:
         while True:
+            listed = False
             try:
                 await self._list()
+                listed = True
                 await self._watch_until_asked()
             except NrtError as error:
                 self._informer.interrupted(self.version)
-                expired = isinstance(error, ApiError) and error.status == _GONE
+                # A watch expires in the normal course of things, but a list that does so is worth naming.
+                expired = listed and isinstance(error, ApiError) and error.status == _GONE
                 self._set_state(live=False, failure=None if expired else error)
                 await self._clock.sleep(max(self._retries.delay(), getattr(error, "retry_after", 0)))
 
