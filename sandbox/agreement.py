@@ -12,7 +12,7 @@ from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.nrt import names
 from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.simulation.snapshot import NodeInfo, PodInfo
+from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo
 from nrt_operator.text.documents import without_nulls
 from sandbox import (
     Cluster,

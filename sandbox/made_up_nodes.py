@@ -18,9 +18,9 @@ from nrt_operator.model.pod import Pod
 from nrt_operator.nrt.attributes import COUNTED_PODS
 from nrt_operator.nrt.counted_pods import CountedPod, CountedPods, Holding, pod_hash
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, Snapshot
+from nrt_operator.scheduling.templates.figures import with_state
 from nrt_operator.settings.agent import AgentSettings
-from nrt_operator.simulation.snapshot import NodeInfo, PodInfo, Snapshot
-from nrt_operator.simulation.templates.figures import with_state
 from sandbox import GIB, Hardware, Json
 
 

@@ -10,7 +10,7 @@ from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.diagnosis.containers import containers_on_node
 from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.simulation.fragmentation import fragmentation_of
+from nrt_operator.scheduling.fragmentation import fragmentation_of
 
 _FIGURES = {
     "capacity": "What the zone's hardware has",

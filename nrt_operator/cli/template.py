@@ -9,7 +9,7 @@ from nrt_operator.errors import InputError
 if TYPE_CHECKING:
     from nrt_operator.inventory.objects import Objects
     from nrt_operator.nrt.topology import Topology
-    from nrt_operator.simulation.snapshot import NodeInfo
+    from nrt_operator.scheduling.snapshot import NodeInfo
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from nrt_operator.cli.output import note, print_data
     from nrt_operator.nrt import names
-    from nrt_operator.simulation.templates.sanitise import sanitise
+    from nrt_operator.scheduling.templates.sanitise import sanitise
 
     live = _read(arguments)
     if isinstance(live.state, InputError):

@@ -27,12 +27,12 @@ from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod
 from nrt_operator.model.schema import Value, metadata_of
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.scheduling.evictions import Evictions
+from nrt_operator.scheduling.fit import Question
+from nrt_operator.scheduling.scale_up import NodeKind, node_kinds
+from nrt_operator.scheduling.snapshot import NodeInfo, Snapshot
+from nrt_operator.scheduling.workloads import Workload, find_workloads, live_workload
 from nrt_operator.settings.files import MEBIBYTE
-from nrt_operator.simulation.evictions import Evictions
-from nrt_operator.simulation.fit import Question
-from nrt_operator.simulation.scale_up import NodeKind, node_kinds
-from nrt_operator.simulation.snapshot import NodeInfo, Snapshot
-from nrt_operator.simulation.workloads import Workload, find_workloads, live_workload
 from nrt_operator.text.printable import quoted, some
 
 MAX_MANIFEST_BYTES = 16 * MEBIBYTE
@@ -154,7 +154,7 @@ class _Reader:
     async def _templates(
         self, snapshot: Snapshot, workloads: Sequence[Workload], whole_node: Callable[[Topology], Awaitable[NodeInfo]]
     ) -> list[tuple[NodeKind, NodeInfo]]:
-        from nrt_operator.simulation.templates.sanitise import sanitise
+        from nrt_operator.scheduling.templates.sanitise import sanitise
 
         selections = (role.pod.selection for workload in workloads for role in workload.roles)
         kinds = node_kinds(snapshot, {key for each in selections if each for key in each.label_keys})

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nrt_operator.cluster.kinds import NODES, PODS, Kind
 from nrt_operator.model.schema import Json, metadata_of
-from nrt_operator.simulation.workloads import KINDS
+from nrt_operator.scheduling.workloads import KINDS
 
 if TYPE_CHECKING:
     from nrt_operator.cluster.client import Cluster

@@ -15,8 +15,8 @@ from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Owner, Pod
 from nrt_operator.model.schema import Json, Value
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.simulation.snapshot import NodeInfo, PodInfo
-from nrt_operator.simulation.templates.sanitise import comes_with_every_node
+from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo
+from nrt_operator.scheduling.templates.sanitise import comes_with_every_node
 from nrt_operator.text.documents import without_nulls
 
 if TYPE_CHECKING:

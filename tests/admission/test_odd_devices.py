@@ -9,10 +9,10 @@ from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.kubelet import podresources_pb2 as wire
 from nrt_operator.kubelet.podresources import decode_allocatable
 from nrt_operator.nrt import names
+from nrt_operator.scheduling.scale_up import node_kinds
+from nrt_operator.scheduling.snapshot import NodeInfo
+from nrt_operator.scheduling.templates.sanitise import sanitise
 from nrt_operator.settings.agent import AgentSettings
-from nrt_operator.simulation.scale_up import node_kinds
-from nrt_operator.simulation.snapshot import NodeInfo
-from nrt_operator.simulation.templates.sanitise import sanitise
 from sandbox import NIC, container, pod
 from sandbox.made_up_nodes import pod_info
 from tests.captured import captured_inputs

@@ -7,9 +7,9 @@ import pytest
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.scheduling.replicas import spread
+from nrt_operator.scheduling.snapshot import NodeInfo, Snapshot
 from nrt_operator.settings.agent import AgentSettings
-from nrt_operator.simulation.replicas import spread
-from nrt_operator.simulation.snapshot import NodeInfo, Snapshot
 from sandbox import FLAT, GIB, NIC, WIDE, Hardware, container, pod, sidecar
 from sandbox.made_up_nodes import made_up_node, pod_info
 from tests.captured import captured_inputs

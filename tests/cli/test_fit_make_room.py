@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nrt_operator.simulation import make_room
-from nrt_operator.simulation.evictions import Evictions
-from nrt_operator.simulation.snapshot import NodeInfo, Snapshot
+from nrt_operator.scheduling import make_room
+from nrt_operator.scheduling.evictions import Evictions
+from nrt_operator.scheduling.snapshot import NodeInfo, Snapshot
 from sandbox import container, pod
 from sandbox.made_up_nodes import SimulatedNode, holding_node, idle_object, made_up_node, pod_info
 from tests.cli.made_up import HOSTILE, bound, fit_on, is_inert, node

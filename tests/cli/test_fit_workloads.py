@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nrt_operator.errors import InputError
-from nrt_operator.simulation.pod_templates import pod_templates
-from nrt_operator.simulation.workloads import find_workloads
+from nrt_operator.scheduling.pod_templates import pod_templates
+from nrt_operator.scheduling.workloads import find_workloads
 from sandbox import container, pod
 from sandbox.made_up_nodes import made_up_node
 from tests.cli.made_up import fit_on

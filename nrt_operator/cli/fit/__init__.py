@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     from nrt_operator.cli.progress import TERMINAL
     from nrt_operator.inventory.fit import FitQuery, read_question
     from nrt_operator.inventory.objects import bulk_reading
-    from nrt_operator.simulation.fit import answer
+    from nrt_operator.scheduling.fit import answer
 
     _check(arguments)
     query = FitQuery(arguments.target, arguments.filename, arguments.replicas, arguments.scale_up, arguments.make_room)
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from nrt_operator.simulation.replicas import MAX_REPLICAS
+    from nrt_operator.scheduling.replicas import MAX_REPLICAS
 
     if arguments.target and arguments.filename:
         raise InputError("give one manifest without -f, or each with -f; saved nodes go after --objects")

@@ -7,8 +7,8 @@ from nrt_operator.admission.verdict import zones_in
 from nrt_operator.cli.fit.steps import commands, explanation
 from nrt_operator.cli.output import Colour, note, painter, print_data, screen_width, table_lines, wrapped
 from nrt_operator.model.schema import Json
-from nrt_operator.simulation.fit import Answer, RoleAnswer, Row, history
-from nrt_operator.simulation.scale_up import ScaleUp
+from nrt_operator.scheduling.fit import Answer, RoleAnswer, Row, history
+from nrt_operator.scheduling.scale_up import ScaleUp
 from nrt_operator.text.printable import counted
 
 _DRA = (

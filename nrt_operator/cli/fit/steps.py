@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from nrt_operator.admission.reasons import listed
-from nrt_operator.simulation.make_room import MAX_MOVES, RoomPlan
-from nrt_operator.simulation.node_selection import unjudged_fields
+from nrt_operator.scheduling.make_room import MAX_MOVES, RoomPlan
+from nrt_operator.scheduling.node_selection import unjudged_fields
 from nrt_operator.text.printable import counted, printable
 
 

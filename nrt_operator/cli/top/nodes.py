@@ -13,7 +13,7 @@ from nrt_operator.model.schema import Json, labels_of, metadata_of
 from nrt_operator.nrt import names
 from nrt_operator.nrt.decoded import Decoded, decode
 from nrt_operator.nrt.topology import Topology, Zone, ZoneResource, resource_order, zone_name
-from nrt_operator.simulation.fragmentation import Fragmentation, fragmentation_of
+from nrt_operator.scheduling.fragmentation import Fragmentation, fragmentation_of
 
 Figures: TypeAlias = Mapping[str, ZoneResource]
 

@@ -11,7 +11,7 @@ from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.quantity import Amount, counts_bytes
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Zone, resource_order
-from nrt_operator.simulation.fragmentation import Fragmentation
+from nrt_operator.scheduling.fragmentation import Fragmentation
 from nrt_operator.text.printable import printable
 
 _USED, _AVAILABLE = "█", "░"

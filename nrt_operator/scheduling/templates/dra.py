@@ -9,7 +9,7 @@ from nrt_operator.accounting.dra.objects import Claim
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.simulation.snapshot import PodInfo
+from nrt_operator.scheduling.snapshot import PodInfo
 
 
 def with_fresh_devices(

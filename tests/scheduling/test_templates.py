@@ -7,7 +7,7 @@ from nrt_operator.cli.main import main
 from nrt_operator.inventory.templates import SavedCluster
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import ZoneResource
-from nrt_operator.simulation.templates.sanitise import sanitise
+from nrt_operator.scheduling.templates.sanitise import sanitise
 from sandbox import NIC, amounts, container, pod
 from sandbox.made_up_nodes import made_up_node
 

@@ -11,9 +11,9 @@ from nrt_operator.errors import InputError
 from nrt_operator.nrt import names
 from nrt_operator.nrt.names import is_extended, is_memory
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.simulation.node_selection import HOSTNAME, PASSING_TAINTS, NodeTraits
-from nrt_operator.simulation.replicas import NodeReplicas, spread
-from nrt_operator.simulation.snapshot import NodeInfo, PodInfo, Snapshot
+from nrt_operator.scheduling.node_selection import HOSTNAME, PASSING_TAINTS, NodeTraits
+from nrt_operator.scheduling.replicas import NodeReplicas, spread
+from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, Snapshot
 
 POOL_LABELS = (
     "node.kubernetes.io/instance-type",

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import islice, permutations
 from typing import NamedTuple
 
-from nrt_operator.simulation.replicas import NodeReplicas, spread
-from nrt_operator.simulation.snapshot import Snapshot
-from nrt_operator.simulation.workloads import Role
+from nrt_operator.scheduling.replicas import NodeReplicas, spread
+from nrt_operator.scheduling.snapshot import Snapshot
+from nrt_operator.scheduling.workloads import Role
 
 MOST_ORDERS = 6
 

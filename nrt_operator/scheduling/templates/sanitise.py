@@ -12,10 +12,10 @@ from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt.names import is_extended
-from nrt_operator.simulation.node_selection import HOSTNAME, PASSING_TAINTS
-from nrt_operator.simulation.snapshot import NodeInfo, PodInfo, traits_of
-from nrt_operator.simulation.templates.dra import with_fresh_devices
-from nrt_operator.simulation.templates.figures import with_state
+from nrt_operator.scheduling.node_selection import HOSTNAME, PASSING_TAINTS
+from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, traits_of
+from nrt_operator.scheduling.templates.dra import with_fresh_devices
+from nrt_operator.scheduling.templates.figures import with_state
 
 _DAEMON_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _POD_HASHES = ("kubernetes.io/config.hash", "kubernetes.io/config.mirror")

@@ -10,13 +10,13 @@ from nrt_operator.admission.verdict import Verdict
 from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Pod
 from nrt_operator.nrt import names
-from nrt_operator.simulation.evictions import Evictions
-from nrt_operator.simulation.make_room import RoomPlan, make_room
-from nrt_operator.simulation.replicas import NodeReplicas, spread
-from nrt_operator.simulation.scale_up import NodeKind, ScaleUp, plan_scale_up
-from nrt_operator.simulation.snapshot import NodeInfo, PodInfo, Snapshot
-from nrt_operator.simulation.together import Together, place_together
-from nrt_operator.simulation.workloads import Role, Workload
+from nrt_operator.scheduling.evictions import Evictions
+from nrt_operator.scheduling.make_room import RoomPlan, make_room
+from nrt_operator.scheduling.replicas import NodeReplicas, spread
+from nrt_operator.scheduling.scale_up import NodeKind, ScaleUp, plan_scale_up
+from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, Snapshot
+from nrt_operator.scheduling.together import Together, place_together
+from nrt_operator.scheduling.workloads import Role, Workload
 
 
 @dataclass(frozen=True, repr=False)  # `asyncio.run` formats its result, which is slow for many nodes

@@ -9,10 +9,10 @@ from nrt_operator.admission.specs import check_spec
 from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json, metadata_of
-from nrt_operator.simulation.node_selection import NodeSelection, unjudged_fields
-from nrt_operator.simulation.pod_templates import PodTemplate, pod_templates
-from nrt_operator.simulation.replicas import MAX_REPLICAS
-from nrt_operator.simulation.snapshot import PodInfo
+from nrt_operator.scheduling.node_selection import NodeSelection, unjudged_fields
+from nrt_operator.scheduling.pod_templates import PodTemplate, pod_templates
+from nrt_operator.scheduling.replicas import MAX_REPLICAS
+from nrt_operator.scheduling.snapshot import PodInfo
 from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.printable import quoted
 

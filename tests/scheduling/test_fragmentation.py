@@ -17,8 +17,8 @@ from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.scheduling.fragmentation import fragmentation_of
 from nrt_operator.settings.agent import AgentSettings
-from nrt_operator.simulation.fragmentation import fragmentation_of
 from tests.captured import captured_inputs
 from tests.cli.made_up import cpu_zones, topology, zone
 

@@ -18,7 +18,7 @@ from nrt_operator.model.schema import Json, labels_of
 from nrt_operator.model.versions import DRA_EXTENDED_RESOURCES
 from nrt_operator.nrt.names import is_extended
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.simulation.node_selection import NodeSelection, NodeTraits
+from nrt_operator.scheduling.node_selection import NodeSelection, NodeTraits
 from nrt_operator.text.documents import without_nulls
 
 _DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"

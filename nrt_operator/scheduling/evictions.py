@@ -10,8 +10,8 @@ from pydantic import AliasPath, Field
 from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Owner, Pod, PodName
 from nrt_operator.model.schema import Json, Value
-from nrt_operator.simulation.node_selection import CORDON, Expression, NodeSelection, Toleration
-from nrt_operator.simulation.snapshot import PodInfo
+from nrt_operator.scheduling.node_selection import CORDON, Expression, NodeSelection, Toleration
+from nrt_operator.scheduling.snapshot import PodInfo
 from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.printable import quoted
 

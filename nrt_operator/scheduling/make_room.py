@@ -9,9 +9,9 @@ from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.release import without_pods
 from nrt_operator.nrt.attributes import COUNTED_PODS
 from nrt_operator.nrt.counted_pods import CountedPods, pod_hash
-from nrt_operator.simulation.evictions import Evictions, Movable
-from nrt_operator.simulation.snapshot import NodeInfo, PodInfo, Snapshot
-from nrt_operator.simulation.zone_bounds import ByZone, ZoneBounds, held_by_zone
+from nrt_operator.scheduling.evictions import Evictions, Movable
+from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, Snapshot
+from nrt_operator.scheduling.zone_bounds import ByZone, ZoneBounds, held_by_zone
 
 MAX_MOVES = 4
 MAX_STEPS = 300_000
