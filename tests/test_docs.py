@@ -14,8 +14,8 @@ from nrt_operator.cli.main import COMMANDS, EXAMPLES, command_parser
 from nrt_operator.nrt import attributes
 from release.reference import PROGRAMS, with_current_tables
 from sandbox.chart import CHART
-from tests.chart.rendering import of_kind, render
-from tests.consumers.programs import documented
+from tests.support.consumers.programs import documented
+from tests.support.rendering import of_kind, render
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

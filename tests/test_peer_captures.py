@@ -13,9 +13,9 @@ from nrt_operator.extender.records import object_record
 from nrt_operator.model.pod import Pod
 from nrt_operator.nrt.topology import Topology
 from sandbox import amounts, attributes, container, pod
-from tests.cli.made_up import fit_on, run_command
-from tests.integrations.koordinator.nodes import node_with, publish
-from tests.integrations.koordinator.peers import BATCH_CPU, with_batch
+from tests.support.commands import fit_on, run_command
+from tests.support.koordinator_nodes import node_with, publish
+from tests.support.koordinator_peers import BATCH_CPU, with_batch
 
 PEERS = Path(__file__).with_name("captures") / "peers"
 

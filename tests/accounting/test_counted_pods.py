@@ -13,7 +13,7 @@ from nrt_operator.model.pod import Pod
 from nrt_operator.nrt.counted_pods import CountedPod, HeldDevices, pod_hash
 from nrt_operator.nrt.decoded import decode
 from tests.accounting.test_figures import GIB, NIC, draft, with_view
-from tests.captured import CAPTURES, MACHINE, captured_inputs
+from tests.support.captured import CAPTURES, MACHINE, captured_inputs
 
 IDLE = captured_inputs("idle")
 NICS = IDLE.kubelet.allocatable.devices[NIC]

@@ -12,7 +12,7 @@ from nrt_operator.model.pod import Pod
 from nrt_operator.nrt import names
 from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.settings.agent import AgentSettings
-from tests.captured import CAPTURES, captured_inputs
+from tests.support.captured import CAPTURES, captured_inputs
 
 GIB, NIC, WIDE = 2**30, "example.com/nic", "example.com/wide"
 IDLE = {

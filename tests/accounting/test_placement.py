@@ -9,7 +9,7 @@ from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet import Resources
 from nrt_operator.nrt import names
 from nrt_operator.settings.agent import AgentSettings
-from tests.captured import CAPTURES, captured_inputs
+from tests.support.captured import CAPTURES, captured_inputs
 
 PLACING = [name for name, capture in CAPTURES.items() if "single-numa-node" in capture["config"].values()]
 

@@ -13,7 +13,7 @@ from nrt_operator.model.pod import Pod
 from sandbox import container, pod
 from sandbox.made_up_nodes import made_up_node, pod_info
 from tests.accounting.test_figures import GIB, draft, with_view
-from tests.captured import captured_inputs, state_bytes
+from tests.support.captured import captured_inputs, state_bytes
 
 GATE = {"PodLevelResourceManagers": True}
 SHARED = container(None, None)

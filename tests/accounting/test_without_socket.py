@@ -7,7 +7,7 @@ from nrt_operator.accounting.without_socket import without_socket
 from nrt_operator.accounting.zones import numa_zones
 from nrt_operator.errors import NrtError
 from nrt_operator.model.kubelet import CPU_STATE, Resources
-from tests.captured import CAPTURES, captured_inputs
+from tests.support.captured import CAPTURES, captured_inputs
 
 
 def figures(inputs):

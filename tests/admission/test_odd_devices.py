@@ -15,7 +15,7 @@ from nrt_operator.scheduling.templates.sanitise import sanitise
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import NIC, container, pod
 from sandbox.made_up_nodes import pod_info
-from tests.captured import captured_inputs
+from tests.support.captured import captured_inputs
 
 
 def nics(first, second):

@@ -12,7 +12,7 @@ from nrt_operator.scheduling.snapshot import NodeInfo, Snapshot
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import FLAT, GIB, NIC, WIDE, Hardware, container, pod, sidecar
 from sandbox.made_up_nodes import made_up_node, pod_info
-from tests.captured import captured_inputs
+from tests.support.captured import captured_inputs
 
 SMALL = Hardware(cores_per_zone=4, memory_per_zone=16 * GIB, hugepages_per_zone={})
 FOUR = Hardware(zones_per_socket=2, cores_per_zone=4)

@@ -6,7 +6,7 @@ from nrt_operator.agent.heartbeat import Heartbeat
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.model.node import Node
 from nrt_operator.service.health import Health
-from tests.fake_clock import FakeClock
+from tests.support.fake_clock import FakeClock
 
 NODE = Node(name="n1", uid="u1")
 PERIOD = 60

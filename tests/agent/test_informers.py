@@ -4,7 +4,7 @@ from nrt_operator.agent.metrics import AgentMetrics
 from nrt_operator.agent.rejections import Rejections
 from nrt_operator.model.pod import PodName
 from nrt_operator.nrt.topology import Topology
-from tests.fake_clock import FakeClock
+from tests.support.fake_clock import FakeClock
 
 
 def version(number, phase, **status):

@@ -17,7 +17,7 @@ from nrt_operator.model.pod import Pod
 from nrt_operator.service.health import Health
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import Hardware
-from tests.fake_clock import FakeClock
+from tests.support.fake_clock import FakeClock
 
 NO_DEVICES = '{"Data": {"PodDeviceEntries": null}}'
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from nrt_operator.agent.triggers import TIMER, Triggers
-from tests.fake_clock import FakeClock
+from tests.support.fake_clock import FakeClock
 
 
 def readings(changes, seconds, lasting=lambda at: 0):

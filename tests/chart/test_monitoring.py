@@ -14,7 +14,7 @@ from nrt_operator.controller.metrics import ClusterCounts, ControllerMetrics
 from nrt_operator.extender.metrics import ExtenderMetrics
 from sandbox.cache import promtool
 from sandbox.chart import CHART
-from tests.chart.rendering import EVERYTHING_ON, of_kind, render
+from tests.support.rendering import EVERYTHING_ON, of_kind, render
 
 CASES = Path(__file__).with_name("alert_cases.yaml")
 MANUAL = CHART.parents[1] / "docs/guides/monitoring.md"

@@ -9,7 +9,7 @@ from nrt_operator.settings.controller import ControllerSettings
 from nrt_operator.settings.extender import ExtenderSettings
 from sandbox.chart import CHART
 from sandbox.control_plane import CRDS
-from tests.chart.rendering import EVERYTHING_ON, helm, of_kind, pod_spec, render
+from tests.support.rendering import EVERYTHING_ON, helm, of_kind, pod_spec, render
 
 
 def grants(documents, component):

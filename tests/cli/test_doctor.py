@@ -14,9 +14,9 @@ from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import Hardware, container
-from tests.captured import CAPTURES, state_bytes
-from tests.cli.made_up import HOSTILE, cpu_zones, is_inert, node, run_command, saved, topology, zone
 from tests.cli.test_pods import running
+from tests.support.captured import CAPTURES, state_bytes
+from tests.support.commands import HOSTILE, cpu_zones, is_inert, node, run_command, saved, topology, zone
 
 OURS = {"managedFields": [{"manager": "nrt-operator", "fieldsV1": {"f:zones": {}}}]}
 NOON = "2026-01-01T12:00:00Z"

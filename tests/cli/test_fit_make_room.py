@@ -11,7 +11,7 @@ from nrt_operator.scheduling.evictions import Evictions
 from nrt_operator.scheduling.snapshot import NodeInfo, Snapshot
 from sandbox import container, pod
 from sandbox.made_up_nodes import SimulatedNode, holding_node, idle_object, made_up_node, pod_info
-from tests.cli.made_up import HOSTILE, bound, fit_on, is_inert, node
+from tests.support.commands import HOSTILE, bound, fit_on, is_inert, node
 
 
 def cluster(**six):

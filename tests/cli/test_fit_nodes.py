@@ -4,7 +4,7 @@ import pytest
 
 from sandbox import NIC, container, pod
 from sandbox.made_up_nodes import made_up_node
-from tests.cli.made_up import fit_on, node, topology, zone
+from tests.support.commands import fit_on, node, topology, zone
 
 GPU = "example.com/gpu"
 TAINT = {"key": "gpu", "value": "yes", "effect": "NoSchedule"}

@@ -9,7 +9,7 @@ from nrt_operator.scheduling.pod_templates import pod_templates
 from nrt_operator.scheduling.workloads import find_workloads
 from sandbox import container, pod
 from sandbox.made_up_nodes import made_up_node
-from tests.cli.made_up import fit_on
+from tests.support.commands import fit_on
 
 
 def template(cpus=1):

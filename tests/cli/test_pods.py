@@ -11,11 +11,11 @@ from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.nrt.numaplacement import ContainerName
 from nrt_operator.nrt.topology import Topology
 from sandbox import NIC, container, pod
-from tests.captured import captured_inputs
-from tests.cli.made_up import HOSTILE, is_inert, run_command, saved, topology, zone
-from tests.integrations.dra.builders import DRIVER, device, resource_slice
-from tests.integrations.koordinator.nodes import cpus, make_pod, node_with, publish
-from tests.integrations.koordinator.peers import QOS, bound
+from tests.support.captured import captured_inputs
+from tests.support.commands import HOSTILE, is_inert, run_command, saved, topology, zone
+from tests.support.dra import DRIVER, device, resource_slice
+from tests.support.koordinator_nodes import cpus, make_pod, node_with, publish
+from tests.support.koordinator_peers import QOS, bound
 
 RESOURCES = {"cpu": (4, 8), "memory": ("8Gi", "16Gi"), NIC: (1, 2)}
 UPSTREAM = "ns1/pod1", "ns2/pod1", "ns2/pod2", "ns2/pod3"

@@ -1,5 +1,5 @@
 from sandbox import Hardware
-from tests.cli.made_up import run_command
+from tests.support.commands import run_command
 
 
 def test_the_table_shows_added_zones(capsys, tmp_path):

@@ -3,7 +3,7 @@ import sys
 import pytest
 import yaml
 
-from tests.cli.made_up import HOSTILE, cpu_zones, is_inert, node, run_command, saved, topology, zone
+from tests.support.commands import HOSTILE, cpu_zones, is_inert, node, run_command, saved, topology, zone
 
 FLAGGED = {"labels": {"nrt-operator.io/problem": "stale"}, "annotations": {"nrt-operator.io/reasons": "agent-silent"}}
 

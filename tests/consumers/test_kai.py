@@ -3,10 +3,10 @@
 import pytest
 
 from sandbox import container, pod, run_pod
-from tests.consumers.programs import documented
-from tests.consumers.publishers import published_node
-from tests.consumers.schedulers import Kai, KaiByDefault
-from tests.consumers.workload import NO_ROOM, RAN, REJECTED, STRANDED, outcomes
+from tests.support.consumers.programs import documented
+from tests.support.consumers.publishers import published_node
+from tests.support.consumers.schedulers import Kai, KaiByDefault
+from tests.support.consumers.workload import NO_ROOM, RAN, REJECTED, STRANDED, outcomes
 
 
 class KaiIgnoringMemory(Kai):

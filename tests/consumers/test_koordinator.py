@@ -24,10 +24,10 @@ from sandbox import (
     run_pod,
     wait_until,
 )
-from tests.consumers.programs import supplied
-from tests.consumers.schedulers import Koordinator, refusal
-from tests.e2e.agents import RunningAgent, wait_until_quiet
-from tests.integrations.koordinator.peers import (
+from tests.support.agents import RunningAgent, wait_until_quiet
+from tests.support.consumers.programs import supplied
+from tests.support.consumers.schedulers import Koordinator, refusal
+from tests.support.koordinator_peers import (
     BATCH_CPU,
     BATCH_MEMORY,
     MID_CPU,

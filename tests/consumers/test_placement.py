@@ -5,9 +5,9 @@ from functools import partial
 import pytest
 
 from sandbox import start_agent
-from tests.consumers import schedulers
-from tests.consumers.publishers import OURS, PUBLISHERS, published_node, start_controller
-from tests.consumers.workload import NO_ROOM, RAN, REJECTED, STRANDED, finish_a_job_on_each_node, place
+from tests.support.consumers import schedulers
+from tests.support.consumers.publishers import OURS, PUBLISHERS, published_node, start_controller
+from tests.support.consumers.workload import NO_ROOM, RAN, REJECTED, STRANDED, finish_a_job_on_each_node, place
 
 STREAMS = {"single": {"rounds": 24, "at_once": 1}, "burst": {"rounds": 4, "at_once": 6}}
 BOTH, SINGLE = ("single", "burst"), ("single",)

@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from sandbox import PODS, TOPOLOGIES, attributes, container, delete_pods, pod, run_pod, wait_for_phase, wait_until
-from tests.consumers.publishers import published_node, start_controller
-from tests.consumers.schedulers import Plugin, refusal
-from tests.consumers.workload import NO_ROOM, REJECTED, finish_a_job_on_each_node, outcomes
+from tests.support.consumers.publishers import published_node, start_controller
+from tests.support.consumers.schedulers import Plugin, refusal
+from tests.support.consumers.workload import NO_ROOM, REJECTED, finish_a_job_on_each_node, outcomes
 
 THREE_RESYNCS = 15
 

@@ -9,7 +9,7 @@ from nrt_operator.diagnosis.policy_options import check_options
 from nrt_operator.diagnosis.state_files import check_state_files
 from nrt_operator.model.kubelet import CPU_STATE, Resources, StateFile
 from nrt_operator.model.kubelet_config import KubeletConfig
-from tests.captured import CAPTURES, MACHINE, captured_inputs
+from tests.support.captured import CAPTURES, MACHINE, captured_inputs
 
 
 @pytest.mark.parametrize("capture", CAPTURES)

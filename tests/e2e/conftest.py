@@ -7,7 +7,7 @@ import os
 import pytest
 
 from sandbox import PODS, Cluster, NamespacesForbidden, Recorder
-from tests.e2e.controllers import Scene
+from tests.support.controllers import Scene
 
 SERIAL = itertools.count(1)
 QUIET = ("relay", "etcd", "kube-apiserver")

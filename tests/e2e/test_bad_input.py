@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import grpc
 
 from sandbox import NRT_OPERATOR, Recorder, amounts, attributes, container, pod, run_pod, wait_until
-from tests.e2e.agents import RunningAgent, wait_until_quiet
+from tests.support.agents import RunningAgent, wait_until_quiet
 
 WARMED = pod("warmed", container(2), init=[container(10)])
 SERVICE = "v1.PodResourcesLister"

@@ -8,9 +8,9 @@ import yaml
 
 from sandbox import NODES, PODS, TOPOLOGIES, ApiError, Recorder, attributes, container, pod, run_pod, wait_until
 from sandbox.chart import Release
-from tests.chart.rendering import EVERYTHING_ON, INTEGRATIONS
 from tests.e2e.conftest import started_cluster
-from tests.integrations.dra.builders import device, resource_slice
+from tests.support.dra import device, resource_slice
+from tests.support.rendering import EVERYTHING_ON, INTEGRATIONS
 
 pytestmark = pytest.mark.timeout(600)
 

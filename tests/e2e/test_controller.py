@@ -5,7 +5,7 @@ import time
 from datetime import timedelta
 
 from sandbox import NODES, NRT_OPERATOR, TOPOLOGIES, start_agent, wait_until
-from tests.e2e.controllers import Scene, zones
+from tests.support.controllers import Scene, zones
 
 QUICK = "--stale-after", "2s", "--delete-after", "5s"
 TAINT = "example.com/no-topology"

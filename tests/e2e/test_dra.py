@@ -6,10 +6,10 @@ import time
 import pytest
 
 from sandbox import NRT_OPERATOR, PODS, Recorder, amounts, container, create_pod, delete_pods, pod, run_pod
-from tests.e2e.agents import RunningAgent
 from tests.e2e.conftest import started_cluster
-from tests.e2e.versions import from_kubernetes, is_before
-from tests.integrations.dra.builders import DRIVER, RESOURCE, device, resource_slice
+from tests.support.agents import RunningAgent
+from tests.support.dra import DRIVER, RESOURCE, device, resource_slice
+from tests.support.versions import from_kubernetes, is_before
 
 DRA = "/apis/resource.k8s.io/v1"
 SLICES, CLAIMS = f"{DRA}/resourceslices", f"{DRA}/namespaces/default/resourceclaims"

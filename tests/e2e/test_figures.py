@@ -21,7 +21,7 @@ from sandbox import (
     start_agent,
     wait_until,
 )
-from tests.e2e.agents import RunningAgent, settles_on
+from tests.support.agents import RunningAgent, settles_on
 
 IDLE = {"cpu": [14, 16], "memory": [28 * GIB, 29 * GIB], NIC: [4, 4], WIDE: [2, 2], "hugepages-1Gi": [2 * GIB] * 2}
 LONE_PODS = [

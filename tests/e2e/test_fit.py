@@ -20,7 +20,7 @@ from sandbox import (
 )
 from sandbox.agreement import current_object, run_all
 from sandbox.random_pods import random_setups
-from tests.e2e.versions import is_before
+from tests.support.versions import is_before
 
 SMALL = Hardware(cores_per_zone=4, memory_per_zone=16 * GIB, hugepages_per_zone={})
 

@@ -9,7 +9,7 @@ import pytest
 
 from nrt_operator.hints import ContainerHints, NrtError, get_hints, get_hints_async
 from sandbox import FLAT, NIC, NRT_OPERATOR, WIDE, Device, attributes, container, delete_pods, pod, run_pod, wait_until
-from tests.e2e.agents import RunningAgent
+from tests.support.agents import RunningAgent
 
 KEY = "topologyhints.resource-policy.nri.io"
 FAR = "example.com/far"

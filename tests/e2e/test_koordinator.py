@@ -18,8 +18,8 @@ from sandbox import (
     run_pod,
     wait_until,
 )
-from tests.e2e.agents import RunningAgent, wait_until_quiet
-from tests.integrations.koordinator.peers import (
+from tests.support.agents import RunningAgent, wait_until_quiet
+from tests.support.koordinator_peers import (
     BATCH_CPU,
     BATCH_MEMORY,
     MANAGER,

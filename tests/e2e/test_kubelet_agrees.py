@@ -18,7 +18,7 @@ from sandbox import (
     start_agent,
     wait_for_phase,
 )
-from tests.e2e.agents import wait_until_quiet
+from tests.support.agents import wait_until_quiet
 
 ROUNDS = 2
 UNITS = {"cpu": 1, "memory": MIB, "hugepages-2Mi": 2 * MIB, NIC: 1}

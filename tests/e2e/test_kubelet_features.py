@@ -21,9 +21,9 @@ from sandbox import (
 )
 from sandbox.agreement import current_object
 from sandbox.made_up_nodes import pod_info
-from tests.e2e.agents import RunningAgent, settles_on
 from tests.e2e.test_kubelet_agrees import probe, zones_admit
-from tests.e2e.versions import from_kubernetes, is_before
+from tests.support.agents import RunningAgent, settles_on
+from tests.support.versions import from_kubernetes, is_before
 
 
 def node_free(recorder, node):

@@ -3,8 +3,8 @@
 import time
 
 from sandbox import TOPOLOGIES, wait_until
-from tests.e2e.agents import RunningAgent
-from tests.e2e.controllers import zones
+from tests.support.agents import RunningAgent
+from tests.support.controllers import zones
 
 
 def test_a_controller_in_the_wrong_namespace_leaves_objects_alone(scene):

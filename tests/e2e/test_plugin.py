@@ -21,7 +21,7 @@ from sandbox import (
     start_agent,
     wait_until,
 )
-from tests.integrations.dra.builders import DRIVER, RESOURCE, device, resource_slice
+from tests.support.dra import DRIVER, RESOURCE, device, resource_slice
 
 DRA = "/apis/resource.k8s.io/v1"
 SECRET = "hunter2-never-in-a-bundle"

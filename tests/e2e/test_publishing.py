@@ -24,8 +24,8 @@ from sandbox import (
     wait_until,
 )
 from sandbox.control_plane import CRDS
-from tests.e2e.agents import RunningAgent, wait_until_quiet
-from tests.e2e.versions import is_before
+from tests.support.agents import RunningAgent, wait_until_quiet
+from tests.support.versions import is_before
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 CRD = yaml.safe_load((CRDS / "noderesourcetopologies.yaml").read_text())

@@ -3,7 +3,7 @@
 import time
 
 from sandbox import PODS, container, wait_until
-from tests.e2e.controllers import WOKEN, zones
+from tests.support.controllers import WOKEN, zones
 
 REFUSAL = "0/2 nodes are available: 1 Insufficient cpu, 1 cannot align container."
 

@@ -14,9 +14,9 @@ from nrt_operator.service.health import Health
 from nrt_operator.settings.extender import ExtenderSettings
 from sandbox import container, pod
 from sandbox.made_up_nodes import holding_node
-from tests.cli.made_up import bound
 from tests.cli.test_fit_nodes import gb200
-from tests.fake_clock import FakeClock
+from tests.support.commands import bound
+from tests.support.fake_clock import FakeClock
 
 
 class Scene:

@@ -11,7 +11,7 @@ from nrt_operator.kubelet.state import PARSERS
 from nrt_operator.kubelet.state_files import StateFiles
 from nrt_operator.model.kubelet import CPU_STATE, StateFile
 from nrt_operator.settings.agent import AgentSettings
-from tests.captured import CAPTURES, KEYS, state_bytes
+from tests.support.captured import CAPTURES, KEYS, state_bytes
 
 FILES = st.tuples(st.sampled_from(sorted(CAPTURES)), st.sampled_from(sorted(PARSERS)))
 

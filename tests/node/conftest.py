@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sandbox.vm import VmCluster, build_images
-from tests.node.steps import ROOT, Installation, delete_workloads, describe, logs
+from tests.support.node_steps import ROOT, Installation, delete_workloads, describe, logs
 
 HERE = Path(__file__).parent
 LOGS = ROOT / "build/test-node"

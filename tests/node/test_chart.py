@@ -2,7 +2,7 @@
 
 import json
 
-from tests.node.steps import cgroup_of, free_cpus, guaranteed, is_ready, restarts, start
+from tests.support.node_steps import cgroup_of, free_cpus, guaranteed, is_ready, restarts, start
 
 
 def test_the_pods_become_ready_at_their_first_start(chart):

@@ -2,7 +2,7 @@
 
 from sandbox import MIB, amounts, create_pod, wait_for_phase, wait_until
 from sandbox.vm.kernel import ZONES
-from tests.node.steps import PATIENCE, TOPOLOGY, agreed_figures, delete_workloads, free_cpus, guaranteed
+from tests.support.node_steps import PATIENCE, TOPOLOGY, agreed_figures, delete_workloads, free_cpus, guaranteed
 
 
 def test_the_object_follows_a_pod_in_each_zone(chart):

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 
 from sandbox import wait_until
-from tests.node.steps import PATIENCE, restarts
+from tests.support.node_steps import PATIENCE, restarts
 
 KUBELET = "/var/lib/kubelet"
 # Looks wherever a volume could be mounted, also through the other processes that the container can see.

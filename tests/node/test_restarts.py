@@ -1,7 +1,7 @@
 """After each restart the pods change, so an object that merely stayed as it was would fail."""
 
 from sandbox import wait_until
-from tests.node.steps import NAMESPACE, PATIENCE, delete_workloads, free_cpus, guaranteed, restarts, start
+from tests.support.node_steps import NAMESPACE, PATIENCE, delete_workloads, free_cpus, guaranteed, restarts, start
 
 
 def restart_under_a_pod(chart, service):

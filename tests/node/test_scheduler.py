@@ -3,7 +3,7 @@
 import pytest
 
 from sandbox import PODS, create_pod, wait_until
-from tests.node.steps import PATIENCE, cgroup_of, free_cpus, guaranteed, start
+from tests.support.node_steps import PATIENCE, cgroup_of, free_cpus, guaranteed, start
 
 SCHEDULER = "numa-scheduler"
 # The node has 192Mi of hugepages, but its zones have 64Mi and 128Mi.

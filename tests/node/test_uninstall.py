@@ -3,7 +3,7 @@
 import re
 
 from sandbox import TOPOLOGIES, wait_until
-from tests.node.steps import NAMESPACE, PATIENCE, ROOT, agreed_figures
+from tests.support.node_steps import NAMESPACE, PATIENCE, ROOT, agreed_figures
 
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases?labelSelector=nrt-operator.io/lease"
 

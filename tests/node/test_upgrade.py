@@ -2,7 +2,7 @@
 
 from sandbox import wait_until
 from sandbox.vm import RELEASED, released_source
-from tests.node.steps import (
+from tests.support.node_steps import (
     NAMESPACE,
     PATIENCE,
     ROOT,

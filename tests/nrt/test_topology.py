@@ -7,7 +7,7 @@ from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology, Zone
 from nrt_operator.settings.agent import AgentSettings
-from tests.captured import CAPTURES, captured_inputs
+from tests.support.captured import CAPTURES, captured_inputs
 
 SHARED = {
     "topologyManagerPolicy": "single-numa-node",

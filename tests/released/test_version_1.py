@@ -16,9 +16,9 @@ import yaml
 from sandbox import NIC, NRT_OPERATOR, TOPOLOGIES, Recorder, container, pod, run_pod, start_agent
 from sandbox.cache import programs
 from sandbox.chart import CHART
-from tests.chart.rendering import of_kind, pod_spec, render
 from tests.e2e.conftest import started_cluster
-from tests.e2e.controllers import RunningController
+from tests.support.controllers import RunningController
+from tests.support.rendering import of_kind, pod_spec, render
 
 V1 = Path(__file__).with_name("v1")
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"

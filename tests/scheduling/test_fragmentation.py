@@ -19,8 +19,8 @@ from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.scheduling.fragmentation import fragmentation_of
 from nrt_operator.settings.agent import AgentSettings
-from tests.captured import captured_inputs
-from tests.cli.made_up import cpu_zones, topology, zone
+from tests.support.captured import captured_inputs
+from tests.support.commands import cpu_zones, topology, zone
 
 GIB = 2**30
 

@@ -5,7 +5,7 @@ from nrt_operator.cluster.errors import ApiError
 from nrt_operator.service.election import Election
 from nrt_operator.service.health import Health
 from nrt_operator.service.work_queue import WorkQueue
-from tests.fake_clock import FakeClock
+from tests.support.fake_clock import FakeClock
 
 
 class LeaseClient:

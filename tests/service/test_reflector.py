@@ -7,7 +7,7 @@ from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import NODES
 from nrt_operator.service.health import Health
 from nrt_operator.service.reflector import Reflector
-from tests.fake_clock import FakeClock
+from tests.support.fake_clock import FakeClock
 
 END = object()
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nrt_operator.errors import InputError
 from nrt_operator.text.documents import parse_documents
-from tests.cli.made_up import cpu_zones, topology
+from tests.support.commands import cpu_zones, topology
 
 WORDS = st.sampled_from(["a", "items", "0-3", "1:30", "010", "no", "null", "", "2026-01-01", "a: b", "#$'H", "<<"])
 SCALARS = WORDS | st.sampled_from(["x\ny\n\n", "word " * 30, "é", "- a", "a #b", "---", None, True, 0, 1.5])

@@ -3,7 +3,7 @@
 from nrt_operator.accounting.dra.counting import count_devices
 from nrt_operator.accounting.dra.locations import locate_slice
 from nrt_operator.accounting.dra.objects import Claim
-from tests.integrations.dra.builders import RESOURCE, allocated, device, resource_slice, result
+from tests.support.dra import RESOURCE, allocated, device, resource_slice, result
 
 
 def test_consumed_capacity_is_subtracted():

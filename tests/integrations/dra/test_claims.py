@@ -5,7 +5,7 @@ from nrt_operator.accounting.dra.pods import claims_of, container_devices
 from nrt_operator.integrations.dra import claims as module
 from nrt_operator.integrations.dra.claims import Claims
 from nrt_operator.model.pod import Pod
-from tests.integrations.dra.builders import DRIVER, allocated, result
+from tests.support.dra import DRIVER, allocated, result
 
 
 def user(uid, phase="Pending"):

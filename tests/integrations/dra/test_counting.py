@@ -8,7 +8,7 @@ from nrt_operator.accounting.dra.counting import count_devices, published_figure
 from nrt_operator.accounting.dra.locations import locate_slice
 from nrt_operator.accounting.dra.objects import Claim
 from nrt_operator.nrt.topology import Topology, Zone
-from tests.integrations.dra.builders import DRIVER, RESOURCE, allocated, device, resource_slice, result
+from tests.support.dra import DRIVER, RESOURCE, allocated, device, resource_slice, result
 
 located = partial(locate_slice, numa_attribute=None, pci_zone=lambda _: None)
 

@@ -8,7 +8,7 @@ from nrt_operator.accounting.dra.locations import NUMA_ATTRIBUTES, PCI_ATTRIBUTE
 from nrt_operator.errors import InputError
 from nrt_operator.integrations.dra.pci import pci_zone
 from nrt_operator.model.cpuset import parse_cpu_list
-from tests.integrations.dra.builders import DRIVER, NUMA, device, resource_slice
+from tests.support.dra import DRIVER, NUMA, device, resource_slice
 
 PCI = "resource.kubernetes.io/pciBusID"
 

@@ -4,7 +4,7 @@ import pytest
 
 from nrt_operator.integrations.dra.reader import MOST_ASKED_SINGLY, read_pod_devices
 from nrt_operator.model.pod import Pod
-from tests.integrations.dra.builders import allocated, device, resource_slice, result
+from tests.support.dra import allocated, device, resource_slice, result
 
 
 class Server:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from nrt_operator.accounting.koordinator.annotations import Binding
 from nrt_operator.validation.rules import find_faults
 from sandbox import amounts
-from tests.integrations.koordinator.nodes import make_pod, node_with, publish
-from tests.integrations.koordinator.peers import MID_CPU, RESERVATION, STATUS, SYSTEM, bound
+from tests.support.koordinator_nodes import make_pod, node_with, publish
+from tests.support.koordinator_peers import MID_CPU, RESERVATION, STATUS, SYSTEM, bound
 
 WORDS = st.sampled_from(
     ["cpuset", "numaNodeResources", "node", "resources", "cpu", "reservedCPUs", MID_CPU, "1-3", "2"]

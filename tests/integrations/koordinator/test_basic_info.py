@@ -7,7 +7,7 @@ from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.integrations.koordinator import integration
 from nrt_operator.settings.agent import AgentSettings
-from tests.integrations.koordinator.nodes import node_with, publish
+from tests.support.koordinator_nodes import node_with, publish
 
 KEY = "node.koordinator.sh/cpu-basic-info"
 SMT, NO_TURBO = "sys/devices/system/cpu/smt/active", "sys/devices/system/cpu/intel_pstate/no_turbo"

@@ -17,9 +17,9 @@ from nrt_operator.model.machine import Cpu, Machine, NumaZone
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.validation.rules import find_faults
 from sandbox import GIB, amounts
-from tests.captured import CAPTURES, MACHINE, captured_inputs
-from tests.integrations.koordinator.nodes import cpus, make_pod, node_with, publish
-from tests.integrations.koordinator.peers import QOS, RESERVATION, SYSTEM, bound, ids, reported, schedulable_cpus
+from tests.support.captured import CAPTURES, MACHINE, captured_inputs
+from tests.support.koordinator_nodes import cpus, make_pod, node_with, publish
+from tests.support.koordinator_peers import QOS, RESERVATION, SYSTEM, bound, ids, reported, schedulable_cpus
 
 
 def pools(body, key="cpu-shared-pools"):

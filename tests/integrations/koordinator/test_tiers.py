@@ -8,8 +8,8 @@ from nrt_operator.accounting.koordinator.tiers import cgroup_values, pod_qos, po
 from nrt_operator.integrations.koordinator.tier_accounts import TierRequests, split
 from nrt_operator.nrt.topology import Topology
 from sandbox import GIB, amounts
-from tests.integrations.koordinator.nodes import make_pod, node_with, publish
-from tests.integrations.koordinator.peers import (
+from tests.support.koordinator_nodes import make_pod, node_with, publish
+from tests.support.koordinator_peers import (
     BATCH_CPU,
     BATCH_MEMORY,
     MID_CPU,

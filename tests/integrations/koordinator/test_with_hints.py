@@ -8,8 +8,8 @@ from nrt_operator.integrations.hints.integration import HintsIntegration
 from nrt_operator.model.kubelet import Resources
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import NIC
-from tests.integrations.koordinator.nodes import make_pod, node_with
-from tests.integrations.koordinator.peers import bound
+from tests.support.koordinator_nodes import make_pod, node_with
+from tests.support.koordinator_peers import bound
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import time
 from collections import Counter
 
 from sandbox import PODS, container, delete_pods, pod, run_pod, wait_until
-from tests.consumers.schedulers import refusal
-from tests.integrations.koordinator.peers import ids
+from tests.support.consumers.schedulers import refusal
+from tests.support.koordinator_peers import ids
 
 PATIENCE = 30
 """Seconds for which a pod may wait beside a zone that has room, before it counts as stranded."""

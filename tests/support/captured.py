@@ -15,7 +15,9 @@ from nrt_operator.model.machine import Cpu, Machine, NumaZone
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 
-CAPTURES = {path.stem: json.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("captures/*.json"))}
+CAPTURES = {
+    path.stem: json.loads(path.read_text()) for path in sorted(Path(__file__).parents[1].glob("captures/*.json"))
+}
 KEYS = {CPU_STATE: CPU_STATE, MEMORY_STATE: MEMORY_STATE, DEVICE_STATE: "device_checkpoint"}
 CPUS = {cpu: Cpu(cpu, core=cpu % 16, socket=cpu % 16 // 8) for cpu in range(32)}
 MACHINE = Machine(

@@ -4,7 +4,7 @@ import json
 
 from sandbox import NODES, PODS, container, create_pod, delete_pods, pod
 from sandbox.extender import SCHEDULER, NumaScheduler
-from tests.consumers.programs import documented, supplied
+from tests.support.consumers.programs import documented, supplied
 
 
 class Scheduler:

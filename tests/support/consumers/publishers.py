@@ -2,7 +2,7 @@
 
 from sandbox import NRT_OPERATOR, container, pod, run_pod, start_agent
 from sandbox.peers import nfd_command, rte_command, start_publisher
-from tests.consumers.programs import supplied
+from tests.support.consumers.programs import supplied
 
 OURS = "nrt-operator"
 

@@ -10,7 +10,7 @@ from nrt_operator.model.kubelet import Resources
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.settings.agent import AgentSettings
-from tests.captured import captured_inputs
+from tests.support.captured import captured_inputs
 
 
 def make_pod(name="p", *resources, labels=None, annotations=None, phase="Running", **spec):
