@@ -12,8 +12,8 @@ from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, Me
 from nrt_operator.model.pod import Pod
 from nrt_operator.nrt.counted_pods import CountedPod, HeldDevices, pod_hash
 from nrt_operator.nrt.decoded import decode
-from tests.accounting.test_figures import GIB, NIC, draft, with_view
 from tests.support.captured import CAPTURES, MACHINE, captured_inputs
+from tests.support.drafts import GIB, NIC, draft, with_view
 
 IDLE = captured_inputs("idle")
 NICS = IDLE.kubelet.allocatable.devices[NIC]

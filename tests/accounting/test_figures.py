@@ -5,16 +5,13 @@ from dataclasses import replace
 import pytest
 
 from nrt_operator.accounting.consistency import still_starting
-from nrt_operator.accounting.draft import draft_topology
-from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.model.kubelet import Resources
 from nrt_operator.model.pod import Pod
 from nrt_operator.nrt import names
 from nrt_operator.nrt.fingerprint import fingerprint
-from nrt_operator.settings.agent import AgentSettings
 from tests.support.captured import CAPTURES, captured_inputs
+from tests.support.drafts import GIB, NIC, WIDE, available, draft, with_view
 
-GIB, NIC, WIDE = 2**30, "example.com/nic", "example.com/wide"
 IDLE = {
     "cpu": [14, 16],
     "memory": [28 * GIB, 29 * GIB],
@@ -44,19 +41,6 @@ EXPECTED = {
     "unhealthy-device": first_zone(10, 26, 2),
     "wide-and-zoneless-devices": first_zone(12, 27) | {WIDE: [1, 1]},
 }
-
-
-def draft(inputs, **settings):
-    return draft_topology(inputs, build_ledger(inputs), AgentSettings(node_name="n1", **settings))
-
-
-def available(inputs, **settings):
-    zones = draft(inputs, **settings).zones
-    return {name: [zone.resources[name].available for zone in zones] for name in zones[0].resources}
-
-
-def with_view(inputs, **changes):
-    return replace(inputs, kubelet=replace(inputs.kubelet, **changes))
 
 
 def in_phase(inputs, phase):

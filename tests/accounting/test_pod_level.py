@@ -12,8 +12,8 @@ from nrt_operator.model.kubelet import CPU_STATE, MEMORY_STATE
 from nrt_operator.model.pod import Pod
 from sandbox import container, pod
 from sandbox.made_up_nodes import made_up_node, pod_info
-from tests.accounting.test_figures import GIB, draft, with_view
 from tests.support.captured import captured_inputs, state_bytes
+from tests.support.drafts import GIB, draft, with_view
 
 GATE = {"PodLevelResourceManagers": True}
 SHARED = container(None, None)

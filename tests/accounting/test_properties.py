@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MemoryBlock, Resources, StateFile
 from nrt_operator.model.pod import Pod
-from tests.accounting.test_figures import GIB, NIC, available, draft, with_view
 from tests.support.captured import MACHINE, captured_inputs
+from tests.support.drafts import GIB, NIC, available, draft, with_view
 
 IDLE = captured_inputs("idle")
 NICS = IDLE.kubelet.allocatable.devices[NIC]

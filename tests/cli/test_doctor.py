@@ -9,43 +9,12 @@ from nrt_operator.inventory.bundle import save_bundle
 from nrt_operator.inventory.facts import node as doctor_node
 from nrt_operator.inventory.reporter import SILENT
 from nrt_operator.kubelet.process import KubeletFlags
-from nrt_operator.model.pod import PodName
-from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import Hardware, container
-from tests.cli.test_pods import running
 from tests.support.captured import CAPTURES, state_bytes
-from tests.support.commands import HOSTILE, cpu_zones, is_inert, node, run_command, saved, topology, zone
-
-OURS = {"managedFields": [{"manager": "nrt-operator", "fieldsV1": {"f:zones": {}}}]}
-NOON = "2026-01-01T12:00:00Z"
-
-
-def problems(result):
-    found = {each["check"]: each for each in result.json if each["level"] in ("warning", "error")}
-    assert result.status == bool(found)
-    assert all(each["mend"] for each in result.json if each["level"] != "ok")
-    return found
-
-
-def details(result):
-    return {check: [each["detail"] for each in found["subjects"]] for check, found in problems(result).items()}
-
-
-def lease(name="n1", renewed=NOON, holder="agent"):
-    metadata = {"name": name, "labels": {"nrt-operator.io/lease": "agent"}}
-    return {
-        "kind": "Lease",
-        "metadata": metadata,
-        "spec": {"holderIdentity": holder, "renewTime": renewed, "leaseDurationSeconds": 60},
-    }
-
-
-def signed(*pods, method="all", **metadata):
-    taken = fingerprint(PodName(*name.split("/")) for name in pods)
-    attributes = {"nodeTopologyPodsFingerprint": taken, "nodeTopologyPodsFingerprintMethod": method}
-    return topology("n1", cpu_zones(4, 4), attributes=attributes, **metadata)
+from tests.support.commands import HOSTILE, cpu_zones, is_inert, node, run_command, running, saved, topology, zone
+from tests.support.doctor import NOON, OURS, details, lease, problems, signed
 
 
 def scheduler(**arguments):

@@ -4,10 +4,8 @@ import pytest
 
 from nrt_operator.nrt.counted_pods import pod_hash
 from sandbox import pod
-from tests.cli.test_doctor import NOON, OURS, details, lease, problems, signed
-from tests.cli.test_fit_nodes import gb200
-from tests.cli.test_pods import running
-from tests.support.commands import bound, cpu_zones, run_command, saved, topology, zone
+from tests.support.commands import bound, cpu_zones, gb200, run_command, running, saved, topology, zone
+from tests.support.doctor import NOON, OURS, details, lease, problems, signed
 
 EARLIER = "2026-01-01T11:58:00Z"
 

@@ -4,9 +4,8 @@ import pytest
 
 from sandbox import NIC, container, pod
 from sandbox.made_up_nodes import made_up_node
-from tests.support.commands import fit_on, node, topology, zone
+from tests.support.commands import GPU, fit_on, gb200, node, topology, zone
 
-GPU = "example.com/gpu"
 TAINT = {"key": "gpu", "value": "yes", "effect": "NoSchedule"}
 
 
@@ -138,14 +137,6 @@ def test_every_resource_that_is_short_is_named(fit, policy):
 def test_a_need_and_what_is_free_share_a_unit(fit, need, free, words):
     zones = [zone(f"node-{id}", {"cpu": (8, 8), "memory": (free, "32Gi")}) for id in (0, 1)]
     assert words in fit(pod("p", container(1, need)), topology("n1", zones)).json[0]["reason"]
-
-
-def gb200(policy="restricted", **attributes):
-    zones = [
-        zone(f"node-{id}", {"cpu": (8 * (id < 2),) * 2, "memory": (2**35 * (id < 2),) * 2, GPU: (2 * (id < 2),) * 2})
-        for id in range(34)
-    ]
-    return topology("n1", zones, policy, {"exclusiveCpus": "true", "exclusiveMemory": "false"} | attributes)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,7 @@ import yaml
 from nrt_operator.cli import completion, progress
 from nrt_operator.cli.main import COMMANDS
 from sandbox import NRT_OPERATOR
-from tests.cluster.test_credentials import kubeconfig
-from tests.support.commands import HOSTILE, cpu_zones, is_inert, run_command, saved, topology
+from tests.support.commands import HOSTILE, cpu_zones, is_inert, kubeconfig, run_command, saved, topology
 
 OBJECTS = [topology("top", cpu_zones(1, 2)), topology("n2", cpu_zones(3, 4))]
 

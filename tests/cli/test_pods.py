@@ -10,24 +10,15 @@ from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.nrt.numaplacement import ContainerName
 from nrt_operator.nrt.topology import Topology
-from sandbox import NIC, container, pod
+from sandbox import NIC, container
 from tests.support.captured import captured_inputs
-from tests.support.commands import HOSTILE, is_inert, run_command, saved, topology, zone
+from tests.support.commands import HOSTILE, is_inert, run_command, running, saved, topology, zone
 from tests.support.dra import DRIVER, device, resource_slice
 from tests.support.koordinator_nodes import cpus, make_pod, node_with, publish
 from tests.support.koordinator_peers import QOS, bound
 
 RESOURCES = {"cpu": (4, 8), "memory": ("8Gi", "16Gi"), NIC: (1, 2)}
 UPSTREAM = "ns1/pod1", "ns2/pod1", "ns2/pod2", "ns2/pod3"
-
-
-def running(name, *containers, phase="Running", labels=None, **spec):
-    namespace, _, name = name.partition("/")
-    body = pod(name, *(containers or [container(name="cnt1")]), nodeName="n1", **spec)
-    return body | {
-        "metadata": {"namespace": namespace, "name": name, "labels": labels or {}},
-        "status": {"phase": phase},
-    }
 
 
 def as_rte_publishes(resources=RESOURCES, counted=UPSTREAM):

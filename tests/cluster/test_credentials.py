@@ -2,22 +2,10 @@ import asyncio
 import os
 
 import pytest
-import yaml
 
 from nrt_operator.cluster.credentials import context_names, has_credentials, load_credentials
 from nrt_operator.errors import NrtError
-
-
-def kubeconfig(path, name):
-    config = {
-        "current-context": name,
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": f"{name}-space"}}],
-        "clusters": [{"name": name, "cluster": {"server": f"https://{name}.invalid"}}],
-        "users": [{"name": name, "user": {"token": name}}],
-    }
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(yaml.safe_dump(config))
-    return str(path)
+from tests.support.commands import kubeconfig
 
 
 def chosen(file=None, context=None):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sandbox import Cluster, Recorder
-from tests.e2e.conftest import pytest_runtest_makereport  # noqa: F401 - adds the logs to a failure's report
+from tests.support.clusters import pytest_runtest_makereport  # noqa: F401 - adds the logs to a failure's report
 
 HERE = Path(__file__).parent
 

@@ -5,8 +5,8 @@ import contextlib
 import pytest
 
 from sandbox import delete_pods, run_pod, wait_until
-from tests.e2e.test_figures import IDLE, LONE_PODS
 from tests.support.consumers.publishers import OURS, PUBLISHERS, published_node
+from tests.support.lone_pods import IDLE, LONE_PODS
 
 WITH_INIT_CONTAINERS = {"large-init", "shared-app", "init-nics"}
 WRONG = {OURS: set(), "NFD": WITH_INIT_CONTAINERS | {"wide"}, "RTE": WITH_INIT_CONTAINERS}

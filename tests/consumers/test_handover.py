@@ -4,11 +4,10 @@ import pytest
 
 from sandbox import NODES, TOPOLOGIES, attributes, container, pod, run_pod, wait_until
 from sandbox.chart import Release
-from tests.e2e.test_chart import AGENT, CONTROLLER, topology
-from tests.e2e.test_handover import CRD, owners
 from tests.support.agents import RunningAgent
 from tests.support.consumers.programs import documented, supplied
 from tests.support.consumers.publishers import start_nfd, start_rte
+from tests.support.installs import AGENT, CONTROLLER, CRD, owners, topology
 
 NAMESPACE = "node-feature-discovery"
 OTHERS_SEE, KUBELET_HAS = [12, 16], [4, 16]

@@ -1,27 +1,17 @@
 """Fixtures for tests against a real API server and real kubelets. `sandbox/__init__.py` describes what they give."""
 
-import contextlib
 import itertools
-import os
 
 import pytest
 
-from sandbox import PODS, Cluster, NamespacesForbidden, Recorder
+from sandbox import PODS, Recorder
+from tests.support.clusters import (
+    pytest_runtest_makereport,  # noqa: F401 - adds the logs to a failure's report
+    started_cluster,
+)
 from tests.support.controllers import Scene
 
 SERIAL = itertools.count(1)
-QUIET = ("relay", "etcd", "kube-apiserver")
-
-
-@contextlib.contextmanager
-def started_cluster(**options):
-    try:
-        with Cluster(**options) as cluster:
-            yield cluster
-    except NamespacesForbidden as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")
@@ -65,21 +55,3 @@ def scene(cluster):
     """Controllers, with made-up Nodes, objects and Leases for them to judge."""
     with Scene(cluster) as scene:
         yield scene
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    """Adds the logs of agents, kubelets and the like to a failure's report."""
-    report = yield
-    if report.failed and report.when != "teardown":
-        for cluster in {value for value in getattr(item, "funcargs", {}).values() if isinstance(value, Cluster)}:
-            report.sections.extend(logs_of(cluster))
-    return report
-
-
-def logs_of(cluster):
-    for process in [process for process in cluster.processes if process.name not in QUIET][-3:]:
-        yield process.name, process.tail(40)
-    for node in cluster.nodes.values():
-        for process in node.processes[-6:]:
-            yield f"{process.name} on {node.name}", process.tail(15 if process.name == "kubelet" else 60)

@@ -8,13 +8,13 @@ import yaml
 
 from sandbox import NODES, PODS, TOPOLOGIES, ApiError, Recorder, attributes, container, pod, run_pod, wait_until
 from sandbox.chart import Release
-from tests.e2e.conftest import started_cluster
+from tests.support.clusters import started_cluster
 from tests.support.dra import device, resource_slice
+from tests.support.installs import AGENT, CONTROLLER, topology
 from tests.support.rendering import EVERYTHING_ON, INTEGRATIONS
 
 pytestmark = pytest.mark.timeout(600)
 
-AGENT, CONTROLLER = "daemonsets/nrt-operator-agent", "deployments/nrt-operator-controller"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/nrt-operator/leases"
 EVENTS = "/api/v1/namespaces/default/events"
 DRA = "/apis/resource.k8s.io/v1"
@@ -43,16 +43,6 @@ def calls(folder):
         (entry["user"]["username"].split("-")[-1], entry["verb"], resource, entry["responseStatus"]["code"])
         for entry in map(json.loads, lines)
         if (resource := entry.get("objectRef", {}).get("resource"))
-    }
-
-
-def topology(name, available="1"):
-    resources = [{"name": "cpu", "capacity": "8", "allocatable": "8", "available": available}]
-    return {
-        "apiVersion": "topology.node.k8s.io/v1alpha2",
-        "kind": "NodeResourceTopology",
-        "metadata": {"name": name},
-        "zones": [{"name": "node-0", "type": "Node", "resources": resources}],
     }
 
 

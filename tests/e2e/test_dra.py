@@ -6,8 +6,8 @@ import time
 import pytest
 
 from sandbox import NRT_OPERATOR, PODS, Recorder, amounts, container, create_pod, delete_pods, pod, run_pod
-from tests.e2e.conftest import started_cluster
 from tests.support.agents import RunningAgent
+from tests.support.clusters import started_cluster
 from tests.support.dra import DRIVER, RESOURCE, device, resource_slice
 from tests.support.versions import from_kubernetes, is_before
 

@@ -11,10 +11,9 @@ import yaml
 from sandbox import NODES, TOPOLOGIES, ApiError, Recorder, container, pod, run_pod, wait_until
 from sandbox.chart import Release
 from sandbox.control_plane import CRDS
-from tests.e2e.conftest import started_cluster
-from tests.e2e.test_chart import AGENT, CONTROLLER, topology
+from tests.support.clusters import started_cluster
+from tests.support.installs import AGENT, CONTROLLER, CRD, owners, topology
 
-CRD = "noderesourcetopologies.topology.node.k8s.io"
 NFD = "node-feature-discovery-topology-updater"
 VALUES = {
     "crds": {"enabled": False},
@@ -46,10 +45,6 @@ def publish_as_nfd(api, name, namespace="nfd"):
 
 def publish_as_rte(api, name):
     api.patch(f"{TOPOLOGIES}/{name}?fieldManager=rte", {"zones": topology(name)["zones"], "attributes": []})
-
-
-def owners(found):
-    return [(owner["kind"], owner["name"]) for owner in found["metadata"].get("ownerReferences", ())]
 
 
 @pytest.mark.timeout(600)

@@ -18,7 +18,7 @@ from sandbox import (
     start_agent,
     wait_for_phase,
 )
-from tests.support.agents import wait_until_quiet
+from tests.support.agents import probe, wait_until_quiet, zones_admit
 
 ROUNDS = 2
 UNITS = {"cpu": 1, "memory": MIB, "hugepages-2Mi": 2 * MIB, NIC: 1}
@@ -35,22 +35,6 @@ def random_pod(rng, name):
     is_job = rng.random() < 0.2
     apps = [random_container(rng, exits=0 if is_job else None, **options) for _ in range(rng.randint(1, 2))]
     return pod(name, *apps, init=init, restartPolicy="Never" if is_job else "Always")
-
-
-def probe(name, resource, amount):
-    """It asks for next to nothing else, so that `resource` alone decides."""
-    if resource == "cpu":
-        return pod(name, container(amount, "1Mi"))
-    if resource == "memory":
-        return pod(name, container("1m", amount))
-    return pod(name, container("1m", "1Mi", {resource: amount}))
-
-
-def zones_admit(node, manifest):
-    status = run_pod(node, manifest, None)["status"]
-    delete_pods(node, manifest)
-    # The node-wide check comes after the zones have said yes.
-    return status["phase"] == "Running" or status["reason"].startswith("OutOf")
 
 
 @pytest.mark.parametrize(

@@ -21,8 +21,7 @@ from sandbox import (
 )
 from sandbox.agreement import current_object
 from sandbox.made_up_nodes import pod_info
-from tests.e2e.test_kubelet_agrees import probe, zones_admit
-from tests.support.agents import RunningAgent, settles_on
+from tests.support.agents import RunningAgent, probe, settles_on, zones_admit
 from tests.support.versions import from_kubernetes, is_before
 
 

@@ -16,7 +16,7 @@ import yaml
 from sandbox import NIC, NRT_OPERATOR, TOPOLOGIES, Recorder, container, pod, run_pod, start_agent
 from sandbox.cache import programs
 from sandbox.chart import CHART
-from tests.e2e.conftest import started_cluster
+from tests.support.clusters import started_cluster
 from tests.support.controllers import RunningController
 from tests.support.rendering import of_kind, pod_spec, render
 

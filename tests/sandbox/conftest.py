@@ -1,6 +1,6 @@
 import pytest
 
-from tests.e2e.conftest import started_cluster
+from tests.support.clusters import started_cluster
 
 
 @pytest.fixture(scope="session")

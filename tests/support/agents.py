@@ -4,7 +4,7 @@ import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from sandbox import start_agent, wait_until
+from sandbox import container, delete_pods, pod, run_pod, start_agent, wait_until
 
 
 class RunningAgent:
@@ -52,3 +52,19 @@ def settles_on(recorder, node, expected):
         recorder.wait_for(node, resource, figures)
     wait_until_quiet(recorder, node, 0.5)
     assert {resource: recorder.amounts(node, resource) for resource in expected} == expected
+
+
+def probe(name, resource, amount):
+    """It asks for next to nothing else, so that `resource` alone decides."""
+    if resource == "cpu":
+        return pod(name, container(amount, "1Mi"))
+    if resource == "memory":
+        return pod(name, container("1m", amount))
+    return pod(name, container("1m", "1Mi", {resource: amount}))
+
+
+def zones_admit(node, manifest):
+    status = run_pod(node, manifest, None)["status"]
+    delete_pods(node, manifest)
+    # The node-wide check comes after the zones have said yes.
+    return status["phase"] == "Running" or status["reason"].startswith("OutOf")

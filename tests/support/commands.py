@@ -8,6 +8,7 @@ import yaml
 from nrt_operator.cli.main import main
 from sandbox import container, pod
 
+GPU = "example.com/gpu"
 HOSTILE = "[red]x\x1b]0;title\x07\x1b[2J\x9b31m\r\n\u202e\x7f"
 
 
@@ -85,3 +86,32 @@ def fit_on(capsys, folder, manifest, items, *flags):
     (folder / "pod.yaml").write_text(yaml.safe_dump_all(manifest if isinstance(manifest, list) else [manifest]))
     wire = [item if isinstance(item, dict) else item.to_wire("v1alpha2") for item in items]
     return run_command(capsys, "fit", folder / "pod.yaml", "--objects", saved(folder, *wire), *flags)
+
+
+def gb200(policy="restricted", **attributes):
+    zones = [
+        zone(f"node-{id}", {"cpu": (8 * (id < 2),) * 2, "memory": (2**35 * (id < 2),) * 2, GPU: (2 * (id < 2),) * 2})
+        for id in range(34)
+    ]
+    return topology("n1", zones, policy, {"exclusiveCpus": "true", "exclusiveMemory": "false"} | attributes)
+
+
+def running(name, *containers, phase="Running", labels=None, **spec):
+    namespace, _, name = name.partition("/")
+    body = pod(name, *(containers or [container(name="cnt1")]), nodeName="n1", **spec)
+    return body | {
+        "metadata": {"namespace": namespace, "name": name, "labels": labels or {}},
+        "status": {"phase": phase},
+    }
+
+
+def kubeconfig(path, name):
+    config = {
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": f"{name}-space"}}],
+        "clusters": [{"name": name, "cluster": {"server": f"https://{name}.invalid"}}],
+        "users": [{"name": name, "user": {"token": name}}],
+    }
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(yaml.safe_dump(config))
+    return str(path)
