@@ -6,7 +6,7 @@ from nrt_operator.agent.heartbeat import Heartbeat
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.model.node import Node
 from nrt_operator.service.health import Health
-from tests.support.fake_clock import FakeClock
+from tests.support.fake_clock import LoopClock, run_simulated
 
 NODE = Node(name="n1", uid="u1")
 PERIOD = 60
@@ -44,7 +44,7 @@ class Leases:
 
 class Scene:
     def __init__(self):
-        self.clock, self.leases = FakeClock(), Leases()
+        self.clock, self.leases = LoopClock(), Leases()
         self.health = Health(1e9, self.clock)
         self.heartbeat = Heartbeat(self.leases, self.health, "ours", "n1", PERIOD, self.clock)
 
@@ -58,7 +58,7 @@ class Scene:
     async def confirm_for(self, seconds, node=NODE):
         for _ in range(seconds // 5):
             self.heartbeat.confirm(node)
-            await self.clock.advance(5)
+            await asyncio.sleep(5)
 
 
 def test_the_lease_is_renewed_once_a_period_and_only_while_the_object_is_up_to_date():
@@ -71,19 +71,19 @@ def test_the_lease_is_renewed_once_a_period_and_only_while_the_object_is_up_to_d
             await scene.confirm_for(2 * PERIOD, None)
             assert scene.leases.writes == writes
 
-    asyncio.run(check())
+    run_simulated(check())
 
 
 def test_one_confirmation_renews_the_lease_once():
     async def check():
         async with Scene().running() as scene:
             scene.heartbeat.confirm(NODE)
-            await scene.clock.advance(10 * PERIOD)
+            await asyncio.sleep(10 * PERIOD)
             assert scene.leases.writes == 1
             await scene.confirm_for(5)
             assert scene.leases.writes == 2
 
-    asyncio.run(check())
+    run_simulated(check())
 
 
 def test_a_confirmation_does_not_outlast_a_long_failure_to_renew():
@@ -91,12 +91,12 @@ def test_a_confirmation_does_not_outlast_a_long_failure_to_renew():
         async with Scene().running() as scene:
             scene.leases.has_namespace = False
             scene.heartbeat.confirm(NODE)
-            await scene.clock.advance(2 * PERIOD)
+            await asyncio.sleep(2 * PERIOD)
             scene.leases.has_namespace = True
-            await scene.clock.advance(2 * PERIOD)
+            await asyncio.sleep(2 * PERIOD)
             assert scene.leases.writes == 0
 
-    asyncio.run(check())
+    run_simulated(check())
 
 
 def test_a_missing_namespace_is_the_cause_until_a_renewal_succeeds(caplog):
@@ -112,7 +112,7 @@ def test_a_missing_namespace_is_the_cause_until_a_renewal_succeeds(caplog):
             assert (scene.health.why_not_ready, caplog.messages[1:]) == ([], ["recovered: Lease"])
 
     caplog.set_level(logging.INFO, "nrt_operator")
-    asyncio.run(check())
+    run_simulated(check())
 
 
 def test_an_agent_stands_by_until_its_successors_lease_runs_out():
@@ -126,4 +126,4 @@ def test_an_agent_stands_by_until_its_successors_lease_runs_out():
             await scene.confirm_for(2 * PERIOD)
             assert scene.leases.lease["spec"]["holderIdentity"] == ours["spec"]["holderIdentity"]
 
-    asyncio.run(check())
+    run_simulated(check())

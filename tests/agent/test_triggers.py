@@ -3,31 +3,31 @@ import asyncio
 import pytest
 
 from nrt_operator.agent.triggers import TIMER, Triggers
-from tests.support.fake_clock import FakeClock
+from tests.support.fake_clock import LoopClock, run_simulated
 
 
 def readings(changes, seconds, lasting=lambda at: 0):
     """When each reading begins, with its causes. `changes` has a cause for each time."""
 
     async def run():
-        clock, seen = FakeClock(0), []
+        clock, seen = LoopClock(), []
         triggers = Triggers(clock)
 
         async def loop():
             while True:
                 wakeup = await triggers.next(5)
-                seen.append((round(clock.time, 3), wakeup.causes))
-                await clock.sleep(lasting(clock.time))
+                seen.append((round(clock.now(), 3), wakeup.causes))
+                await clock.sleep(lasting(clock.now()))
 
         task = asyncio.create_task(loop())
         for at, cause in changes.items():
-            await clock.advance(at - clock.time)
+            await asyncio.sleep(at - clock.now())
             triggers.mark(cause)
-        await clock.advance(seconds - clock.time)
+        await asyncio.sleep(seconds - clock.now())
         task.cancel()
         return seen
 
-    return asyncio.run(run())
+    return run_simulated(run(), start=0)
 
 
 def test_with_no_change_only_the_timer_wakes():

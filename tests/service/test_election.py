@@ -5,7 +5,7 @@ from nrt_operator.cluster.errors import ApiError
 from nrt_operator.service.election import Election
 from nrt_operator.service.health import Health
 from nrt_operator.service.work_queue import WorkQueue
-from tests.support.fake_clock import FakeClock
+from tests.support.fake_clock import FakeClock, LoopClock, run_simulated
 
 
 class LeaseClient:
@@ -36,19 +36,19 @@ class LeaseClient:
 
 def test_a_leader_that_is_cut_off_stops_before_another_starts():
     async def leaders():
-        clock, store, seen = FakeClock(), {}, []
+        clock, store, seen = LoopClock(), {}, []
         clients = [LeaseClient(store), LeaseClient(store)]
         elections = [Election(client, Health(60), "ns", lambda: None, clock) for client in clients]
         tasks = [asyncio.create_task(each.run()) for each in elections]
         for second in range(60):
             clients[0].is_cut_off = second >= 30
-            await clock.advance(1)
+            await asyncio.sleep(1)
             seen.append([index for index, each in enumerate(elections) if each.leading])
         for task in tasks:
             task.cancel()
         return seen
 
-    seen = asyncio.run(leaders())
+    seen = run_simulated(leaders())
     assert seen[:30] == [[0]] * 30
     assert [] in seen and [0, 1] not in seen
     assert seen[48:] == [[1]] * 12

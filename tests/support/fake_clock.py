@@ -1,52 +1,30 @@
-"""A clock that moves only when a test moves it."""
+"""Clocks for tests that must not wait."""
 
 import asyncio
+
+import looptime
 
 from nrt_operator.service.clock import Clock
 
 
 class FakeClock(Clock):
-    """Set `time` to jump, or await `advance` to also wake each sleeper at its own time."""
+    """For code that only reads the time. It stands still until the test sets `time`."""
 
-    def __init__(self, time=1000.0):
-        self.time = time
-        self._sleepers = {}
+    def __init__(self):
+        self.time = 1000.0
 
     def now(self):
         return self.time
 
-    async def sleep(self, seconds):
-        if seconds <= 0:
-            return await asyncio.sleep(0)
-        woken = asyncio.get_running_loop().create_future()
-        self._sleepers[woken] = self.time + seconds
-        try:
-            await woken
-        finally:
-            self._sleepers.pop(woken, None)
 
-    async def wait_for(self, event, seconds):
-        waits = [asyncio.ensure_future(event.wait()), asyncio.ensure_future(self.sleep(seconds))]
-        try:
-            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for wait in waits:
-                wait.cancel()
-        return event.is_set()
+class LoopClock(Clock):
+    """For code that also sleeps. It tells the time of the event loop, which `run_simulated` provides."""
 
-    async def advance(self, seconds=0.0):
-        """Lets the other tasks run until `seconds` later. They must not wait for real I/O."""
-        end = self.time + seconds
-        await _let_others_run()
-        while self._sleepers and min(self._sleepers.values()) <= end:
-            woken = min(self._sleepers, key=self._sleepers.get)
-            self.time = max(self.time, self._sleepers.pop(woken))
-            if not woken.done():
-                woken.set_result(None)
-            await _let_others_run()
-        self.time = max(self.time, end)
+    def now(self):
+        return asyncio.get_running_loop().time()
 
 
-async def _let_others_run():
-    for _ in range(30):
-        await asyncio.sleep(0)
+def run_simulated(coroutine, start=1000):
+    """Like `asyncio.run`, but time jumps to the next timer whenever all tasks wait. They must do no real I/O."""
+    with asyncio.Runner(loop_factory=lambda: looptime.new_event_loop(start=start, noop_cycles=0)) as runner:
+        return runner.run(coroutine)
