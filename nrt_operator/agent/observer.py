@@ -17,6 +17,7 @@ from nrt_operator.model.kubelet import DEVICE_STATE, DeviceZones, KubeletView
 from nrt_operator.model.machine import Machine
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.service.health import Health
+from nrt_operator.service.watches import Watches
 from nrt_operator.settings.agent import AgentSettings
 
 
@@ -28,9 +29,15 @@ class Observer:
     """Reads sysfs, the kubelet and the informers into one `Inputs`. `Freshness` tells it what to read again."""
 
     def __init__(
-        self, settings: AgentSettings, cluster: Cluster, informers: NodeInformers, health: Health, freshness: Freshness
+        self,
+        settings: AgentSettings,
+        cluster: Cluster,
+        informers: NodeInformers,
+        watches: Watches,
+        health: Health,
+        freshness: Freshness,
     ) -> None:
-        self._informers, self._health, self._freshness = informers, health, freshness
+        self._informers, self._watches, self._health, self._freshness = informers, watches, health, freshness
         self._pod_resources = settings.pod_resources
         self._machine_reader = MachineReader(settings.sysfs_root, settings.proc_root)
         self._kubelet = KubeletReader(settings)
@@ -63,7 +70,7 @@ class Observer:
             inputs = without_socket(inputs)
         self._report_state_files()
         if freshness.relist_is_due(disputed := disputed_pods(inputs)):  # the watch on pods may have gone silent
-            self._informers.pods.dispute([str(pod) for pod in disputed])
+            self._watches.request_relist(self._informers.pods, [str(pod) for pod in disputed])
             raise NotYetError("the API server and the kubelet disagree on which pods run")
         if starting and (reason := still_starting(inputs)):
             raise NotYetError(f"the kubelet has just started: {reason}")

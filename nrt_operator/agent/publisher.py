@@ -19,6 +19,7 @@ from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology, last_writer
 from nrt_operator.service.clock import Clock
 from nrt_operator.service.pacing import TokenBucket
+from nrt_operator.service.watches import Watches
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +33,15 @@ class Publisher:
     """Writes the object. It gives way to a newer agent, and backs off from another publisher that overwrites it."""
 
     def __init__(
-        self, cluster: Cluster, informers: NodeInformers, heartbeat: Heartbeat, metrics: AgentMetrics, clock: Clock
+        self,
+        cluster: Cluster,
+        informers: NodeInformers,
+        watches: Watches,
+        heartbeat: Heartbeat,
+        metrics: AgentMetrics,
+        clock: Clock,
     ) -> None:
-        self._clock = clock
+        self._watches, self._clock = watches, clock
         self._cluster, self._informers, self._heartbeat, self._metrics = cluster, informers, heartbeat, metrics
         # In a burst the extender binds a node's next pod only after a write has counted the one before.
         self._figure_writes = TokenBucket(burst=20, interval=0.1, clock=clock)
@@ -103,7 +110,8 @@ class Publisher:
             informers.written = await write_topology(self._cluster, informers.objects.kind, live, wanted)
             informers.objects.apply(informers.written)
         except ApiError as error:
-            informers.objects.mark_stale()  # our copy is behind, or the write landed and its answer was lost
+            # Our copy is behind, or the write landed and its answer was lost.
+            self._watches.request_relist(informers.objects)
             lost_race = error.status == 409 or (error.status == 404 and live is not None)
             self._metrics.writes.labels("conflict" if lost_race else "error").inc()
             if lost_race:

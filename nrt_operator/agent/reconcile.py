@@ -63,11 +63,11 @@ class Agent:
         namespace = settings.namespace or pod_namespace()
         self.heartbeat = Heartbeat(cluster, health, namespace, settings.node_name, settings.heartbeat, clock)
         self._changes = KubeletChanges(settings, triggers.mark)
-        self._observer = Observer(settings, cluster, informers, health, self._freshness)
+        self._observer = Observer(settings, cluster, informers, self.watches, health, self._freshness)
         self._output = (
             Comparison(informers, metrics)
             if settings.no_publish
-            else Publisher(cluster, informers, self.heartbeat, metrics, clock)
+            else Publisher(cluster, informers, self.watches, self.heartbeat, metrics, clock)
         )
         host = partial(Host, settings, cluster, metrics.registry, triggers.mark, self._post)
         self.extensions = [Extension(*on, host, health, shutdown) for on in switched_on(settings).items()]

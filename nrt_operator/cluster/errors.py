@@ -34,8 +34,10 @@ def no_answer(server: str, error: BaseException) -> ApiError:
 def refusal(status: int, body: bytes, headers: Mapping[str, str]) -> ApiError:
     """The error for an answer with a status of 300 or more."""
     reason = body[:200].decode(errors="replace").strip()
-    with suppress(ValueError, LookupError, TypeError):
-        reason = json.loads(body)["message"]
     retry_after = headers.get("Retry-After", "")
+    with suppress(ValueError, LookupError, TypeError):
+        answer = json.loads(body)
+        reason = answer["message"]
+        retry_after = retry_after or str(answer["details"]["retryAfterSeconds"])  # a watch's ERROR event has no headers
     seconds = min(int(retry_after[:9]), 60) if retry_after.isdecimal() else 0
     return ApiError(f"the API server answers {status}: {reason}", status, seconds, fix=_FIXES.get(status))

@@ -1,16 +1,16 @@
-"""A local copy of some objects of one kind, fed by a watch and made whole by a list.
+"""A local copy of some objects of one kind, filled by a list and kept up to date by a watch.
 
 Resource versions put lists, events and the answers to our own writes in order. They go back when etcd is restored from
 a backup; a list notices that, and then replaces the whole copy.
 """
 
 import logging
-from collections.abc import Callable, Collection
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
 
 from nrt_operator.cluster.client import PAGE_SIZE, Cluster
 from nrt_operator.cluster.kinds import Kind
-from nrt_operator.errors import InputError, NrtError
+from nrt_operator.errors import InputError
 from nrt_operator.model.schema import Json
 
 T = TypeVar("T")
@@ -30,8 +30,22 @@ def version_of(body: Json) -> int:
     return int(body["metadata"]["resourceVersion"])
 
 
+class ListResult(NamedTuple):
+    """What a list tells the source that asked for it."""
+
+    version: int
+    """The resource version to watch from."""
+    went_back: bool
+    """Whether that is lower than a version seen before, as after a restore of etcd."""
+    saw_events: bool
+    """Whether anything was applied while the list was read."""
+
+
 class Informer(Generic[T]):
-    """Holds the objects in `items`, by key. A `Reflector` or kopf's `Watches` keeps it up to date.
+    """Holds the objects in `items`, by key.
+
+    Its source, a `Reflector` or kopf's `Watches`, feeds it through `relist` and `apply`. The source decides when to
+    list, and knows whether the copy is up to date.
 
     `parse` keeps what is needed of a body, if anything. `on_change(key, old, new)` is called when that changes.
     """
@@ -51,40 +65,16 @@ class Informer(Generic[T]):
         self.on_page: Callable[[int], None] = lambda _: None
         """Is told how many objects a list has read so far."""
         self.items: dict[str, T] = {}
-        self.watched = False
-        """Whether the last request of its watch succeeded."""
-        self.failure: NrtError | None = None
         self._parse, self._on_change = parse, on_change
         self._versions: dict[str, int] = {}
         self._deletions: dict[str, int] = {}
         """The latest ones, since the answer to a write may come after the watch has shown the object deleted."""
         self._listed_version = self._newest_version = 0
-        self._stale = True
-        self._interrupted = False
-        self._disputed: Collection[str] = ()
-        self._during_list: dict[str, int] | None = None
-        self.went_back = False
-        """Whether the last list showed that resource versions had gone back."""
+        self._applied_during_list: dict[str, int] | None = None
 
     def version(self, key: str) -> int:
         """The resource version in which the object was last seen."""
         return self._versions.get(key, 0)
-
-    def mark_stale(self) -> None:
-        """Asks for a relist."""
-        self._stale = True
-
-    def dispute(self, keys: Collection[str]) -> None:
-        """Asks for a relist, because another source disagrees about these objects."""
-        self._stale, self._disputed = True, keys
-
-    def interrupted(self, version: int = 0) -> None:
-        """Asks for a relist that trusts no resource version, because the watch broke off at `version`.
-
-        If etcd was restored meanwhile, a version that we know may now stand for another body.
-        """
-        self._stale = self._interrupted = True
-        self._newest_version = max(self._newest_version, version)
 
     def switch_to(self, kind: Kind) -> None:
         """Changes the API version, in which the same resource versions have other bodies."""
@@ -94,8 +84,8 @@ class Informer(Generic[T]):
     def apply(self, body: Json, *, deleted: bool = False) -> None:
         """Takes in a watch event or the answer to a write, unless the copy is already newer."""
         key, version = key_of(body), version_of(body)
-        if self._during_list is not None:
-            self._during_list[key] = max(version, self._during_list.get(key, 0))
+        if self._applied_during_list is not None:
+            self._applied_during_list[key] = max(version, self._applied_during_list.get(key, 0))
         if version <= max(self._listed_version, self._versions.get(key, 0), self._deletions.get(key, 0)):
             return
         self._newest_version = max(self._newest_version, version)
@@ -109,40 +99,26 @@ class Informer(Generic[T]):
         self._set(key, None if deleted else self._parsed(body))
 
     def discard(self, key: str, item: T) -> None:
-        """Drops an object that we deleted, since that answer has no body to apply. A successor stays."""
+        """Drops an object that we deleted, since that answer has no body to apply. A new one of its name stays."""
         if self.items.get(key) == item:
             self._set(key, None)
 
-    async def refresh(self, cluster: Cluster) -> bool:
-        """Lists if that was asked for. Returns whether the list shows that the watch is broken."""
-        if not self._stale:
-            return False
-        disputed = {key: self.items.get(key) for key in self._disputed}
-        heard: dict[str, int] = {}
-        await self._list(cluster, heard)
-        self._disputed = ()
-        return self.went_back or (not heard and any(self.items.get(key) != old for key, old in disputed.items()))
+    async def relist(self, cluster: Cluster, *, watched_to: int = 0, trust_versions: bool = True) -> ListResult:
+        """Replaces the copy with a consistent list. A list that fails part-way changes nothing.
 
-    async def relist(self, cluster: Cluster) -> int:
-        """Makes the copy whole by a consistent list, and returns the resource version to watch from."""
-        await self._list(cluster, {})
-        return self._listed_version
-
-    async def _list(self, cluster: Cluster, heard: dict[str, int]) -> None:
-        """A list that fails part-way changes nothing. `heard` gains the version of what is applied meanwhile."""
-        known_before, interrupted = self._newest_version, self._interrupted
-        self._stale, self._interrupted, self._during_list = False, False, heard
+        `watched_to` is the resource version that the watch had reached. After an outage, turn `trust_versions` off: if
+        etcd was restored meanwhile, a known version may stand for another body.
+        """
+        known = max(self._newest_version, watched_to)
+        applied: dict[str, int] = {}
+        self._applied_during_list = applied
         try:
-            listed, versions, version = await self._read(cluster, known_before, reparse=interrupted)
-        except BaseException:
-            self._stale = self._interrupted = True
-            raise
+            listed, versions, version = await self._read(cluster, known, reparse=not trust_versions)
         finally:
-            self._during_list = None
-        self.went_back = version < known_before
-        if self.went_back:
+            self._applied_during_list = None
+        if went_back := version < known:
             log.warning("the resource versions of %s went back, as after a restore of etcd", self.kind.plural)
-        newer = {} if self.went_back else {key: later for key, later in heard.items() if later > version}
+        newer = {} if went_back else {key: later for key, later in applied.items() if later > version}
         self._deletions = {key: later for key, later in newer.items() if key not in self._versions}
         self._versions = versions | newer if newer else versions
         self._listed_version, self._newest_version = version, max(newer.values(), default=version)
@@ -151,6 +127,7 @@ class Informer(Generic[T]):
         for key, item in listed.items():
             if key not in newer:
                 self._set(key, item)
+        return ListResult(version, went_back, saw_events=bool(applied))
 
     async def _read(
         self, cluster: Cluster, known: int, *, reparse: bool

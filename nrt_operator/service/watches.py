@@ -7,7 +7,9 @@ and stops the tasks itself. tests/service/test_watches.py fails if that changes,
 import asyncio
 import logging
 import random
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn, cast
 from weakref import WeakSet
 
@@ -29,10 +31,24 @@ _STOP_WITHIN = 3.0
 _IDLE_AFTER_DISCOVERY = 3.0
 
 
-class Watches:
-    """`prepare` gives the informers for each run; it raises while, say, their CRD is missing.
+@dataclass
+class _WatchState:
+    """What is known of one informer's watch. It outlasts each run of kopf."""
 
-    `on_state` is called when an informer needs a list, or its watch has failed or come back.
+    is_open: bool = False
+    failure: NrtError | None = None
+    needs_list: bool = True
+    interrupted_at: int | None = None
+    """The resource version at which the watch broke off, if it has since the last list."""
+    disputed: Collection[str] = ()
+    """The keys of the objects about which another source disagrees with the informer."""
+
+
+class Watches:
+    """Keeps informers up to date through kopf. Like a `Reflector`, it has `run`, `live` and `request_relist`.
+
+    `prepare` gives the informers for each run of kopf; it raises while, say, their CRD is missing. `on_state` is called
+    when an informer needs a list, or its watch has failed or come back.
     """
 
     def __init__(
@@ -47,29 +63,57 @@ class Watches:
         self._cluster, self._health, self._shutdown = cluster, health, shutdown
         self._prepare, self._on_state, self._topic = prepare, on_state, topic
         self._informers: Sequence[Informer[Any]] = ()
+        self._states: defaultdict[Informer[Any], _WatchState] = defaultdict(_WatchState)
         self._backoff = Backoff(0.5, _LONGEST_DELAY)
         self._restart = asyncio.Event()
-        self._revivals = TokenBucket(burst=3, interval=60)  # the watches of an overloaded API server lag too
+        self._restarts = TokenBucket(burst=3, interval=60)  # the watches of an overloaded API server lag too
         self._logged_in = self._closing = False
         self._requesters: WeakSet[asyncio.Task[Any]] = WeakSet()
-        """When one of kopf's watchers dies, it leaves the others running."""
+        """kopf's tasks that have made a request. When one watcher dies, kopf leaves the others for us to stop."""
         self._undiscovered: set[Informer[Any] | None] = set()
         self._unanswered = self._answered = 0
 
     @property
     def live(self) -> bool:
-        return bool(self._informers) and all(informer.watched for informer in self._informers)
+        """Whether every informer is being watched."""
+        return bool(self._informers) and all(self._states[informer].is_open for informer in self._informers)
+
+    def request_relist(self, informer: Informer[Any], disputed: Collection[str] = ()) -> None:
+        """Has the next `refresh` list this informer. Another source disagrees with it about the keys in `disputed`."""
+        state = self._states[informer]
+        state.needs_list, state.disputed = True, disputed or state.disputed
 
     async def refresh(self) -> None:
-        """Call before trusting the informers, while `live`."""
+        """Makes the lists that are due. Call it while `live`, before trusting the informers."""
         for informer in self._informers:
-            if await informer.refresh(self._cluster) and not self._revivals.wait():
+            if self._states[informer].needs_list and await self._relist(informer) and not self._restarts.wait():
                 # What cut one connection has likely cut the others, and kopf would wait for over a minute.
                 log.warning("the watch on %s has gone silent; starting the watches again", informer.kind.plural)
-                self._revivals.spend()
+                self._restarts.spend()
                 self.restart()
 
+    async def _relist(self, informer: Informer[Any]) -> bool:
+        """Lists, and returns whether that shows the watch to be broken."""
+        state = self._states[informer]
+        disputed, interrupted_at = {key: informer.items.get(key) for key in state.disputed}, state.interrupted_at
+        state.needs_list, state.interrupted_at = False, None
+        try:
+            listed = await informer.relist(
+                self._cluster, watched_to=interrupted_at or 0, trust_versions=interrupted_at is None
+            )
+        except BaseException:
+            self._interrupted(informer, interrupted_at or 0)
+            raise
+        state.disputed = ()
+        corrected = any(informer.items.get(key) != old for key, old in disputed.items())
+        return listed.went_back or (corrected and not listed.saw_events)
+
+    def _interrupted(self, informer: Informer[Any], version: int) -> None:
+        state = self._states[informer]
+        state.needs_list, state.interrupted_at = True, max(state.interrupted_at or 0, version)
+
     def restart(self) -> None:
+        """Stops kopf and runs it again."""
         self._restart.set()
 
     async def run(self) -> NoReturn:
@@ -82,8 +126,8 @@ class Watches:
             else:
                 await asyncio.create_task(self._run_kopf())  # in a task, so that kopf's context variables end with it
                 self._health.wait(self._topic, "the watches are starting again")
-                for informer in self._informers:
-                    informer.watched, informer.failure = False, None
+                for state in self._states.values():
+                    state.is_open, state.failure = False, None
                 self._on_state()
             await asyncio.sleep(self._backoff.delay())
 
@@ -108,7 +152,7 @@ class Watches:
             await _stop({*tasks, *self._requesters})
 
     async def _missed_in_discovery(self) -> None:
-        """Ends only if so. kopf looks once, and never watches a kind that a lagging API server left out."""
+        """Returns when kopf's discovery has missed a kind. kopf looks only once, and an API server may lag."""
         while self._undiscovered:
             answered = self._answered
             await asyncio.sleep(_IDLE_AFTER_DISCOVERY)
@@ -156,7 +200,7 @@ class Watches:
         return kopf.AiohttpSession(server=self._cluster.server, aiohttp_session=session)
 
     async def _observe(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        """kopf retries in silence and has no hook for its lists, so both are read off its requests."""
+        """Learns of kopf's failures and lists from its requests, since kopf has no hook for either."""
         informer = next(
             (informer for informer in self._informers if request.url.path.endswith(informer.kind.path())), None
         )
@@ -183,28 +227,29 @@ class Watches:
         elif informer and watching:
             self._record(informer, None)
         elif informer:
-            informer.mark_stale()
-            informer.watched = False
+            self.request_relist(informer)
+            self._states[informer].is_open = False
         return response
 
     async def _check_resumed_watch(self, informer: Informer[Any], version: str | None) -> None:
-        """After a restore of etcd, a watch from a version that the server has yet to reach is accepted, and silent."""
-        is_in_doubt = informer.failure is not None
-        if informer.watched and version:
+        """Asks for a list if etcd may have been restored. The server would accept the watch, and send nothing."""
+        state = self._states[informer]
+        is_in_doubt = state.failure is not None
+        if state.is_open and version:
             try:
                 is_in_doubt = await self._cluster.current_version(informer.kind.path()) < int(version)
             except NrtError:
                 is_in_doubt = True
         if is_in_doubt:
-            informer.interrupted(int(version or 0))
+            self._interrupted(informer, int(version or 0))
             self._on_state()
 
     def _record(self, informer: Informer[Any] | None, failure: NrtError | None) -> None:
         was_live = self.live
         if informer:
-            informer.watched, informer.failure = failure is None, failure
-        failures = [informer.failure for informer in self._informers if informer.failure]
-        if first := next(iter(failures), failure):
+            state = self._states[informer]
+            state.is_open, state.failure = failure is None, failure
+        if first := next(filter(None, (self._states[each].failure for each in self._informers)), failure):
             self._health.fail(self._topic, first)
         elif self.live:
             self._health.clear(self._topic)
@@ -214,13 +259,13 @@ class Watches:
 
 
 async def _store(*, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
-    """Returns nothing, since kopf would patch a result into the object."""
+    """Applies an event. It returns nothing, since kopf would patch a result into the object."""
     if event["type"] is not None:  # the informer's own list covers what kopf lists
         param.apply(event["object"], deleted=event["type"] == "DELETED")
 
 
 async def _stop(tasks: Collection["asyncio.Task[Any]"]) -> None:
-    """kopf can hang in its shutdown; a second cancellation makes it skip the orderly part."""
+    """Cancels kopf's tasks. kopf can hang in its orderly shutdown, which a second cancellation makes it skip."""
     for _ in range(3):
         for task in tasks:
             task.cancel()

@@ -35,12 +35,10 @@ class Scene:
         (folder / "device-plugins/kubelet_internal_checkpoint").write_text(NO_DEVICES)
         self.record({})
         settings = AgentSettings(kubelet_dir=folder, sysfs_root=folder / "sys", configz=False)
-        informers = SimpleNamespace(
-            node=Node(name="n1"), pods=SimpleNamespace(items=self.pods, dispute=self.disputed.extend)
-        )
-        self.observer = Observer(
-            settings, SimpleNamespace(kubelet_tls=lambda ca: None), informers, Health(60), Freshness(self.clock)
-        )
+        informers = SimpleNamespace(node=Node(name="n1"), pods=SimpleNamespace(items=self.pods))
+        watches = SimpleNamespace(request_relist=lambda _informer, disputed: self.disputed.extend(disputed))
+        cluster = SimpleNamespace(kubelet_tls=lambda ca: None)
+        self.observer = Observer(settings, cluster, informers, watches, Health(60), Freshness(self.clock))
 
     def record(self, entries):
         (self.folder / "cpu_manager_state").write_text(json.dumps({"policyName": "static", "entries": entries}))

@@ -73,3 +73,20 @@ def test_a_cached_list_may_take_longer_than_the_timeout_while_it_keeps_coming(tm
         assert await cluster.cached_items("/") == [1]
 
     against(handle, tmp_path, check)
+
+
+@pytest.mark.parametrize("as_event", [False, True])
+def test_a_throttled_watch_says_how_long_to_wait(tmp_path, as_event):
+    status = {"code": 429, "message": "busy", "details": {"retryAfterSeconds": 7}}
+
+    async def handle(_request):
+        if as_event:
+            return web.Response(text=json.dumps({"type": "ERROR", "object": status}) + "\n")
+        return web.Response(status=429, text="Too many requests", headers={"Retry-After": "7"})
+
+    async def check(cluster):
+        with pytest.raises(ApiError) as refused:
+            await anext(cluster.watch("/", "1"))
+        assert (refused.value.status, refused.value.retry_after) == (429, 7)
+
+    against(handle, tmp_path, check)

@@ -7,7 +7,6 @@ import pytest
 from nrt_operator.agent.informers import parse_pod
 from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import NODES
-from nrt_operator.service.watches import Watches
 from sandbox import container, pod
 
 
@@ -30,31 +29,6 @@ def test_a_pod_with_an_unreadable_request_is_kept(caplog):
     kept = parse_pod(body)
     assert (kept.name, kept.phase) == ("odd", "Running")
     assert "100e198" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("disputed", "watch_speaks", "silent"), [("n1", False, True), ("n1", True, False), ("n2", False, False)]
-)
-def test_a_watch_is_silent_if_only_the_list_bears_out_a_doubt(disputed, watch_speaks, silent):
-    informer = Informer(NODES, dict, lambda *_: None)
-
-    async def pages(*_, **__):
-        if watch_speaks:
-            informer.apply(version(10))
-        yield version(10) | {"items": [version(10)]}
-
-    informer.dispute([disputed])
-    assert asyncio.run(informer.refresh(SimpleNamespace(pages=pages))) == silent
-    assert informer.items == {"n1": version(10)}
-
-
-def test_silent_watches_are_started_again_but_not_without_end(monkeypatch):
-    informer, restarts = SimpleNamespace(kind=NODES, refresh=lambda _: asyncio.sleep(0, result=True)), []
-    watches = Watches(None, None, None, None, None)
-    monkeypatch.setattr(watches, "_informers", [informer] * 5)
-    monkeypatch.setattr(watches, "restart", lambda: restarts.append(1))
-    asyncio.run(watches.refresh())
-    assert len(restarts) == 3
 
 
 def listing(number, *items, meanwhile=lambda: None):
@@ -81,12 +55,12 @@ def test_a_list_does_not_undo_an_event_that_came_during_it(deleted, last):
     informer, seen = phases()
     informer.apply(in_phase(10, "Pending"))
     event = partial(informer.apply, in_phase(12, "Failed"), deleted=deleted)
-    asyncio.run(informer.refresh(listing(11, in_phase(10, "Pending"), meanwhile=event)))
+    asyncio.run(informer.relist(listing(11, in_phase(10, "Pending"), meanwhile=event)))
     informer.apply(in_phase(10, "Pending"))
     assert seen == ["Pending", last]
 
 
 def test_a_list_does_not_drop_an_object_that_was_made_during_it():
     informer, seen = phases()
-    asyncio.run(informer.refresh(listing(11, meanwhile=partial(informer.apply, in_phase(12, "Pending")))))
+    asyncio.run(informer.relist(listing(11, meanwhile=partial(informer.apply, in_phase(12, "Pending")))))
     assert seen == ["Pending"]

@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import json
 import signal
+from types import SimpleNamespace
 
 import kopf
 import pytest
@@ -9,6 +10,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from nrt_operator.cluster.client import Cluster
+from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import topologies
 from nrt_operator.service.health import Health
@@ -94,6 +96,63 @@ async def lose_requests(folder, signalled):
 def test_a_request_that_is_lost_while_stopping_is_no_outage(tmp_path, caplog, signalled):
     asyncio.run(lose_requests(tmp_path, signalled))
     assert ("cannot reach the API server" in caplog.text) != signalled
+
+
+def watching(informer, pages):
+    """Watches that kopf does not run, with the list of their restarts."""
+    watches, restarts = Watches(SimpleNamespace(pages=pages), None, None, None, None), []
+    watches._informers, watches.restart = [informer], lambda: restarts.append(1)
+    return watches, restarts
+
+
+def at_version(number, **fields):
+    return {"metadata": {"name": "n1", "resourceVersion": str(number)}, **fields}
+
+
+@pytest.mark.parametrize(
+    ("disputed", "watch_speaks", "silent"), [("n1", False, True), ("n1", True, False), ("n2", False, False)]
+)
+def test_the_watches_restart_if_only_the_list_corrects_a_disputed_object(disputed, watch_speaks, silent):
+    async def pages(*_, **__):
+        if watch_speaks:
+            informer.apply(at_version(10))
+        yield at_version(10, items=[at_version(10)])
+
+    informer = Informer(KIND, dict, lambda *_: None)
+    watches, restarts = watching(informer, pages)
+    watches.request_relist(informer, [disputed])
+    asyncio.run(watches.refresh())
+    assert (len(restarts), informer.items) == (silent, {"n1": at_version(10)})
+
+
+def test_lists_are_made_only_on_request_and_restart_the_watches_but_not_without_end():
+    falling = iter(range(100, 0, -1))
+
+    async def pages(*_, **__):
+        yield at_version(next(falling), items=[])
+
+    informer = Informer(KIND, dict, lambda *_: None)
+    watches, restarts = watching(informer, pages)
+    for _ in range(6):
+        watches.request_relist(informer)
+        asyncio.run(watches.refresh())
+        asyncio.run(watches.refresh())
+    assert (len(restarts), next(falling)) == (3, 94)
+
+
+def test_a_list_that_fails_is_made_again_and_then_trusts_no_version():
+    async def pages(*_, **__):
+        if failures:
+            raise failures.pop()
+        yield at_version(10, items=[at_version(10, state="restored")])
+
+    informer, failures = Informer(KIND, lambda body: body["state"], lambda *_: None), [ApiError("no answer")]
+    informer.apply(at_version(10, state="lost"))
+    watches, _ = watching(informer, pages)
+    with pytest.raises(ApiError):
+        asyncio.run(watches.refresh())
+    asyncio.run(watches.refresh())
+    assert informer.items == {"n1": "restored"}
 
 
 def test_kopf_still_starts_its_tasks_as_we_call_it():
