@@ -7,6 +7,8 @@ from nrt_operator.admission.hints import Hints, Shortfall
 from nrt_operator.admission.masks import Mask, members
 from nrt_operator.model.policies import TopologyPolicy
 from nrt_operator.model.quantity import Amount, counts_bytes, format_quantity, readable
+from nrt_operator.nrt.names import is_memory
+from nrt_operator.text.printable import counted
 
 TOPOLOGY = "TopologyAffinityError"
 SMT = "SMTAlignmentError"
@@ -37,7 +39,7 @@ def zone_names(mask: Mask, names: Sequence[str]) -> str:
 
 
 def amount_of(amount: Amount, resource: str) -> str:
-    """A request, exactly. If it is not in the unit in which free amounts are shown, it is also given in that."""
+    """A request in words, such as `2G (1.9Gi) of memory`. The brackets give it in the unit of free amounts."""
     if not counts_bytes(resource):
         return f"{format_quantity(amount, resource)} {resource}"
     exact, rounded = format_quantity(amount, resource), readable(amount, resource, round_up=True)
@@ -63,7 +65,7 @@ def by_zone(resource: str, free: Sequence[Amount], names: Sequence[str], need: A
 
 
 def shortage(code: str, lists: Sequence[Hints], where: str, names: Sequence[str]) -> Refusal:
-    """Such as `needs 12 exclusive CPUs in one zone; node-0 has 6, node-1 has 10`."""
+    """A refusal for lack of room, such as `needs 12 exclusive CPUs in one zone; node-0 has 6, node-1 has 10`."""
     shortfalls = [shortfall for hints in lists for shortfall in hints.shortfalls()]
     figures = [
         (f"{each.resource}: " if len(shortfalls) > 1 else "") + by_zone(each.resource, each.free, names, each.need)
@@ -81,7 +83,7 @@ def joined(refusals: Sequence[Refusal]) -> Refusal:
 
 
 def misalignment(lists: Sequence[Hints], policy: str, names: Sequence[str]) -> Refusal:
-    """Why no preferred mask suits every resource."""
+    """Why the topology manager finds no set of zones that suits every resource."""
     single = policy == TopologyPolicy.SINGLE_NUMA_NODE
     short: dict[str, list[Hints]] = {}
     for hints in lists:
@@ -91,12 +93,25 @@ def misalignment(lists: Sequence[Hints], policy: str, names: Sequence[str]) -> R
     if short:
         return joined([shortage(TOPOLOGY, alike, where, names) for where, alike in short.items()])
     if len({hints.width for hints in lists}) > 1:
-        spans = (
-            f"{listed(map(need, hints.shortfalls()))} in {hints.width} zone{'s' * (hints.width > 1)}" for hints in lists
-        )
-        rule = "restricted wants the same zones for all, and no more than each needs"
-        return Refusal(TOPOLOGY, f"needs {listed(spans)}; {rule}")
+        return _unequal_widths(lists)
     # A resource that fits everywhere is not to blame.
     narrow = [hints for hints in lists if hints.singles != (1 << len(names)) - 1]
     where = f" in the same {'zone' if lists[0].width == 1 else f'{lists[0].width} zones'}"
     return shortage(TOPOLOGY, narrow, where, names)
+
+
+def _unequal_widths(lists: Sequence[Hints]) -> Refusal:
+    """The refusal of a request whose resources need different numbers of zones."""
+    needs = listed(need(shortfall) for hints in lists for shortfall in hints.shortfalls())
+    widths = listed(
+        f"{_subject_and_verb(hints)} {hints.width if index else counted(hints.width, 'zone')}"
+        for index, hints in enumerate(lists)
+    )
+    return Refusal(TOPOLOGY, f"needs {needs}; {widths}, but the policy restricted requires the same number")
+
+
+def _subject_and_verb(hints: Hints) -> str:
+    resource = hints.shortfalls()[0].resource
+    if is_memory(resource):
+        return "the memory needs"
+    return "the CPUs need" if resource == "cpu" else f"the {resource} devices need"

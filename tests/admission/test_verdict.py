@@ -81,7 +81,11 @@ REFUSED = {
     ),
     "unequal widths": (
         (RESTRICTED, [], of(20)),
-        (TOPOLOGY, "needs 20 exclusive CPUs in 2 zones and 1Gi of memory in 1 zone; restricted wants the same zones"),
+        (
+            TOPOLOGY,
+            "needs 20 exclusive CPUs and 1Gi of memory; the CPUs need 2 zones and the memory needs 1, "
+            "but the policy restricted requires the same number",
+        ),
     ),
     "hugepages": (
         ({}, [], of(1, "1Gi", {"hugepages-1Gi": "3Gi"})),

@@ -27,11 +27,11 @@ class CpuDivision:
     kubelet_reserved: frozenset[int]
     node_reserved: frozenset[int]
     system: frozenset[int]
-    """Those that SYSTEM pods have to themselves."""
+    """The CPUs that SYSTEM pods have to themselves."""
     kubelet_pins: tuple[KubeletPin, ...]
-    """By UID, less the pods whose CPUs Koordinator chooses."""
+    """The pods whose CPUs the kubelet has pinned, in the order of their UIDs, except those that Koordinator pins."""
     pinned: frozenset[int]
-    """By Koordinator."""
+    """The CPUs that Koordinator has pinned."""
     pinned_for_lse: frozenset[int]
     shared_grants: Mapping[int, Amount]
     """By zone, what Koordinator has granted to pods that run in the zone's shared pool."""
