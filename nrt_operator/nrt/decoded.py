@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet_config import is_true
-from nrt_operator.model.policies import FULL_PCPUS_ONLY, CpuPolicy, MemoryPolicy, TopologyPolicy, TopologyScope
+from nrt_operator.model.policies import FULL_PCPUS_ONLY, TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt import attributes, names
 from nrt_operator.nrt.attributes import Attribute
@@ -42,16 +42,13 @@ class Decoded:
     """The real NUMA zones, by rising id."""
     policy: TopologyPolicy | None
     scope: TopologyScope | None
-    max_numa_nodes: int | None
     topology_options: Mapping[str, str]
-    cpu_policy: CpuPolicy | None
     cpu_options: Mapping[str, str]
-    memory_policy: MemoryPolicy | None
     memory_groups_enforced: bool
     pod_level_managers: bool
     kubelet_minor: int | None
     exclusive_cpus: bool | None
-    """As stated, which only our agent does. `managers` has the answer for any publisher."""
+    """Whether the kubelet pins CPUs. Only our agent states that; `managers` has the answer for any publisher."""
     exclusive_memory: bool | None
     exclusive_devices: bool | None
     node_free: Mapping[str, Amount] | None
@@ -141,11 +138,8 @@ def decode(topology: Topology) -> Decoded:
         zones,
         policy=read(attributes.POLICY),
         scope=read(attributes.SCOPE),
-        max_numa_nodes=read(attributes.MAX_NUMA_NODES),
         topology_options=read(attributes.TOPOLOGY_OPTIONS) or _EMPTY,
-        cpu_policy=read(attributes.CPU_POLICY),
         cpu_options=read(attributes.CPU_OPTIONS) or _EMPTY,
-        memory_policy=read(attributes.MEMORY_POLICY),
         memory_groups_enforced=read(attributes.MEMORY_GROUPS_ENFORCED) is not False,
         pod_level_managers=bool(read(attributes.POD_LEVEL_MANAGERS)),
         kubelet_minor=read(attributes.KUBELET_MINOR),

@@ -16,8 +16,6 @@ from nrt_operator.text.printable import quoted
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 100_000
 MAX_ALIASED_CHARACTERS = 16 * 2**20
-LONG_FILE_BYTES = 4 * 2**20
-"""From this size on, YAML takes seconds to read."""
 _TAG = "tag:yaml.org,2002:"
 _CHECKING_SHARE = 0.25
 """Roughly, of the time that reading YAML takes."""
