@@ -35,7 +35,6 @@ class Reconciler:
         self._cluster, self._actions = cluster, actions
         self._objects, self._nodes = informers.objects, informers.nodes
         self.leases = LeaseTracker(settings.stale_after, settings.delete_after)
-        self._leases_seen: set[str] = set()
         self.leases_elsewhere: list[str] = []
         """The nodes whose agents keep their Lease in another namespace, as of the last sweep."""
         self._orphaned_at: dict[str, float] = {}
@@ -63,13 +62,12 @@ class Reconciler:
         pages = self._cluster.pages(LEASES.path(namespace=self._namespace), labels=f"{names.LEASE_LABEL}=agent")
         renewals = {lease["metadata"]["name"]: _renewal(lease) async for page in pages for lease in page["items"]}
         ours = {name: each for name, each in self._objects.items.items() if each.ours and name in self._nodes.items}
-        self._leases_seen = (self._leases_seen | renewals.keys()) & self._objects.items.keys()
         self.leases_elsewhere = [name for name, record in ours.items() if not self._has_lease_here(record)]
         self.leases.sweep({name: each for name, each in ours.items() if self._has_lease_here(each)}, renewals, started)
 
     def _has_lease_here(self, record: ObjectRecord) -> bool:
-        """Older agents do not say where their Lease is, so it must have been seen."""
-        return record.lease_namespace == self._namespace if record.lease_namespace else record.name in self._leases_seen
+        """Whether the object's agent keeps its Lease in our namespace. It does unless the object names another."""
+        return record.lease_namespace in (None, self._namespace)
 
     def states(self) -> Counter[str]:
         return Counter(self._flag(record).problem or "sound" for record in self._objects.items.values())
