@@ -60,8 +60,10 @@ agent:
   resources:
     requests: {cpu: 10m, memory: 112Mi}
     limits: {memory: 256Mi}
-  # Those of the container kubelet-files. Default: requests of 5m and 24Mi, and a limit of 64Mi.
-  fileServerResources: {}
+  # Those of the container kubelet-files. For the Guaranteed class, both containers need limits equal to requests.
+  fileServerResources:
+    requests: {cpu: 5m, memory: 24Mi}
+    limits: {memory: 64Mi}
   # Where SELinux enforces, the kubelet's socket and files need {type: spc_t}.
   seLinuxOptions: {}
   priorityClassName: system-node-critical

@@ -221,3 +221,12 @@ def test_a_wrong_value_is_refused_by_name(values, words):
     result = helm("template", values=values)
     assert result.returncode
     assert words in result.stderr
+
+
+def test_the_file_servers_resources_merge_with_their_defaults():
+    documents = render({"agent": {"fileServerResources": {"limits": {"cpu": "100m"}}}})
+    _, server = pod_spec(documents, "agent")["containers"]
+    assert server["resources"] == {
+        "requests": {"cpu": "5m", "memory": "24Mi"},
+        "limits": {"cpu": "100m", "memory": "64Mi"},
+    }

@@ -65,16 +65,14 @@ def test_the_values_still_set_what_they_did():
     assert any("30s" in text for found in of_kind(documents, "ConfigMap") for text in found["data"].values())
 
 
-def test_an_upgrade_with_reuse_values_renders_the_same_workloads(tmp_path):
+def test_an_upgrade_with_reuse_values_is_refused_with_the_missing_keys(tmp_path):
     """That flag puts the old release's defaults in the place of the chart's, so every newer key is missing."""
     chart = shutil.copytree(CHART, tmp_path / "chart")
     shutil.copy(V1 / "values.yaml", chart)
     command = [programs() / "helm", "template", "nrt-operator", chart, "--namespace", "nrt"]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    documents = [document for document in yaml.safe_load_all(result.stdout) if document]
-    for name in ("agent", "controller"):
-        assert pod_spec(documents, name) == pod_spec(render(stored("values.yaml")), name)
+    assert result.returncode == 1
+    assert [word for word in ("schema", "scheduler", "reader") if word not in result.stderr] == []
 
 
 @pytest.fixture

@@ -113,15 +113,3 @@ volumeMounts:
     {{- end }}
   {{- end }}
 {{- end }}
-
-{{/* Takes `agent`. The defaults are here so that an upgrade with --reuse-values has them too. */}}
-{{- define "nrt.fileServerResources" -}}
-{{- $default := dict "requests" (dict "cpu" "5m" "memory" "24Mi") "limits" (dict "memory" "64Mi") }}
-{{- with .resources }}
-  {{- /* An agent that was given the Guaranteed class keeps it. */}}
-  {{- if (.limits).cpu }}
-    {{- $default = dict "limits" (dict "cpu" "100m" "memory" "64Mi") }}
-  {{- end }}
-{{- end }}
-{{- toYaml (.fileServerResources | default $default) }}
-{{- end }}

@@ -37,7 +37,7 @@ labels:
 {{/* The components that are installed, as a JSON list. */}}
 {{- define "nrt.components" -}}
 {{- $components := ternary (list "agent" "controller") (list "agent") .Values.controller.enabled -}}
-{{- ternary (append $components "scheduler") $components (eq true (default false (.Values.scheduler).enabled)) | toJson -}}
+{{- ternary (append $components "scheduler") $components .Values.scheduler.enabled | toJson -}}
 {{- end }}
 
 {{- define "nrt.image" -}}

@@ -92,8 +92,10 @@ spec:
             - --kubelet-files={{ $socket }}
             {{- include "nrt.kubeletPaths" $kubelet | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
+          {{- with $values.fileServerResources }}
           resources:
-            {{- include "nrt.fileServerResources" $values | nindent 12 }}
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           {{- include "nrt.agentAccess" (dict "values" $values "mounts" $ofServer) | nindent 10 }}
         {{- end }}
       volumes:

@@ -1,4 +1,4 @@
-{{- $reader := .Values.reader | default dict }}
+{{- $reader := .Values.reader }}
 {{- if or $reader.enabled $reader.subjects }}
 {{- $name := include "nrt.name" (list . "reader") }}
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,4 @@
-{{- if (.Values.scheduler).enabled }}
+{{- if .Values.scheduler.enabled }}
 {{- $name := include "nrt.name" (list . "scheduler") }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,8 +1,5 @@
-{{- if (.Values.scheduler).enabled }}
+{{- if .Values.scheduler.enabled }}
 {{- $values := .Values.scheduler }}
-{{- if not $values.name }}
-  {{- fail "scheduler.name is missing; if you upgrade with --reuse-values, use --reset-then-reuse-values instead" }}
-{{- end }}
 {{- $name := include "nrt.name" (list . "scheduler") }}
 {{- $selector := include "nrt.selector" (list . "scheduler") | fromYaml }}
 {{- $config := include "nrt.schedulerConfig" . }}
