@@ -11,12 +11,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from nrt_operator import __version__
 from nrt_operator.accounting.inputs import Inputs
+from nrt_operator.diagnosis.node_facts import NodeFacts
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.inventory.objects import read_bytes, source_name
 from nrt_operator.inventory.reporter import Reporter
@@ -38,9 +39,6 @@ from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.settings.files import MEBIBYTE, read_file
 from nrt_operator.text.documents import parse_documents
 from nrt_operator.text.printable import quoted
-
-if TYPE_CHECKING:
-    from nrt_operator.inventory.facts.node import NodeFacts
 
 FORMAT = "nrt-operator.io/bundle/v1"
 MAX_BUNDLE_BYTES = 64 * MEBIBYTE
@@ -97,6 +95,7 @@ _OBJECT_METADATA = _fields(
     managedFields=_fields("manager", "time", fieldsV1={"f:zones": _fields()}),
 )
 _OBJECT = _fields("apiVersion", "kind", "topologyPolicies", "attributes", "zones", metadata=_OBJECT_METADATA)
+_FINDING = _fields("check", "level")  # without the message, which can quote a file
 _STATE_FILES = {
     CPU_STATE: _fields("policyName", "defaultCpuSet", "entries", "podEntries", "data"),
     MEMORY_STATE: _fields("policyName", "machineState", "entries", "podEntries", "data"),
@@ -122,7 +121,7 @@ class _Kubelet(Value):
 
 
 class _Settings(Value):
-    """Named as the agent's are."""
+    """The agent's settings that change the object, under the same names."""
 
     node_name: str
     fill_gaps: bool
@@ -137,13 +136,13 @@ class Bundle(Value):
     settings: _Settings
     sysfs: dict[str, str]
     memory_bytes: int
-    """For a machine whose sysfs does not say."""
+    """The machine's memory, which is used if its sysfs has no NUMA nodes."""
     kubelet: _Kubelet | None = None
     node: Node | None = None
     pods: tuple[Pod, ...] = ()
 
     def over(self, settings: AgentSettings) -> AgentSettings:
-        """What was given to this command wins."""
+        """The settings with the bundle's values, except where this command was given others."""
         return settings.model_copy(
             update={name: value for name, value in self.settings if name not in settings.model_fields_set}
         )
@@ -165,7 +164,7 @@ class Bundle(Value):
                 raise InputError(f"in the bundle, {error.cause.replace(folder, '')}") from None
 
     def inputs(self, machine: Machine) -> Inputs | None:
-        """None if the kubelet did not answer."""
+        """What the object is computed from, or None if the kubelet did not answer."""
         if (kubelet := self.kubelet) is None:
             return None
         files = {}
@@ -187,15 +186,14 @@ def load_bundle(file: str) -> Bundle:
     return Bundle.parse(documents[0], source)
 
 
-def save_bundle(file: str, settings: AgentSettings, facts: "NodeFacts", reporter: Reporter) -> None:
+def save_bundle(file: str, settings: AgentSettings, facts: NodeFacts, findings: list[Json], reporter: Reporter) -> None:
     chosen = {name: getattr(settings, name) for name in _Settings.model_fields}
     bundle = {
         "format": FORMAT,
         "madeBy": f"{names.AGENT_MANAGER} {__version__}",
-        # A finding's message can quote a file.
-        "findings": [{"check": finding.check, "level": finding.level} for finding in facts.findings],
+        "findings": _pruned(findings, _FINDING),
         "settings": _Settings(**chosen | {"exclude_list": {"*": sorted(settings.excluded_resources)}}),
-        "kubelet": facts.view and _kubelet(facts.view, settings),
+        "kubelet": facts.kubelet and facts.kubelet.view and _kubelet(facts.kubelet.view, settings),
         "node": _pruned(facts.node, _NODE_OBJECT),
         "pods": _pruned(facts.pods, _POD),
         "published": _pruned(facts.published, _OBJECT),
@@ -248,7 +246,7 @@ def _pruned(data: Any, fields: Json | None) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """For `json.dumps`."""
+    """The JSON form of a value that `json.dumps` does not know."""
     if isinstance(value, BaseModel):
         return {field.alias: getattr(value, name) for name, field in type(value).model_fields.items()}
     if isinstance(value, Resources):

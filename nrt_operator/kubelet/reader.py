@@ -3,8 +3,8 @@
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.kubelet.config_file import read_config_files
 from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
-from nrt_operator.kubelet.state_files import StateFiles, Unread
-from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, Containers, KubeletView, Resources
+from nrt_operator.kubelet.state_files import StateFiles
+from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, Containers, KubeletView, Resources, Unread
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.pod import PodName
 from nrt_operator.settings.agent import AgentSettings

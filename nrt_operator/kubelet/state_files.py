@@ -4,31 +4,16 @@ The kubelet replaces a file whenever its content changes. One that is damaged or
 still stands for what it last held.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from nrt_operator.errors import InputError
 from nrt_operator.kubelet.files import kubelet_files
 from nrt_operator.kubelet.state import PARSERS
-from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, StateFile
+from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, StateFile, Unread
 from nrt_operator.settings.agent import AgentSettings
 from nrt_operator.settings.files import MEBIBYTE, read_file
 
 MAX_STATE_BYTES = 16 * MEBIBYTE
-
-
-@dataclass(frozen=True)
-class Unread:
-    """Why a state file could not be read."""
-
-    cause: str
-    fix: str
-    absent: bool
-    """There is no such file, as where only `pod-resources/` is mounted."""
-
-    @property
-    def message(self) -> str:
-        return f"{self.cause}; {self.fix}"
 
 
 def state_paths(settings: AgentSettings) -> dict[str, Path]:

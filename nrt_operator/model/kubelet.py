@@ -77,3 +77,17 @@ class KubeletView:
     """By file name. One that can no longer be read is here as last read."""
     unread_files: tuple[str, ...] = ()
     """The state files that matter on this node and cannot be read now."""
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Why a state file could not be read."""
+
+    cause: str
+    fix: str
+    absent: bool
+    """There is no such file, as where only `pod-resources/` is mounted."""
+
+    @property
+    def message(self) -> str:
+        return f"{self.cause}; {self.fix}"

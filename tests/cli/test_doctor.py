@@ -1,9 +1,9 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from nrt_operator.diagnosis.node_facts import NodeFacts
 from nrt_operator.inventory import agent_flags
 from nrt_operator.inventory.bundle import save_bundle
 from nrt_operator.inventory.facts import node as doctor_node
@@ -298,8 +298,8 @@ def test_a_workstation_is_bundled_only_on_request(capsys, monkeypatch, tmp_path,
 def test_a_bundle_keeps_who_wrote_the_zones(tmp_path, writer, trusted):
     writes = [{"manager": writer, "time": NOON, "fieldsV1": {"f:zones": {}, "f:metadata": {"f:private": {}}}}]
     body = topology("n1", cpu_zones(4), attributes={"freeCpus": "0-3"}, managedFields=writes, labels={"private": "x"})
-    visit = SimpleNamespace(findings=[], view=None, node=None, pods=[], machine=None, published=body)
-    save_bundle(str(tmp_path / "b.json"), AgentSettings.load({"sysfs_root": tmp_path}, {}), visit, SILENT)
+    settings = AgentSettings.load({"sysfs_root": tmp_path}, {})
+    save_bundle(str(tmp_path / "b.json"), settings, NodeFacts(published=body), [], SILENT)
     published = json.loads((tmp_path / "b.json").read_text())["published"]
     assert ("freeCpus" in Topology.from_wire(published, "bundle").attributes) == trusted
     assert "private" not in str(published)

@@ -42,23 +42,25 @@ def run(arguments: argparse.Namespace) -> int:
             "--bundle saves the node that it runs on; run `kubectl exec AGENT-POD -- nrt-operator doctor --bundle -`"
         )
     if arguments.bundle or on_node:
+        from nrt_operator.diagnosis.node import check_node
         from nrt_operator.inventory.bundle import save_bundle
-        from nrt_operator.inventory.facts.node import examine_node
+        from nrt_operator.inventory.facts.node import read_node_facts
 
-        facts = asyncio.run(examine_node(connection_of(arguments), settings))
-        findings = facts.findings
+        facts = asyncio.run(read_node_facts(connection_of(arguments), settings))
+        findings = list(check_node(facts, settings))
         if not (arguments.source or arguments.bundle) and arguments.output in ("table", "wide"):
             note(f"Checking the node {settings.node_name}; --source cluster checks all nodes from outside.")
         if arguments.bundle:
-            save_bundle(arguments.bundle, settings, facts, TERMINAL)
+            save_bundle(arguments.bundle, settings, facts, [finding.to_json() for finding in findings], TERMINAL)
     else:
-        from nrt_operator.inventory.facts.cluster import examine_cluster, examine_files
+        from nrt_operator.diagnosis.cluster import check_cluster
+        from nrt_operator.inventory.facts.cluster import read_cluster_facts, read_saved_facts
 
         selection = selection_of(arguments, arguments.nodes)
-        findings = (
-            examine_files(selection, settings, TERMINAL)
+        findings = check_cluster(
+            read_saved_facts(selection, settings, TERMINAL)
             if arguments.objects
-            else asyncio.run(examine_cluster(selection, connection_of(arguments), settings, TERMINAL))
+            else asyncio.run(read_cluster_facts(selection, connection_of(arguments), settings, TERMINAL))
         )
     with redirect_stdout(sys.stderr if arguments.bundle == "-" else sys.stdout):
         if arguments.output in ("json", "yaml"):

@@ -1,18 +1,14 @@
-"""Reads what the cluster's checks need, from the API server or from saved files, and runs them."""
+"""Reads what the cluster's checks need, from the API server or from saved files."""
 
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import EVENTS, LEASES, NODES, PODS, Kind, field_equals
-from nrt_operator.diagnosis.cluster import ClusterFacts, crd_finding, renewal_of
-from nrt_operator.diagnosis.findings import Finding, from_error
-from nrt_operator.diagnosis.pods import parse_time
-from nrt_operator.diagnosis.schedulers import Cache
+from nrt_operator.diagnosis.cluster_facts import ClusterFacts, MissingKind, newest_renewal
 from nrt_operator.inventory.connection import Connection
 from nrt_operator.inventory.objects import Selection, bulk_reading, load_objects
 from nrt_operator.inventory.reporter import SILENT, Reporter
@@ -27,16 +23,13 @@ _SETTLING_TIME = 1.5
 _CALLS_AT_ONCE = 8
 
 
-def examine_files(selection: Selection, settings: AgentSettings, reporter: Reporter) -> list[Finding]:
-    saved, facts = (
-        load_objects(selection.files, reporter=reporter),
-        ClusterFacts(Cache(informer_mode=settings.informer_mode)),
-    )
+def read_saved_facts(selection: Selection, settings: AgentSettings, reporter: Reporter) -> ClusterFacts:
+    saved, facts = load_objects(selection.files, reporter=reporter), ClusterFacts(settings.informer_mode)
     facts.add_all(facts.add_object, (entry.body for entry in saved.entries))
     for kind, add in (("Node", facts.add_node), ("Pod", facts.add_pod)):
         if kind not in saved.others:
             fix = f"save them too, with `kubectl get {names.PLURAL},nodes,pods -A -o json --show-managed-fields`"
-            facts.miss(f"{kind.lower()}s", "the files hold none", fix)
+            facts.omissions.append(MissingKind(f"{kind.lower()}s", "the files hold none", fix))
         facts.add_all(add, saved.others.get(kind, ()))
     facts.add_all(facts.add_lease, saved.others.get("Lease", ()))
     facts.add_all(facts.pods.add_event, saved.others.get("Event", ()))
@@ -45,31 +38,27 @@ def examine_files(selection: Selection, settings: AgentSettings, reporter: Repor
         (str(metadata_of(body).get("namespace")), str(metadata_of(body).get("name"))): body
         for body in saved.others.get("ConfigMap", ())
     }
-
-    async def config_map(namespace: str, name: str) -> Json | None:
-        return maps.get((namespace, name))
-
-    asyncio.run(facts.find_schedulers(config_map))
+    facts.find_schedulers(maps)
     facts.narrow(selection.nodes, selection.selector)
-    # The file's own time is about that of its newest Lease.
-    renewals = (moment for lease in saved.others.get("Lease", ()) if (moment := parse_time(renewal_of(lease))))
-    return facts.findings(max(renewals, default=datetime.now(UTC)))
+    # The files were saved at about the time of their newest Lease.
+    facts.read_at = newest_renewal(saved.others.get("Lease", ())) or facts.read_at
+    return facts
 
 
-async def examine_cluster(
+async def read_cluster_facts(
     selection: Selection, connection: Connection, settings: AgentSettings, reporter: Reporter
-) -> list[Finding]:
-    facts = ClusterFacts(Cache(informer_mode=settings.informer_mode))
+) -> ClusterFacts:
     async with connection.open() as cluster:
         try:
             kind = await served_topologies(cluster)
         except MissingCrdError as error:
-            return [from_error("crd", "error", error, "install the CRD")]
+            return ClusterFacts(settings.informer_mode, crd=error)
+        facts = ClusterFacts(settings.informer_mode, crd=kind.version)
         reader = FactsReader(cluster, kind, facts, reporter)
         await reader.read_cluster()
         facts.narrow(selection.nodes, selection.selector)
         await reader.settle()
-    return [crd_finding(kind.version), *facts.findings(reader.read_at)]
+    return facts
 
 
 class FactsReader:
@@ -78,8 +67,6 @@ class FactsReader:
     def __init__(self, cluster: Cluster, kind: Kind, facts: ClusterFacts, reporter: Reporter = SILENT) -> None:
         self._reporter = reporter
         self._cluster, self._kind, self._facts = cluster, kind, facts
-        self.read_at = datetime.now(UTC)
-        """When the Leases were read."""
 
     async def read_cluster(self) -> None:
         facts = self._facts
@@ -97,10 +84,10 @@ class FactsReader:
                 await self._list(EVENTS, facts.pods.add_event, fields=field_equals("reason", reason))
         with suppress(ApiError):
             await self._list(_SHARDS, facts.add_shard)
-        await facts.find_schedulers(self._config_map)
+        facts.find_schedulers(await self._scheduler_config_maps())
 
     async def read_node(self, name: str) -> None:
-        """With lists alone, as an agent's account may."""
+        """Reads one node's object and pods. It uses lists, since an agent's account may not `get` them."""
         by_name, facts = field_equals("metadata.name", name), self._facts
         bodies = await self._cluster.items(self._kind.path(), fields=by_name)
         pods = await self._cluster.items(PODS.path(), fields=field_equals("spec.nodeName", name))
@@ -109,7 +96,7 @@ class FactsReader:
         facts.add_all(facts.add_pod, pods)
 
     async def settle(self) -> None:
-        """An object trails its pods by a moment, and the two were read apart: only a mismatch that lasts counts."""
+        """Reads again each node whose fingerprint does not match, since an object trails its pods by a moment."""
         disputed = list(self._facts.topologies)
         for _ in range(2):
             if not (disputed := list(self._facts.mismatches(disputed))):
@@ -129,10 +116,13 @@ class FactsReader:
                 self._facts.add_all(add, page["items"])
                 progress.count(done := done + len(page["items"]))
 
-    async def _config_map(self, namespace: str, name: str) -> Json | None:
-        with suppress(ApiError):
-            return await self._cluster.get(_CONFIG_MAPS.path(name, namespace))
-        return None
+    async def _scheduler_config_maps(self) -> dict[tuple[str, str], Json]:
+        found = {}
+        for space, name in {(pod.key.namespace, pod.config_map) for pod in self._facts.pods.schedulers}:
+            with suppress(ApiError):
+                if name and (body := await self._cluster.get(_CONFIG_MAPS.path(name, space))):
+                    found[space, name] = body
+        return found
 
     @contextmanager
     def _optional(self, kind: Kind) -> Iterator[None]:
@@ -141,4 +131,5 @@ class FactsReader:
         except ApiError as error:
             if error.status != 403:
                 raise
-            self._facts.miss(kind.plural, "403", f"grant `list` on {kind.plural} in all namespaces")
+            fix = f"grant `list` on {kind.plural} in all namespaces"
+            self._facts.omissions.append(MissingKind(kind.plural, "403", fix))

@@ -1,9 +1,8 @@
-"""Reads a node as its agent would, going on after each failure, and runs the node's checks."""
+"""Reads a node as its agent would, going on after each failure."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from nrt_operator.cluster.client import Cluster
@@ -11,12 +10,8 @@ from nrt_operator.cluster.credentials import pod_namespace
 from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import EVENTS, LEASES, NODES, PODS, Kind, field_equals, topologies
-from nrt_operator.diagnosis.cluster import ClusterFacts, crd_finding
-from nrt_operator.diagnosis.findings import Finding, from_error
-from nrt_operator.diagnosis.kubelet import check_managers, check_reservations
-from nrt_operator.diagnosis.policy_options import check_options
-from nrt_operator.diagnosis.schedulers import Cache
-from nrt_operator.diagnosis.state_files import check_state_files
+from nrt_operator.diagnosis.cluster_facts import ClusterFacts
+from nrt_operator.diagnosis.node_facts import ApiFacts, ConfigReading, KubeletFacts, NodeFacts, StateReading
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.integrations.dra.reader import CLAIMS, SLICES
 from nrt_operator.inventory.connection import Connection
@@ -30,106 +25,71 @@ from nrt_operator.kubelet.process import KubeletFlags, running_kubelets
 from nrt_operator.kubelet.reader import read_kubelet_once
 from nrt_operator.kubelet.state_files import StateFiles
 from nrt_operator.machine.reader import MachineReader
-from nrt_operator.model.kubelet import KubeletView
 from nrt_operator.model.kubelet_config import KubeletConfig
-from nrt_operator.model.machine import Machine
 from nrt_operator.model.node import Node
 from nrt_operator.model.schema import Json
 from nrt_operator.settings.agent import AgentSettings
-from nrt_operator.text.printable import counted
 
 _REVIEWS = Kind("authorization.k8s.io", "v1", "selfsubjectaccessreviews")
 _BETWEEN_WRITES = 0.2
 """One admission writes a state file several times, and between two writes it does not add up."""
-_CASE = "; case matters, and the CPU manager's policy is `static` where the memory manager's is `Static`"
 
 
-@dataclass
-class NodeFacts:
-    """What was found on a node, and what could be read there."""
-
-    findings: list[Finding] = field(default_factory=list)
-    machine: Machine | None = None
-    view: KubeletView | None = None
-    node: Json | None = None
-    pods: list[Json] = field(default_factory=list)
-    published: Json | None = None
-
-
-async def examine_node(connection: Connection, settings: AgentSettings) -> NodeFacts:
+async def read_node_facts(connection: Connection, settings: AgentSettings) -> NodeFacts:
     facts = NodeFacts()
     try:
-        facts.machine = machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
-        summary = f"{counted(len(machine.nodes), 'NUMA zone')} with {counted(len(machine.cpus), 'CPU')} online"
-        facts.findings.append(Finding("sysfs", "ok", summary))
+        facts.machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
     except NrtError as error:
-        facts.findings.append(from_error("sysfs", "error", error, "check --sysfs-root"))
-    async with cluster_if_any(connection) as cluster:
+        facts.sysfs_error = error
+    async with cluster_if_any(connection) as opened:
+        cluster = opened if isinstance(opened, Cluster) else None
         # The API first: a pod that it shows as admitted is then surely in what the kubelet says.
-        of_cluster = await _ask_cluster(cluster, settings, facts)
-        await _ask_kubelet(cluster if isinstance(cluster, Cluster) else None, settings, facts)
-    facts.findings += of_cluster
+        facts.api = await _read_api(opened, settings, facts) if isinstance(opened, Cluster) else opened
+        facts.file_server_error = _file_server_error(settings)
+        if not facts.file_server_error:
+            facts.kubelet = await _read_kubelet(cluster, settings, facts.node)
     return facts
 
 
-async def _ask_kubelet(cluster: Cluster | None, settings: AgentSettings, facts: NodeFacts) -> None:
-    kubelets = list(running_kubelets())
+def _file_server_error(settings: AgentSettings) -> NrtError | None:
     if settings.kubelet_files:
         try:
-            with suppress(InputError):
+            with suppress(InputError):  # about the file, so the server has answered
                 kubelet_files(settings.kubelet_files).config_paths(settings.kubelet_config_path, None)
         except NrtError as error:
-            facts.findings.append(from_error("state-files", "error", error, "check --kubelet-files"))
-            return
+            return error
+    return None
+
+
+async def _read_kubelet(cluster: Cluster | None, settings: AgentSettings, node: Json | None) -> KubeletFacts:
+    kubelets = list(running_kubelets())
     flags = next((each for each in kubelets if each.root == settings.kubelet_dir), None)
-    config, of_config = await _find_config(cluster, settings, flags, facts.node)
+    facts, missed = KubeletFacts(await _read_config(cluster, settings, flags, node)), None
     try:
-        facts.view, unread = await read_kubelet_once(settings, config or KubeletConfig())
-        facts.findings.append(
-            Finding("socket", "ok", f"the kubelet answers, and lists {counted(len(facts.view.listed), 'pod')}")
-        )
+        facts.view, missed = await read_kubelet_once(settings, facts.config or KubeletConfig())
     except KubeletError as error:
-        finding, unread = from_error("socket", "error", error, "see the kubelet's log"), None
+        facts.socket_error = error
         if kubelets and not flags and error.code == "NOT_FOUND":
-            finding = Finding(
-                "socket", "error", finding.message, f"set --kubelet-dir {kubelets[0].root}, the running kubelet's root"
-            )
-        facts.findings.append(finding)
-    of_state = _state_findings(settings, config, facts.machine, unread)
-    if facts.view and any(finding.is_problem for finding in of_state):
+            facts.other_root = kubelets[0].root
+    facts.state_readings.append(_read_state_files(settings, missed))
+    if facts.view:
         await asyncio.sleep(_BETWEEN_WRITES)
-        of_state = _state_findings(settings, config, facts.machine, unread)
-    facts.findings += of_state
-    facts.findings.append(of_config)
-    if config:
-        minor = Node.parse(facts.node, "the Node").kubelet_minor if facts.node else None
-        zones = len(facts.machine.nodes) if facts.machine else 0
-        facts.findings += check_managers(facts.view.config if facts.view else config, zones, minor)
-        facts.findings += check_options(config, facts.machine, minor)
-        facts.findings += check_reservations(config, facts.machine) if facts.machine else []
+        facts.state_readings.append(_read_state_files(settings, missed))
+    return facts
 
 
-def _state_findings(
-    settings: AgentSettings, config: KubeletConfig | None, machine: Machine | None, unread: list[str] | None
-) -> list[Finding]:
-    """`unread` has the files that matter on this node; without a kubelet's answer, those that are there do."""
+def _read_state_files(settings: AgentSettings, missed: list[str] | None) -> StateReading:
+    """`missed` has the errors of the files that the kubelet should have. If that is unknown, an absent file is fine."""
     state = StateFiles(settings)
     state.refresh()
-    found = [
-        Finding("state-files", "warning" if file.absent else "error", file.cause, file.fix)
-        for file in state.unread.values()
-        if (not file.absent if unread is None else file.message in unread)
-    ]
-    found += check_state_files(config, machine, state.files) if config else ()
-    if not found and not state.files:
-        return [Finding("state-files", "note", f"there are none in {settings.kubelet_dir}", "check --kubelet-dir")]
-    return found or [Finding("state-files", "ok", f"read {', '.join(state.files)}")]
+    unread = [file for file in state.unread.values() if (not file.absent if missed is None else file.message in missed)]
+    return StateReading(state.files, unread)
 
 
-async def _find_config(
+async def _read_config(
     cluster: Cluster | None, settings: AgentSettings, flags: KubeletFlags | None, node: Json | None
-) -> tuple[KubeletConfig | None, Finding]:
-    """The files and flags go first, since they are what the kubelet's next start will use."""
+) -> ConfigReading | NrtError:
+    """Reads the kubelet's settings. Files and flags go before /configz, since its next start will use them."""
     paths = (
         {"kubelet_config": "config", "kubelet_config_dir": "config-dir"}
         if flags and not settings.kubelet_config
@@ -143,54 +103,33 @@ async def _find_config(
         config = KubeletConfig(eviction_hard={}) if flags_alone else read_config_files(where)
         config = flags.over(config) if flags else config
     except InputError as error:
-        if not isinstance(error.__cause__, OSError):
-            fix = "correct it, or the kubelet will not start" + (_CASE if "ManagerPolicy:" in str(error) else "")
-            return None, Finding("settings", "error", str(error), fix)
-        if cluster and node and settings.configz:
+        if isinstance(error.__cause__, OSError) and cluster and node and settings.configz:
             with suppress(NrtError):
                 url = configz_url(Node.parse(node, "the Node"))
                 config = await fetch_configz(url, await cluster.headers(), cluster.kubelet_tls(settings.kubelet_ca))
-                return config, Finding("settings", "ok", f"read from {url}")
-        fix = "point --kubelet-config at the kubelet's file, or let the agent `get` nodes/configz"
-        return None, Finding("settings", "error", f"the kubelet's settings are unknown: {error}", fix)
+                return ConfigReading(config, [url])
+        return error
     sources = [*([] if flags_alone else [str(where.kubelet_config_path)]), *(flags.settings if flags else ())]
-    if flags and (flags.settings or where.kubelet_config_path != settings.kubelet_config_path):
-        message = f"the kubelet takes them from {', '.join(sources)}, not only from {settings.kubelet_config_path}"
-        fix = "leave /configz open to the agent, or give it --kubelet-config and the same policy flags"
-        return config, Finding("settings", "note", message, fix)
-    return config, Finding("settings", "ok", f"read from {', '.join(sources) or 'the defaults'}")
+    differs = bool(flags and (flags.settings or where.kubelet_config_path != settings.kubelet_config_path))
+    return ConfigReading(config, sources, differs)
 
 
-async def _ask_cluster(cluster: Cluster | NrtError | None, settings: AgentSettings, facts: NodeFacts) -> list[Finding]:
-    if cluster is None:
-        return [
-            Finding(
-                "api",
-                "note",
-                "there are no credentials, so the CRD, RBAC and the object are not checked",
-                "give --kubeconfig",
-            )
-        ]
-    if isinstance(cluster, NrtError):
-        return [from_error("api", "error", cluster, "check --kubeconfig")]
-    found: list[Finding] = []
+async def _read_api(cluster: Cluster, settings: AgentSettings, facts: NodeFacts) -> ApiFacts:
+    api = ApiFacts()
     try:
-        kind = await served_topologies(cluster, settings.api_version)
-        found += [crd_finding(kind.version), await _check_access(cluster, kind, settings)]
-        found += await _check_object(cluster, kind, settings, facts)
-    except MissingCrdError as error:
-        found += [
-            from_error("crd", "error", error, "install the CRD"),
-            await _check_access(cluster, topologies("v1alpha2"), settings),
-        ]
+        try:
+            kind = await served_topologies(cluster, settings.api_version)
+        except MissingCrdError as error:
+            return ApiFacts(crd=error, refused=await _refused_calls(cluster, topologies("v1alpha2"), settings))
+        api.crd, api.refused = kind.version, await _refused_calls(cluster, kind, settings)
+        api.cluster = await _read_own_objects(cluster, kind, settings, facts)
     except ApiError as error:
-        if not (error.status == 403 and any(finding.is_problem for finding in found)):
-            found.append(from_error("api", "error", error, "see the API server's log"))
-    return found
+        api.error, api.is_forbidden = error, error.status == 403
+    return api
 
 
 def _agents_calls(kind: Kind, settings: AgentSettings) -> Iterator[tuple[Kind, str, str | None]]:
-    """Each kind with a verb and, where one is enough, a namespace."""
+    """The calls that the agent makes: each a kind, a verb and a namespace, which is None for all."""
     calls: list[tuple[Kind, str, str | None]] = [
         (kind, "list watch", None),
         (NODES, "list watch", None),
@@ -204,27 +143,25 @@ def _agents_calls(kind: Kind, settings: AgentSettings) -> Iterator[tuple[Kind, s
     return ((kind, verb, namespace) for kind, verbs, namespace in calls for verb in verbs.split())
 
 
-async def _check_access(cluster: Cluster, kind: Kind, settings: AgentSettings) -> Finding:
+async def _refused_calls(cluster: Cluster, kind: Kind, settings: AgentSettings) -> dict[str, list[str]]:
     refused: dict[str, list[str]] = {}
     for called, verb, namespace in _agents_calls(kind, settings):
         attributes = {"group": called.group, "resource": called.plural, "verb": verb, "namespace": namespace}
         review = await cluster.create(_REVIEWS.path(), {"spec": {"resourceAttributes": attributes}})
         if not review["status"]["allowed"]:
             refused.setdefault(called.plural + (f" in {namespace}" if namespace else ""), []).append(verb)
-    if not refused:
-        return Finding("rbac", "ok", "these credentials allow every call that the agent makes")
-    fix = "bind the chart's agent roles to this account; in the agent's pod, `doctor` checks the agent's own"
-    subjects = {what: ", ".join(verbs) for what, verbs in refused.items()}
-    return Finding("rbac", "error", "these credentials lack permissions that the agent needs", fix, subjects)
+    return refused
 
 
-async def _check_object(cluster: Cluster, kind: Kind, settings: AgentSettings, facts: NodeFacts) -> list[Finding]:
-    """The cluster's checks for this node alone: listing all pods could exhaust the agent's memory."""
+async def _read_own_objects(
+    cluster: Cluster, kind: Kind, settings: AgentSettings, facts: NodeFacts
+) -> ClusterFacts | None:
+    """Reads this node's part of the cluster, since all pods could exhaust the agent's memory. None without a Node."""
     name = settings.node_name
     nodes = await cluster.items(NODES.path(), fields=field_equals("metadata.name", name))
     if not nodes:
-        return [Finding("api", "error", f"the cluster has no Node {name}", "give this node's name as --node-name")]
-    of_cluster = ClusterFacts(Cache(informer_mode=settings.informer_mode))
+        return None
+    of_cluster = ClusterFacts(settings.informer_mode)
     of_cluster.add_all(of_cluster.add_node, nodes)
     reader = FactsReader(cluster, kind, of_cluster)
     with suppress(ApiError):
@@ -233,6 +170,4 @@ async def _check_object(cluster: Cluster, kind: Kind, settings: AgentSettings, f
     await reader.settle()
     facts.node, facts.published = nodes[0], of_cluster.bodies.get(name)
     facts.pods = await cluster.items(PODS.path(), fields=field_equals("spec.nodeName", name))
-    return [
-        finding for finding in of_cluster.findings(reader.read_at) if finding.check != "zones"
-    ]  # see check_managers
+    return of_cluster
