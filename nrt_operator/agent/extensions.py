@@ -32,6 +32,7 @@ INTEGRATIONS: dict[str, str] = {
 """The setting that switches one on, to its `module:class` under `integrations`. They extend the draft in this order."""
 
 LONGEST_HOLD = 30.0
+"""How long the object keeps an integration's last published part while that integration is not ready."""
 # An API server that is starting refuses everyone for a moment, and a watch tries again within 8 s.
 _HOLD_WHEN_REFUSED = 10.0
 T = TypeVar("T")

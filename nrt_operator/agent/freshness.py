@@ -17,7 +17,7 @@ _LIFETIME_AT_REST = 60.0
 _LONGEST_START = 10.0
 _LONGEST_READING = 0.9
 _KUBELET_LAG = 1.0
-"""For so long the kubelet and the API server may differ on a pod without either being wrong."""
+"""How long the kubelet and the API server may differ on a pod without either being wrong."""
 
 
 class Freshness:
@@ -51,7 +51,7 @@ class Freshness:
         return self._starting_until != math.inf
 
     def kubelet_answered(self) -> None:
-        """The start counts from the first answer, since a dead kubelet leaves its socket behind."""
+        """Begins the kubelet's start-up period. Its socket is no sign of a start, since a dead kubelet leaves it."""
         self._starting_until = self._now() + _LONGEST_START
 
     @property
@@ -64,11 +64,11 @@ class Freshness:
     # The kubelet's answers
 
     def list_is_due(self, *, at_rest: bool) -> bool:
-        """At rest the last answers stand for a minute, unless the API server disagrees with them."""
+        """Whether to call `List`. At rest an answer serves for a minute, unless the API server disagrees with it."""
         return not at_rest or bool(self._disputed) or self._now() >= self._list_until
 
     def list_read(self, *, files_changed: bool) -> None:
-        """`List` may still trail state files that have just changed, so such an answer serves only once."""
+        """Records an answer of `List`. It may lag behind state files that have just changed, and then serves once."""
         self._list_until = -math.inf if files_changed else self._now() + _LIFETIME_AT_REST
 
     @property
@@ -115,6 +115,6 @@ class Freshness:
         self._began = self._now()
 
     def reading_is_too_old(self) -> bool:
-        """A frozen process may have slept through much. Two slow readings in a row are only a slow kubelet."""
+        """Whether to drop a slow reading, as after a freeze. A second in a row is kept: the kubelet is just slow."""
         self._was_slow = not self._was_slow and self._now() - self._began > _LONGEST_READING
         return self._was_slow

@@ -60,7 +60,7 @@ class Heartbeat:
         holder: str | None = spec.get("holderIdentity")
         return None if expired or holder == self._identity else holder
 
-    async def look(self) -> None:
+    async def read_lease(self) -> None:
         """Reads the Lease, to learn whether another agent has taken it."""
         lease = await self._cluster.get(self._path)
         if lease != self._lease:
@@ -82,7 +82,7 @@ class Heartbeat:
             if not (self._confirmed or self.successor):
                 continue
             try:
-                await self._beat()
+                await self._renew_or_stand_by()
             except NrtError as error:
                 self._health.fail("Lease", error)
                 self._due = self._clock.now() + retries.delay()
@@ -95,17 +95,17 @@ class Heartbeat:
         if self._owner_uid:  # else it has never tried to take it
             await release_lease(self._cluster, self._path, self._identity)
 
-    async def _beat(self) -> None:
+    async def _renew_or_stand_by(self) -> None:
         if self.successor:
             self._due = self._clock.now() + _STANDBY_POLL
-            await self.look()
+            await self.read_lease()
         elif self._confirmed:
             try:
                 await self._renew(self._confirmed)
             except ApiError as error:
                 if error.status != 409 and not (error.status == 404 and self._lease):
                     raise
-                await self.look()  # it was made, changed or removed by another
+                await self.read_lease()  # it was made, changed or removed by another
                 if self._confirmed and not self.successor:
                     await self._renew(self._confirmed)
 

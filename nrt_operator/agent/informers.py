@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def parse_pod(body: Json) -> Pod:
-    """A pod whose requests cannot be read, such as 1e200, still holds its ids and counts in the fingerprint."""
+    """Parses a pod. One with an unreadable request, such as 1e200, is kept for its ids and the fingerprint."""
     try:
         return Pod.parse(body, f"pod {key_of(body)}")
     except InputError as error:

@@ -95,7 +95,7 @@ class Observer:
         return restarted
 
     def _ended(self, pods: Sequence[Pod], view: KubeletView) -> frozenset[PodName]:
-        """Only a pod that this kubelet process has listed can be known to be gone from its list."""
+        """The terminating pods that this kubelet process once listed, and lists no more."""
         self._once_listed = {pod.key for pod in pods if pod.key in view.listed or pod.key in self._once_listed}
         return frozenset(pod.key for pod in pods if pod.terminating) & (self._once_listed - view.listed.keys())
 

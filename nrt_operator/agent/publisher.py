@@ -1,4 +1,4 @@
-"""Brings the live object to the draft: only on a difference, at a bounded rate, and without a fight."""
+"""Writes the draft to the live object when they differ, at a limited rate."""
 
 import logging
 
@@ -47,26 +47,31 @@ class Publisher:
         self._figure_writes = TokenBucket(burst=20, interval=0.1, clock=clock)
         self._attribute_writes = TokenBucket(burst=5, interval=0.5, clock=clock)
         self._conflict = WriterConflict(clock)
-        self._agreed: Json | None = None
+        self._last_up_to_date: Json | None = None
         """What the object held when it was last up to date."""
         self._waiting: Wakeup | None = None
         """What first called for a write that has not been made yet."""
         self._successor_check_at: float | None = None
 
     async def publish(self, draft: Topology, node: Node, wakeup: Wakeup) -> float | None:
-        """Returns None once the object is up to date, else the seconds after which to call again."""
+        """Writes the draft if needed. Returns None once the object is up to date, else the seconds until a retry."""
         live, wanted = self._informers.live_object, draft.to_wire(self._informers.objects.kind.version)
         wanted["metadata"]["ownerReferences"] = [node.owner_reference]
         wanted["metadata"].setdefault("annotations", {})[names.LEASE_NAMESPACE_ANNOTATION] = self._heartbeat.namespace
         patch = changes(live, wanted) if live else wanted
         if not patch:
-            self._agreed, self._waiting = wanted, None
+            self._last_up_to_date, self._waiting = wanted, None
             return None
-        if live and self._agreed and changes(live, self._agreed) and is_overwritten(live, self._agreed, wanted):
+        if (
+            live
+            and self._last_up_to_date
+            and changes(live, self._last_up_to_date)
+            and is_overwritten(live, self._last_up_to_date, wanted)
+        ):
             self._note_overwrite(live)
-        await self._give_way()
+        await self._yield_to_other_writers()
         self._waiting = self._waiting or wakeup
-        attributes_alone = bool(self._agreed and live and _figures(live) == _figures(wanted))
+        attributes_alone = bool(self._last_up_to_date and live and _figures(live) == _figures(wanted))
         bucket = self._attribute_writes if attributes_alone else self._figure_writes
         grace = self._waiting.since + _ATTRIBUTE_GRACE - self._clock.now() if attributes_alone else 0
         if (delay := max(bucket.wait(), grace)) > 0:
@@ -75,12 +80,12 @@ class Publisher:
         if not await self._write(live, wanted):
             return 0
         self._published(live, draft, self._waiting, wakeup, attributes_alone)
-        self._agreed, self._waiting = wanted, None
+        self._last_up_to_date, self._waiting = wanted, None
         # The watch is muted during a write, so a change that came just after it has woken nobody.
         return None if self._informers.live_object == self._informers.written else 0
 
     def _note_overwrite(self, live: Json) -> None:
-        self._agreed = None
+        self._last_up_to_date = None
         self._metrics.overwrites.inc()
         writer = last_writer(live) or "an unknown client"
         if writer == names.AGENT_MANAGER:
@@ -89,11 +94,11 @@ class Publisher:
         if not self._conflict.pause:
             log.warning("the object was changed by %s", writer)
 
-    async def _give_way(self) -> None:
+    async def _yield_to_other_writers(self) -> None:
         if self._successor_check_at is not None:
             if self._clock.now() < self._successor_check_at:
                 raise NotYetError("another agent has written the object")
-            await self._heartbeat.look()
+            await self._heartbeat.read_lease()
             self._successor_check_at = None
         if successor := self._heartbeat.successor:
             raise NrtError(f"a newer agent, {successor}, publishes for this node; standing by until it stops")
@@ -116,7 +121,7 @@ class Publisher:
             self._metrics.writes.labels("conflict" if lost_race else "error").inc()
             if lost_race:
                 return False
-            self._agreed = None
+            self._last_up_to_date = None
             raise
         finally:
             informers.writing = False

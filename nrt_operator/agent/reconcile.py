@@ -43,7 +43,7 @@ from nrt_operator.settings.agent import AgentSettings
 
 _TOPIC = "publishing"
 _POLL_WITHOUT_INOTIFY = 0.5
-_WHILE_HOLDING = 0.1
+_RETRY_WHEN_NOT_YET = 0.1
 
 
 class Agent:
@@ -74,7 +74,7 @@ class Agent:
         self._drafted: tuple[Inputs, Ledger, Topology] | None = None
         self._devices: DeviceZones = {}
         self._inherited = not settings.no_publish
-        """The live object is still an earlier agent's, which may have known more."""
+        """Whether the live object is still an earlier agent's, which may have read state files that are now lost."""
         self._local_retries = Backoff(0.1, 2)
         self._api_retries = Backoff(0.2, 8)
         self._api_paused_until = 0.0
@@ -113,7 +113,7 @@ class Agent:
                 return await self._reconcile(wakeup)
         except NotYetError as reason:
             self._health.wait(_TOPIC, str(reason))
-            delay = _WHILE_HOLDING
+            delay = _RETRY_WHEN_NOT_YET
         except ApiError as error:
             self._health.fail(_TOPIC, error)
             delay = max(self._api_retries.delay(), error.retry_after)

@@ -13,14 +13,14 @@ _WINDOW = 60.0
 _LONGEST_PAUSE = 60.0
 
 
-def is_overwritten(live: Json, agreed: Json, wanted: Json) -> bool:
+def is_overwritten(live: Json, last_up_to_date: Json, wanted: Json) -> bool:
     """Whether something has changed since the object was last up to date, and must be changed back.
 
     What the draft has taken over from the live object is no overwrite. Nor is what any typed client does in passing:
     another order, another spelling of a quantity, and the loss of all top-level attributes through v1alpha1.
     """
     try:
-        now, before, due = (_statements(body) for body in (live, agreed, wanted))
+        now, before, due = (_comparable_fields(body) for body in (live, last_up_to_date, wanted))
     except InputError:
         return True
     keys = before.keys() | {key for key in now if key[0] != "annotation"}
@@ -29,18 +29,18 @@ def is_overwritten(live: Json, agreed: Json, wanted: Json) -> bool:
     return any(now.get(key) not in (before.get(key), due.get(key)) for key in keys)
 
 
-def _statements(body: Json) -> dict[tuple[str, ...], object]:
+def _comparable_fields(body: Json) -> dict[tuple[str, ...], object]:
     topology = Topology.parse(body, "")
-    statements: dict[tuple[str, ...], object] = {
+    fields: dict[tuple[str, ...], object] = {
         ("owners",): body["metadata"].get("ownerReferences"),
         ("policies",): topology.topology_policies,
         **{("annotation", name): value for name, value in topology.annotations.items()},
         **{("attribute", name): value for name, value in topology.attributes.items()},
     }
     for zone in topology.zones:
-        statements["zone", zone.name] = zone.type, zone.parent, zone.costs, zone.attributes
-        statements.update({("resource", zone.name, name): figures for name, figures in zone.resources.items()})
-    return statements
+        fields["zone", zone.name] = zone.type, zone.parent, zone.costs, zone.attributes
+        fields.update({("resource", zone.name, name): figures for name, figures in zone.resources.items()})
+    return fields
 
 
 class WriterConflict:

@@ -59,13 +59,13 @@ class Cluster:
         await asyncio.gather(*(session.close() for session in (self._session, self._retired) if session))
 
     async def headers(self) -> dict[str, str]:
-        """What identifies us to a kubelet, which knows nothing of impersonation."""
+        """The headers that identify us to a kubelet, which knows nothing of impersonation."""
         return {"User-Agent": USER_AGENT} | {
             name: value for name, value in await self._endpoint.headers() if name == "Authorization"
         }
 
     async def service_account(self) -> str | None:
-        """Ours as `namespace/name`, if our token is a ServiceAccount's."""
+        """The ServiceAccount of our token as `namespace/name`, or None for other credentials."""
         with suppress(ValueError, LookupError, TypeError):
             claims = (await self.headers())["Authorization"].split(".")[1]
             match str(json.loads(base64.urlsafe_b64decode(f"{claims}=="))["sub"]).split(":"):
@@ -74,7 +74,7 @@ class Cluster:
         return None
 
     async def renew_token(self) -> None:
-        """Call after a 401, since the token or the certificate may have been rotated."""
+        """Reads the credentials again after a 401, since the token or the certificate may have been rotated."""
         await self._endpoint.renew()
         await self._replace_session(self._session)
 
@@ -115,7 +115,7 @@ class Cluster:
         *,
         large: bool = False,
     ) -> Json:
-        """A `large` answer may take any time, as long as it keeps coming."""
+        """Makes one call and returns its JSON. A `large` answer may take any time, as long as it keeps coming."""
         limit = self._timeout
         timeout = aiohttp.ClientTimeout(connect=limit, sock_read=limit) if large else aiohttp.ClientTimeout(total=limit)
         parameters = urlencode({name: value for name, value in (query or {}).items() if value})
@@ -152,14 +152,14 @@ class Cluster:
         return await self._endpoint.explain(status, body) or refusal(status, body, headers)
 
     async def _replace_session(self, session: aiohttp.ClientSession) -> None:
-        """The old one may still carry other calls, so it is closed only when the next one follows it."""
+        """Opens a new session. The old one may still carry calls, so it is closed only at the next replacement."""
         if session is self._session:
             earlier, self._retired, self._session = self._retired, session, self.open_session()
             if earlier:
                 await earlier.close()
 
     async def get(self, path: str) -> Json | None:
-        """None if there is no such object."""
+        """The object at a path, or None if there is none."""
         try:
             return await self.request("GET", path)
         except ApiError as error:

@@ -24,7 +24,7 @@ class Impersonation(NamedTuple):
     extra: tuple[tuple[str, str], ...] = ()
 
     def over(self, entry: Json) -> "Impersonation":
-        """With a kubeconfig's user entry filling in what the flags leave open."""
+        """A copy in which a kubeconfig's user entry fills in what the flags leave open."""
         extra = tuple((key, value) for key, values in entry.get("as-user-extra", {}).items() for value in values)
         groups = self.groups or tuple(entry.get("as-groups", ()))
         return Impersonation(self.user or entry.get("as"), groups, self.uid or entry.get("as-uid"), extra)
@@ -50,7 +50,7 @@ class Credentials(NamedTuple):
 async def load_credentials(
     kubeconfig: Path | None, context: str | None, impersonation: Impersonation = NO_IMPERSONATION
 ) -> Credentials:
-    """From the kubeconfig if there is one, else from the pod's service account."""
+    """Loads the credentials from the kubeconfig if there is one, else from the pod's service account."""
     from kubernetes.aio import client, config  # slow to import, and not needed where kubectl carries the requests
 
     configuration, files = client.Configuration(), named_files(kubeconfig) or DEFAULT_KUBECONFIG

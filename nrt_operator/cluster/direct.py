@@ -36,7 +36,7 @@ class DirectEndpoint(Endpoint):
         return aiohttp.TCPConnector(ssl=self._tls)
 
     async def headers(self) -> list[tuple[str, str]]:
-        """The library reads a pod's token again each minute."""
+        """The headers that say who is calling. The library reads a pod's token again each minute."""
         token = await self._credentials.configuration.get_api_key_with_prefix("BearerToken")
         return [*([("Authorization", token.strip())] if token else ()), *self._credentials.impersonation.headers()]
 

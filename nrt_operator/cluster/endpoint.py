@@ -16,7 +16,7 @@ class Endpoint(ABC):
     url: str
     """What the path of each request is appended to."""
     namespace = "default"
-    """That of the kubeconfig's context."""
+    """The namespace of the kubeconfig's context."""
     may_prompt = False
     """Whether the first request may have to wait for the user to log in."""
     proxy: str | None = None

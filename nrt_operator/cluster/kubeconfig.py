@@ -16,7 +16,7 @@ _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFil
 
 
 def named_files(kubeconfig: Path | str | None) -> str:
-    """The flag's file, else the list in $KUBECONFIG, else nothing."""
+    """The kubeconfig files to read: the flag's, else those in $KUBECONFIG, else none."""
     return str(kubeconfig or os.environ.get("KUBECONFIG", ""))
 
 

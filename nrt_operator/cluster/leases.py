@@ -16,7 +16,7 @@ _TIME_TO_RELEASE = 2.0
 
 
 def new_identity() -> str:
-    """In a pod the host name is the pod's name; the suffix tells its restarts apart."""
+    """A Lease's `holderIdentity`: the host name, which is the pod's name, and a suffix that tells restarts apart."""
     return f"{socket.gethostname()}_{secrets.token_hex(4)}"
 
 
@@ -31,7 +31,7 @@ def with_account(metadata: Json, account: str | None) -> Json:
 
 
 async def release_lease(cluster: Cluster, path: str, identity: str) -> None:
-    """For a program that stops. A renewal that it has cut short may land at any point, so the Lease is read anew."""
+    """Gives up a Lease when a program stops. It reads the Lease first, since a cancelled renewal may still land."""
     with suppress(NrtError, TimeoutError):
         async with asyncio.timeout(_TIME_TO_RELEASE):
             while (lease := await cluster.get(path)) and lease["spec"].get("holderIdentity") == identity:

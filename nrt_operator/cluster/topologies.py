@@ -27,7 +27,7 @@ def changes(live: Json, wanted: Json) -> Json:
 
 
 def _our_annotations(live: Json) -> list[str]:
-    """They include those of an integration that has since been switched off."""
+    """The keys of the annotations that the agent owns, including those of an integration that is now off."""
     ours = (entry for entry in live["metadata"].get("managedFields", ()) if entry.get("manager") == names.AGENT_MANAGER)
     fields = (entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:annotations", ()) for entry in ours)
     return [*_MANAGED_ANNOTATIONS, *(key.removeprefix("f:") for keys in fields for key in keys if key != ".")]

@@ -18,9 +18,9 @@ from nrt_operator.service.health import Health
 log = logging.getLogger(__name__)
 
 _LEASE_SECONDS = 15
-_ACT_FOR = 10.0
-"""After a renewal. It is shorter than the Lease, so that a leader that is cut off stops before another starts."""
-_POLL = 2.0
+_RENEW_DEADLINE = 10.0
+"""How long a leader acts after a renewal. The Lease lasts longer, so a cut-off leader stops before another starts."""
+_RETRY_PERIOD = 2.0
 _ATTEMPT_WITHIN = 5.0
 
 
@@ -37,8 +37,8 @@ class Election:
         self._identity = new_identity()
         self._held: Json | None = None
         self._leads_until = 0.0
-        self._others: Json = {}
-        self._others_seen_at = 0.0
+        self._observed_spec: Json = {}
+        self._observed_at = 0.0
 
     @property
     def leading(self) -> bool:
@@ -48,7 +48,7 @@ class Election:
         self._health.wait("election", "the leader is not known yet")
         led = False
         while True:
-            wait = _POLL
+            wait = _RETRY_PERIOD
             try:
                 async with asyncio.timeout(_ATTEMPT_WITHIN):
                     wait = await self._attempt()
@@ -65,14 +65,14 @@ class Election:
             await self._clock.sleep(wait)
 
     async def release(self) -> None:
-        """Spares the next leader the wait."""
+        """Gives up the Lease, so that the next leader need not wait for it to expire."""
         if not self.leading:
             return
         self._leads_until = 0
         await release_lease(self._cluster, self._path, self._identity)
 
     async def _attempt(self) -> float:
-        """Returns the seconds until the next."""
+        """Tries to take or renew the Lease. Returns the seconds until the next attempt."""
         started = self._clock.now()
         held, self._held = self._held, None
         lease = held or await self._cluster.get(self._path)
@@ -80,22 +80,22 @@ class Election:
         if spec.get("holderIdentity") not in (None, "", self._identity):
             self._leads_until = 0
             if (remaining := self._time_left(spec)) > 0:
-                return min(remaining, _POLL)
+                return min(remaining, _RETRY_PERIOD)
         try:
             self._held = await self._claim(lease, spec)
         except ApiError as error:
             if error.status != 409 and not (error.status == 404 and lease):
                 raise
             return 0.1  # another was quicker
-        self._leads_until = started + _ACT_FOR
-        return _POLL
+        self._leads_until = started + _RENEW_DEADLINE
+        return _RETRY_PERIOD
 
     def _time_left(self, spec: Json) -> float:
-        if spec != self._others:
-            if spec["holderIdentity"] != self._others.get("holderIdentity"):
+        if spec != self._observed_spec:
+            if spec["holderIdentity"] != self._observed_spec.get("holderIdentity"):
                 log.info("standing by; %s leads", spec["holderIdentity"])
-            self._others, self._others_seen_at = spec, self._clock.now()
-        return self._others_seen_at + _LEASE_SECONDS - self._clock.now()
+            self._observed_spec, self._observed_at = spec, self._clock.now()
+        return self._observed_at + _LEASE_SECONDS - self._clock.now()
 
     async def _claim(self, lease: Json | None, spec: Json) -> Json:
         now = micro_time()

@@ -17,19 +17,20 @@ class Health:
         self._not_ready: dict[str, str] = {}
 
     def beat(self) -> None:
-        """The main loop has come round."""
+        """Records that the main loop is still running."""
         self._last_beat = self._clock.now()
 
     def wait(self, topic: str, reason: str) -> None:
-        """Not ready, for a reason that is not worth a log line."""
+        """Makes the program not ready, for a reason that is not worth a log line."""
         self._not_ready[topic] = reason
 
     def fail(self, topic: str, reason: object) -> None:
+        """Logs a trouble, and makes the program not ready until its topic is cleared."""
         self._log(topic, str(reason), logging.ERROR)
         self._not_ready[topic] = str(reason)
 
     def warn(self, topic: str, reason: object) -> None:
-        """A trouble that leaves the program ready."""
+        """Logs a trouble that leaves the program ready."""
         self._log(topic, str(reason), logging.WARNING)
         self._not_ready.pop(topic, None)
 

@@ -22,14 +22,14 @@ _BACKLOG = 64
 
 @dataclass(frozen=True)
 class HttpLimits:
-    """What one port grants its clients."""
+    """The limits for the clients of one port."""
 
     body_bytes: int = 0
     connections: int = 256
     request_seconds: float = 10
-    """To send a whole request. The handler's own time is not limited."""
+    """The time that a client has to send a whole request. The handler's own time is not limited."""
     idle_seconds: float = 120
-    """Between requests. Go's clients give up after 90 s, so they never send on a connection that we are closing."""
+    """The idle time between requests. Go's clients drop a connection after 90 s, so never use one that we close."""
 
 
 class _Connections:
@@ -102,7 +102,7 @@ class _CountedProtocol(asyncio.Protocol):
 
 
 async def _read_body(request: web.BaseRequest, limit: int) -> bytes | None:
-    """None if it is over the limit."""
+    """The request's body, or None if it is over the limit."""
     if (request.content_length or 0) > limit:
         return None
     body = bytearray()

@@ -9,7 +9,7 @@ from nrt_operator.settings.base import ServiceSettings
 from nrt_operator.text.printable import printable
 
 report = logging.getLogger("nrt_operator.report")
-"""For results, which go to stdout."""
+"""The logger for results, which go to stdout."""
 
 
 def _time(record: logging.LogRecord) -> str:

@@ -28,7 +28,7 @@ class TokenBucket:
         self._paid_until = 0.0
 
     def wait(self, tokens: int = 1) -> float:
-        """Seconds until there are that many."""
+        """The seconds until the bucket has that many tokens."""
         return max(self._paid_until - (self._burst - tokens) * self._interval - self._clock.now(), 0)
 
     def spend(self, tokens: int = 1) -> None:

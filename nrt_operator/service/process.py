@@ -15,12 +15,14 @@ _EXIT_WITHIN = 10.0
 
 
 def calm_garbage_collector() -> None:
-    """Call once all is imported. A full collection over the modules would take longer than a whole publication."""
+    """Makes collections rare and short, since a full one takes longer than a publication. Call it after all imports."""
     gc.freeze()
     gc.set_threshold(10_000)  # a reading makes thousands of objects, none of them in a cycle
 
 
 class Shutdown:
+    """Runs a program's loops, and stops them on SIGTERM or SIGINT, or when one of them ends."""
+
     def __init__(self) -> None:
         self._stop = asyncio.Event()
         self.catch_signals()
@@ -30,7 +32,7 @@ class Shutdown:
         return self._stop.is_set()
 
     def catch_signals(self) -> None:
-        """Needed again after each start of kopf, which takes the signals for itself."""
+        """Installs the signal handlers. Call it again after each start of kopf, which replaces them."""
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
 
