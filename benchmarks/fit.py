@@ -139,7 +139,7 @@ def _sixteen_zone_nodes() -> Iterator[tuple[str, Json]]:
 
 def _cold_seconds(body: Json, manifest: Json) -> float:
     """Parsing and judging, with nothing left from an earlier run."""
-    for module in (masks, reading):
+    for module in (masks, reading.cpus, reading.devices):
         for value in vars(module).values():
             getattr(value, "cache_clear", lambda: None)()
     start = time.process_time()
