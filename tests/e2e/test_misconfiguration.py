@@ -1,8 +1,6 @@
 """Programs that are set up wrongly say why, and harm nothing."""
 
-import time
-
-from sandbox import TOPOLOGIES, wait_until
+from sandbox import TOPOLOGIES, container, pod, run_pod, wait_until
 from tests.support.agents import RunningAgent
 from tests.support.controllers import zones
 
@@ -15,7 +13,7 @@ def test_a_controller_in_the_wrong_namespace_leaves_objects_alone(scene):
     before = scene.api.patch(f"{TOPOLOGIES}/a?fieldManager=nrt-operator", {"metadata": elsewhere})
     controller = scene.controller("--stale-after=2s", "--delete-after=3s").wait_acting()
     controller.process.wait_for_log("give it and the agents the same --namespace")
-    time.sleep(6)
+    controller.wait_sweeps(15)  # they are 0.4 s apart, so this is twice --delete-after
     assert scene.find("a") == before
 
 
@@ -28,13 +26,15 @@ def test_an_invalid_object_with_no_room_for_annotations_is_still_flagged(scene):
     wait_until(lambda: scene.events(published), "an Event")
 
 
-def test_a_missing_namespace_and_a_misspelt_exclusion_are_named(add_node, cluster, tmp_path):
+def test_a_missing_namespace_and_a_misspelt_exclusion_are_named(add_node, cluster, recorder):
     node = add_node()
     (config := cluster.folder / "exclusions.yaml").write_text("excludeList: {'*': [Memory, 'memory, cpu']}")
     agent = RunningAgent(node, "--namespace=not-yet", "--heartbeat=1s", "--config", config)
     agent.process.wait_for_log("not-yet")
     agent.process.wait_for_log("the nearest resource is 'memory'")
-    time.sleep(3)
+    run_pod(node, pod("published", container(4)))
+    recorder.wait_for(node, "cpu", [10, 16])
+    agent.wait_not_ready("not-yet")  # a write of the object does not clear the Lease's failure
     assert not agent.lines("recovered: Lease")
     cluster.api.create("/api/v1/namespaces", {"metadata": {"name": "not-yet"}})
     agent.process.wait_for_log("recovered: Lease")

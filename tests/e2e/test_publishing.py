@@ -31,6 +31,18 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 CRD = yaml.safe_load((CRDS / "noderesourcetopologies.yaml").read_text())
 
 
+def wait_for_renewals(cluster, node):
+    """Each renewal of the Lease shows that the agent has read the node again, and found its object up to date."""
+    renewals = set()
+
+    def renewed_twice():
+        if lease := cluster.api.find(f"{LEASES}/{node.name}"):
+            renewals.add(lease["spec"]["renewTime"])
+        return len(renewals) > 2
+
+    wait_until(renewed_twice, "the Lease to be renewed")
+
+
 def with_cpus(topology, available):
     zones = copy.deepcopy(topology["zones"])
     zones[0]["resources"][0]["available"] = str(available)
@@ -60,13 +72,8 @@ def test_an_agents_life(cluster, add_node, recorder):
     assert agent.metric("nrt_zone_available", zone="node-0", resource="cpu") == 10
     assert agent.metric("nrt_agent_publish_delay_seconds_count") >= 3
 
-    since, renewals = wait_until_quiet(recorder, node), set()
-
-    def renewed_twice():
-        renewals.add(cluster.api.get(f"{LEASES}/{node.name}")["spec"]["renewTime"])
-        return len(renewals) > 2
-
-    wait_until(renewed_twice, "the Lease to be renewed")
+    since = wait_until_quiet(recorder, node)
+    wait_for_renewals(cluster, node)
     assert agent.process.stop(SIGTERM) == 0
     lease = cluster.api.get(f"{LEASES}/{node.name}")
     assert (lease["metadata"]["ownerReferences"], lease["spec"].get("holderIdentity")) == ([owner], None)
@@ -156,9 +163,9 @@ def test_the_agent_follows_the_crd(fresh_cluster):
 
 
 @pytest.mark.parametrize("version", ["v1alpha1", "v1alpha2"])
-def test_either_version_can_be_written_through_and_then_stands(add_node, recorder, version):
+def test_either_version_can_be_written_through_and_then_stands(cluster, add_node, recorder, version):
     node = add_node()
-    agent = RunningAgent(node, "--api-version", version, "--resync=100ms").wait_ready()
+    agent = RunningAgent(node, "--api-version", version, "--resync=100ms", "--heartbeat=1s").wait_ready()
     assert ("attributes" in recorder.wait_for_object(node)) == (version == "v1alpha2")
-    wait_until_quiet(recorder, node)
+    wait_for_renewals(cluster, node)
     assert agent.metric("nrt_agent_writes_total") == 1

@@ -8,16 +8,19 @@ from nrt_operator.model.pod import Pod
 from tests.support.dra import DRIVER, allocated, result
 
 
-def user(uid, phase="Pending"):
-    spec = {"containers": [], "resourceClaims": [{"name": "gpu", "resourceClaimName": "shared"}]}
+def user(uid, phase="Pending", claim="shared"):
+    spec = {"containers": [], "resourceClaims": [{"name": "gpu", "resourceClaimName": claim}]}
     return Pod.parse({"metadata": {"uid": uid}, "spec": spec, "status": {"phase": phase}}, uid)
 
 
 class Server:
     def __init__(self, body):
-        self.body, self.calls = body, 0
+        self.body, self.calls, self.polls = body, 0, asyncio.Queue()
 
     async def get(self, path):
+        if path.endswith("/missing"):
+            self.polls.put_nowait(path)
+            return None
         assert path == "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims/shared"
         self.calls += 1
         return self.body
@@ -49,7 +52,9 @@ def test_a_reserved_claim_is_fetched_once_and_again_only_for_a_new_pod(monkeypat
         assert claims.of([user("p")]) is None
         assert await devices(user("p")) == ["a"]
         assert len(claims.of([user("p", "Running"), user("q")])) == 1
-        await asyncio.sleep(0.05)
+        assert await devices(user("p", "Running"), user("q"), user("other", claim="missing")) == ["a"]
+        for _ in range(5):  # the polls for another claim show that the loop keeps running
+            await asyncio.wait_for(server.polls.get(), 60)
         assert server.calls == 1
         server.body = allocated(result("b"), users=["r"])
         assert await devices(user("p", "Succeeded"), user("r")) == ["b"]
