@@ -19,9 +19,10 @@ from pathlib import Path
 from nrt_operator.admission import masks, reading
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.scheduling.snapshot import NodeInfo
+from nrt_operator.scheduling.node_info import NodeInfo
 from sandbox import NIC, NRT_OPERATOR, TOPOLOGIES, Cluster, Hardware, Json, container, pod
-from sandbox.made_up_nodes import SimulatedNode, idle_object, made_up_node, pod_info
+from sandbox.made_up_nodes import idle_object, made_up_node, pod_info
+from sandbox.simulated_node import SimulatedNode
 
 SIXTEEN = Hardware(sockets=4, zones_per_socket=4)
 RUNS = 3

@@ -12,8 +12,8 @@ from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.nrt import names
 from nrt_operator.nrt.fingerprint import fingerprint
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo
-from nrt_operator.text.documents import without_nulls
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.pod_info import pod_info
 from sandbox import (
     Cluster,
     Json,
@@ -71,9 +71,7 @@ def _trials(node: Node, recorder: Recorder, setup: Setup, pods: int) -> Iterator
     for number in range(pods):
         topology = current_object(node, recorder, present)
         manifest = random_pod(rng, name := f"{node.name}-{number}", setup)
-        verdict = NodeInfo.of(Topology.from_wire(topology, node.name)).judge(
-            PodInfo(Pod.parse(without_nulls(manifest), name))
-        )
+        verdict = NodeInfo.of(Topology.from_wire(topology, node.name)).judge(pod_info(manifest))
         placed = run_pod(node, manifest, None, PATIENCE)
         present.add(name)
         if placed["status"]["phase"] == "Running":

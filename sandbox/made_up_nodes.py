@@ -5,27 +5,23 @@ from typing import Any
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.accounting.ledger import build_ledger
-from nrt_operator.admission.kubelet import finished
-from nrt_operator.admission.masks import members
-from nrt_operator.admission.reading import read_state
-from nrt_operator.admission.verdict import judge
 from nrt_operator.errors import InputError
 from nrt_operator.model.kubelet import KubeletView, MemoryBlock, Resources
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.machine import Cpu, Machine, NumaZone
 from nrt_operator.model.node import Node
-from nrt_operator.model.pod import Pod
-from nrt_operator.nrt.attributes import COUNTED_PODS
-from nrt_operator.nrt.counted_pods import CountedPod, CountedPods, Holding, pod_hash
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, Snapshot
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.pod_info import PodInfo, detailed_pod_info
+from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.scheduling.templates.figures import with_state
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import GIB, Hardware, Json
+from sandbox.simulated_node import SimulatedNode
 
 
 def pod_info(manifest: Json) -> PodInfo:
-    return PodInfo(Pod.parse(manifest, "pod"), manifest)
+    return detailed_pod_info(manifest)
 
 
 def made_up_node(*pods: Json, name: str = "n1", hardware: Hardware | None = None, **config: Any) -> Topology:
@@ -40,39 +36,12 @@ def made_up_node(*pods: Json, name: str = "n1", hardware: Hardware | None = None
 
 
 def holding_node(*pods: Json, name: str = "n1", hardware: Hardware | None = None, **config: Any) -> Topology:
-    """A `made_up_node` whose object also says what each pod holds. Each pod needs a UID and one container."""
+    """A `made_up_node` whose object also says what each pod holds. Each pod needs a UID."""
     node = SimulatedNode(name, idle_object(hardware, **config))
     for manifest in pods:
         if not node.admit(manifest):
             raise InputError(f"{name} has no room for {manifest['metadata']['name']}")
     return node.topology
-
-
-class SimulatedNode:
-    """Stands in for a kubelet and its agent, with our own admission. It records only CPUs and memory as held."""
-
-    def __init__(self, name: str, idle: Topology) -> None:
-        self._name, self._idle, self._state = name, idle, read_state(idle)
-        self._pods: dict[str, CountedPod] = {}
-
-    def admit(self, manifest: Json) -> bool:
-        demand, before = pod_info(manifest).demand, self._state
-        if not (outcome := judge(before, demand).outcome):
-            return False
-        self._state = after = finished(outcome, demand)
-        cpus = frozenset(members(before.cpus.free ^ after.cpus.free) if before.cpus and after.cpus else ())
-        zones = tuple(members(outcome.long_running_memory))
-        memory = tuple(MemoryBlock(name, size, zones) for name, size in demand.whole.memory.items() if zones)
-        holdings = (Holding(demand.containers[0].name, True, cpus, memory),) if cpus or memory else ()
-        self._pods[pod_hash(manifest["metadata"]["uid"])] = CountedPod(True, holdings)
-        return True
-
-    @property
-    def topology(self) -> Topology:
-        drafted = with_state(self._idle, self._name, self._state)
-        return drafted.model_copy(
-            update={"attributes": drafted.attributes | COUNTED_PODS.entry(CountedPods(self._pods))}
-        )
 
 
 def _machine(hardware: Hardware) -> Machine:

@@ -5,6 +5,7 @@ workload that still waits is bound by hand to every node, whose kubelet must rej
 """
 
 import random
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from signal import SIGKILL
 
-from nrt_operator.extender.records import UNKNOWN
+from nrt_operator.nrt.names import MIGHT_REJECT
 from sandbox import PODS, Cluster, Json, Node, SandboxError, create_pod, delete_pods, run_pod, start_agent, wait_until
 from sandbox.extender import SCHEDULER, NumaScheduler
 from sandbox.random_pods import Setup, random_pod, start_node
@@ -184,7 +185,7 @@ class SchedulingRun:
         with ThreadPoolExecutor(len(nodes)) as pool:
             admitting = [node.name for node, admitted in zip(nodes, pool.map(admits, nodes), strict=True) if admitted]
         self.tally.tried += len(nodes)
-        if admitting and UNKNOWN in refusal(pod) and "its object" not in refusal(pod):
+        if admitting and MIGHT_REJECT in refusal(pod) and not re.search("object|agent", refusal(pod)):
             self.tally.apart['held back by "cannot tell"'] += 1
         elif admitting:
             self.tally.stranded.append(f"{pod['metadata']['name']} fits {self._setups[admitting[0]]}: {refusal(pod)}")

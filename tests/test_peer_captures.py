@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from nrt_operator.accounting.koordinator.tiers import tier_figures
-from nrt_operator.extender.records import object_record
 from nrt_operator.model.pod import Pod
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.scheduling.node_report import read_report
 from sandbox import amounts, attributes, container, pod
 from tests.support.commands import fit_on, run_command
 from tests.support.koordinator_nodes import node_with, publish
@@ -33,7 +33,7 @@ def test_fit_judges_another_publishers_object(capsys, tmp_path, publisher, cpus,
 
 @pytest.mark.parametrize("publisher", ["nfd", "rte"])
 def test_the_extender_can_use_that_object_without_counted_pods(publisher):
-    record = object_record(written_by(publisher))
+    record = read_report(written_by(publisher))
     assert (record.state is not None, record.counted_pods) == (True, None)
 
 

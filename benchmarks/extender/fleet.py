@@ -10,8 +10,9 @@ from contextlib import ExitStack, contextmanager
 from benchmarks.etcd import put_all
 from nrt_operator.nrt import names
 from sandbox import NODES, PODS, TOPOLOGIES, Cluster, Json, Recorder, wait_until
-from sandbox.made_up_nodes import SimulatedNode, idle_object
+from sandbox.made_up_nodes import idle_object
 from sandbox.recorder import Version
+from sandbox.simulated_node import SimulatedNode
 
 CPUS = 30
 """The allocatable CPUs of each node, in zones of 14 and 16."""

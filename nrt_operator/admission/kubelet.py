@@ -4,7 +4,9 @@ It follows `Admit` of the topology manager's two scopes, and `predicateAdmitHand
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import islice, product
+from operator import and_
 from typing import NamedTuple
 
 from nrt_operator.admission.cpus import CpuHints
@@ -86,20 +88,34 @@ def _devices_matter(node: NodeState, demand: Demand, index: int) -> bool:
 def _affinity(node: NodeState, request: Request) -> Affinity:
     if node.policy in (TopologyPolicy.NONE, None):
         return Affinity(0, False)
-    zones = len(node.zones)
+    # With no mask at all the memory manager keeps quiet here, and fails later.
+    lists = [each for each in _hints(node, request) if each.singles or not isinstance(each, MemoryHints) or each.family]
+    if affinity := merge(lists, str(node.policy), len(node.zones), node.distances):
+        return affinity
+    raise misalignment(lists, str(node.policy), node.zones)
+
+
+def preferred_zones(node: NodeState, request: Request) -> Mask:
+    """The narrowest zones in which every manager has room for the request, or 0 if they agree on none."""
+    affinity = merge(_hints(node, request), TopologyPolicy.RESTRICTED, len(node.zones), node.distances)
+    return affinity.mask if affinity else 0
+
+
+def single_zones(node: NodeState, request: Request) -> Mask:
+    """The zones that could each take the whole request."""
+    return reduce(and_, (each.singles for each in _hints(node, request)), (1 << len(node.zones)) - 1)
+
+
+def _hints(node: NodeState, request: Request) -> list[Hints]:
     lists: list[Hints] = [CpuHints(node.cpus, request.cpus)] if node.cpus and request.cpus else []
     if node.memory and request.memory and not request.split_byte:
-        hints = MemoryHints(node.memory, request.memory)
-        if hints.singles or hints.family:  # with no mask at all the manager keeps quiet here, and fails later
-            lists.append(hints)
+        lists.append(MemoryHints(node.memory, request.memory))
     # Devices go last: outcomes differ only in them, so the merge of the others is worked out once.
     skips = (node.kubelet_minor or 0) >= DEVICE_HINTS_SKIP_EMPTY_ZONES
     for name, count in request.devices.items():
         if name in node.devices and node.devices[name].has_zones:
-            lists.append(DeviceHints(node.devices[name], count, zones, skips_empty_zones=skips))
-    if affinity := merge(lists, str(node.policy), zones, node.distances):
-        return affinity
-    raise misalignment(lists, str(node.policy), node.zones)
+            lists.append(DeviceHints(node.devices[name], count, len(node.zones), skips_empty_zones=skips))
+    return lists
 
 
 def _allocations(outcome: Outcome, request: Request, affinity: Affinity, most: int) -> Iterator[Outcome]:

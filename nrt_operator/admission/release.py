@@ -4,37 +4,16 @@ It follows `removeStaleState` of the CPU and memory managers and `UpdateAllocate
 kubelet 1.34, which run at the start of each admission.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 from nrt_operator.admission.devices import UNKNOWN_ZONE, Devices
 from nrt_operator.admission.masks import Mask, members
 from nrt_operator.admission.memory import Memory
 from nrt_operator.admission.node import NodeState
 from nrt_operator.model.kubelet import WHOLE_POD, MemoryBlock
-from nrt_operator.model.quantity import Amount
-from nrt_operator.nrt.counted_pods import CountedPods, Holding
-from nrt_operator.nrt.topology import zone_name
-
-
-def without_pods(
-    node: NodeState, counted: CountedPods, leaving: Collection[str], requests: Iterable[Mapping[str, Amount]] = ()
-) -> NodeState | None:
-    """The node without the pods that have these hashes, or None if its object does not say what they hold.
-
-    `node` is as it was read from the object. `requests` are those pods' `total_requests`, for the plain totals.
-    """
-    if not counted.has_holdings:
-        return None
-    pods = {key: pod.holdings for key, pod in counted.pods.items()}
-    after = released(
-        node, [pods[key] for key in leaving if key in pods], [held for key, held in pods.items() if key not in leaving]
-    )
-    if after is None:
-        return None
-    totals = dict(after.totals)
-    for amounts in requests:
-        totals.update({name: totals[name] + amount for name, amount in amounts.items() if name in totals})
-    return after._replace(totals=totals)
+from nrt_operator.nrt.counted_pods import HeldDevices, Holding
+from nrt_operator.nrt.topology import numa_id, zone_name
 
 
 def released(
@@ -54,6 +33,27 @@ def released(
             place = UNKNOWN_ZONE if held.unknown_zone else _mask(node, held.zones)
             devices[held.resource] = _with_free(pool, place, held.total - held.unhealthy)
     return node._replace(cpus=cpus, memory=memory, devices=devices)
+
+
+def taken_between(before: NodeState, after: NodeState) -> Holding:
+    """What a pod holds whose admission turned one state into the other. `released` gives it back."""
+
+    def ids(mask: Mask) -> tuple[int, ...]:
+        return tuple(numa_id(before.zones[zone]) for zone in members(mask & ~UNKNOWN_ZONE))
+
+    cpus = frozenset(members(before.cpus.free ^ after.cpus.free) if before.cpus and after.cpus else ())
+    memory: list[MemoryBlock] = []
+    if before.memory and after.memory:
+        for name, group in product(before.memory.free, set(after.memory.groups)):
+            if size := before.memory.free_in(group, name) - after.memory.free_in(group, name):
+                memory.append(MemoryBlock(name, size, ids(group)))
+    devices = (
+        HeldDevices(name, ids(place), had - has, unknown_zone=place == UNKNOWN_ZONE)
+        for name, pool in before.devices.items()
+        for place, had, has in zip(pool.places, pool.free, after.devices[name].free, strict=True)
+        if had > has
+    )
+    return Holding("", True, cpus, tuple(memory), tuple(devices))
 
 
 def _mask(node: NodeState, zones: Iterable[int]) -> Mask:

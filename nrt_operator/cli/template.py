@@ -9,7 +9,7 @@ from nrt_operator.errors import InputError
 if TYPE_CHECKING:
     from nrt_operator.inventory.objects import Objects
     from nrt_operator.nrt.topology import Topology
-    from nrt_operator.scheduling.snapshot import NodeInfo
+    from nrt_operator.scheduling.node_info import NodeInfo
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
         note(f"warning: {warning}")
     body = fresh.topology.to_wire(names.VERSIONS[0])
     if arguments.all:
-        claims = {str(claim["metadata"]): claim for pod in fresh.pods for claim in pod.claims}
-        items = [body, *filter(None, [fresh.node]), *(pod.body for pod in fresh.pods), *fresh.slices, *claims.values()]
+        assert fresh.details
+        _, node, slices = fresh.details
+        pods = [pod.details for pod in fresh.pods]
+        claims = {str(claim["metadata"]): claim for pod in pods for claim in pod.claims}
+        items = [body, *filter(None, [node]), *(pod.body for pod in pods), *slices, *claims.values()]
         body = {"apiVersion": "v1", "kind": "List", "items": items}
     print_data(body, arguments.output)
     return 0

@@ -1,20 +1,29 @@
-"""The answer for a pod on each node, kept by the pod's shape until the node changes."""
+"""Turns verdicts into the extender's answers, and remembers them by the pod's shape until the node changes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from nrt_operator.admission.hints import Shortfall
+from nrt_operator.admission.reasons import need
 from nrt_operator.admission.verdict import Verdict
 from nrt_operator.extender.cache import Cache
-from nrt_operator.extender.counting import pins_on
-from nrt_operator.extender.node_view import judge_managers
-from nrt_operator.extender.records import REFUSAL, UNKNOWN, PodRecord, Shape
-from nrt_operator.extender.scoring import leftover
+from nrt_operator.nrt import names
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.reservation import Cause
+from nrt_operator.scheduling.scoring import leftover
+from nrt_operator.scheduling.shape import Shape
+from nrt_operator.service.clock import Clock
+from nrt_operator.service.time_slices import TimeSlices
 
-OVERDUE = Verdict.unknown("its object does not yet count a pod that is bound there")
-_MOST_SHAPES = 64
+OVERDUE = Verdict.unknown("its agent has not reported the last pod yet; is the agent running?")
+_MOST_SHAPES = 32
 _LONG_QUEUE = 8
 """A node admits some 20 pods a second, one after another. With this many waiting, other nodes are better."""
+_MOST_NODES_WITH_FIGURES = 100
+"""In a larger cluster, a reason leaves out what each zone has. It then costs little, and seldom changes."""
+_SECONDS_TO_FIND_MORE, _SECONDS_TO_FIND_ONE = 0.2, 0.5
 
 
 class Answer(NamedTuple):
@@ -26,14 +35,28 @@ class Answer(NamedTuple):
 
 
 PASSES = Answer()
+NOT_JUDGED = Answer(f"{names.MIGHT_REJECT}: the extender is still judging it")
 _shared = lru_cache(maxsize=4096)(Answer)
+
+
+@lru_cache(maxsize=1024)
+def _short_of(resource: str, amount: int) -> Answer:
+    return Answer(f"{names.WOULD_REJECT}: needs {need(Shortfall(resource, amount, ()))} in one zone")
+
+
+class Scan(NamedTuple):
+    """The answers for one pod, by node."""
+
+    answers: dict[str, Answer]
+    is_whole: bool
+    """False if nodes were left out for lack of time, or may have changed meanwhile."""
 
 
 class Answers:
     """Judges pods on the cache's nodes. With `allow_unknown`, a node whose answer cannot be told takes the pod."""
 
-    def __init__(self, cache: Cache, *, allow_unknown: bool) -> None:
-        self._cache, self._allow_unknown = cache, allow_unknown
+    def __init__(self, cache: Cache, clock: Clock, *, allow_unknown: bool) -> None:
+        self._cache, self._clock, self._allow_unknown = cache, clock, allow_unknown
         self._by_shape: dict[Shape, dict[str, Answer]] = {}
         """The most recently used come last."""
 
@@ -41,61 +64,51 @@ class Answers:
         for known in self._by_shape.values():
             known.pop(name, None)
 
-    def for_pod(self, pod: PodRecord, nodes: Sequence[str]) -> list[Answer]:
-        """One answer for each of the nodes."""
-        if (shape := pod.shape) is None:
-            return [PASSES] * len(nodes)
-        known = self._by_shape[shape] = self._by_shape.pop(shape, {})
+    async def scan(self, pod: PodInfo, nodes: Sequence[str], first: str | None = None) -> Scan:
+        """Judges the nodes for a bounded time, starting with `first`. The rest are `NOT_JUDGED`."""
+        known = self._by_shape[pod.shape] = self._by_shape.pop(pod.shape, {})
         if len(self._by_shape) > _MOST_SHAPES:
             del self._by_shape[next(iter(self._by_shape))]
-        answers = [known.get(name) or self._answer(name, shape, known) for name in nodes]
-        if not self._cache.with_nominated:
-            return answers
-        return [
-            each if each.refusal else self._beside_nominated(name, pod, shape, each)
-            for name, each in zip(nodes, answers, strict=True)
-        ]
+        answers = {name: known.get(name, NOT_JUDGED) for name in nodes}
+        missing = sorted(name for name, answer in answers.items() if answer is NOT_JUDGED)
+        missing.sort(key=lambda name: name != first)
+        found = bool(missing) and any(not answer.refusal for answer in answers.values())
+        started, slices = self._clock.now(), TimeSlices(self._clock)
+        for name in missing:
+            if slices.is_over:
+                if self._clock.now() > started + (_SECONDS_TO_FIND_MORE if found else _SECONDS_TO_FIND_ONE):
+                    return Scan(answers, False)
+                await slices.pause()
+            answers[name] = answer = self.shortage(pod, name) or self.on_node(pod, self._cache[name])
+            found = found or not answer.refusal
+            if self._holds_for_the_shape(name):
+                known[name] = answer
+        return Scan(answers, not slices.has_paused)
 
-    def refusal(self, name: str, verdict: Verdict) -> str | None:
+    def shortage(self, pod: PodInfo, name: str) -> Answer | None:
+        """A quick refusal, where a large cluster's node plainly lacks the room."""
+        if len(self._cache) > _MOST_NODES_WITH_FIGURES:
+            for supply, amount in self._cache.supply(name).shortages(pod.demand):
+                return _short_of(supply.resource, amount)
+        return None
+
+    def on_node(self, pod: PodInfo, node: NodeInfo) -> Answer:
+        verdict = node.judge_managers(pod)
+        if verdict.outcome and self._cache.is_overdue(node.name):
+            verdict = OVERDUE
+        queued = sum(cause == Cause.BINDING for _, cause in self._cache.reserved.get(node.name, ()))
+        if verdict.outcome is None or node.usage is None or queued >= _LONG_QUEUE:
+            return _shared(self.refusal(node, verdict))
+        return _shared(None, leftover(node.usage.state, pod.demand, verdict.outcome))
+
+    def refusal(self, node: NodeInfo, verdict: Verdict) -> str | None:
         """The reason to show for a verdict, or None if the pod may go to the node."""
         if verdict.admitted:
             return None
         if verdict.certain:
-            return f"{REFUSAL}: {verdict.reason}"
-        return None if self._allow_unknown or not self._cache.record(name).aligns else f"{UNKNOWN}: {verdict.reason}"
+            return f"{names.WOULD_REJECT}: {verdict.reason}"
+        return None if self._allow_unknown or not node.report.aligns else f"{names.MIGHT_REJECT}: {verdict.reason}"
 
-    def after_preemption(self, name: str, pod: PodRecord, victims: Collection[str]) -> bool:
-        """Whether the kubelet would admit the pod once the pods with these UIDs are gone."""
-        view = self._cache.view(name)
-        if pod.shape is None or view is None or not pins_on(view.published, pod.shape.demand):
-            return not self.for_pod(pod, [name])[0].refusal
-        if state := view.without(victims, self._cache.nominated(name, pod)):
-            verdict = judge_managers(state, pod.shape.demand)
-            return not self.refusal(name, OVERDUE if verdict.admitted and self._cache.is_overdue(name) else verdict)
-        unsaid = Verdict.unknown("its object does not say what each pod holds")
-        return not (self.for_pod(pod, [name])[0].refusal and self.refusal(name, unsaid))
-
-    def _answer(self, name: str, shape: Shape, known: dict[str, Answer]) -> Answer:
-        answer = self._judged(name, shape)
-        if name in self._cache.objects.items:  # else nothing would ever drop it
-            known[name] = answer
-        return answer
-
-    def _judged(self, name: str, shape: Shape) -> Answer:
-        if (view := self._cache.view(name)) is None:
-            return _shared(self.refusal(name, Verdict.unknown(str(self._cache.record(name).fault))))
-        if not pins_on(view.published, shape.demand):
-            return PASSES
-        verdict = view.verdict(view.expected, shape.demand)
-        if verdict.admitted and self._cache.is_overdue(name):
-            verdict = OVERDUE
-        if verdict.outcome is None or len(view.queued) >= _LONG_QUEUE:
-            return _shared(self.refusal(name, verdict))
-        return _shared(None, leftover(view.expected, shape.demand, verdict.outcome))
-
-    def _beside_nominated(self, name: str, pod: PodRecord, shape: Shape, answer: Answer) -> Answer:
-        view = self._cache.view(name) if (nominated := self._cache.nominated(name, pod)) else None
-        state = view.without((), nominated) if view else None
-        if state is None or judge_managers(state, shape.demand).admitted:
-            return answer
-        return Answer(f"{REFUSAL}: its room is kept for a pod that has preempted others")
+    def _holds_for_the_shape(self, name: str) -> bool:
+        """Reserved room depends on who asks, and nothing would drop the answer for a node without an object."""
+        return name not in self._cache.reserved and name in self._cache.objects.items

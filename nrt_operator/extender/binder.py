@@ -9,20 +9,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
-from nrt_operator.admission.verdict import Verdict
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import PODS, field_equals
 from nrt_operator.errors import NrtError
 from nrt_operator.extender.answers import OVERDUE, Answers
 from nrt_operator.extender.cache import Cache
-from nrt_operator.extender.counting import pins_on
-from nrt_operator.extender.records import PodRecord, Shape
+from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.reservation import Cause, Reservation
 from nrt_operator.service.clock import Clock
 
 _IDLE = 1.0
 """A scheduler that has not called for this long may have been standing by while another one led."""
-_ECHO_WITHIN = 1.0
+_USUAL_WATCH_LAG = 1.0
 _UNCONFIRMED_FOR = 10.0
 
 
@@ -40,29 +39,28 @@ class Binder:
         self._timeout, self._clock, self._watched = timeout, clock, watched
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._called_at = self._active_since = float("-inf")
-        self._echo: int | None = None
-        """The resource version of the first binding that we have made since the scheduler became active."""
+        self._first_binding_version: int | None = None
+        """The resource version of the first Binding that we have made since the scheduler became active."""
 
     def scheduler_called(self) -> None:
         now = self._clock.now()
         if now > self._called_at + _IDLE:
-            self._active_since, self._echo = now, None
+            self._active_since, self._first_binding_version = now, None
         self._called_at = now
 
-    def pod_bound(self, pod: PodRecord) -> None:
+    def pod_bound(self, pod: PodInfo) -> None:
         """Call when the informer first shows the pod as bound."""
         assumed = self._cache.assumed.get(pod.uid)
-        if self._echo is None and assumed and assumed[1] >= self._active_since:
-            self._echo = self._cache.pods.version(str(pod.key))
+        if self._first_binding_version is None and assumed and assumed.since >= self._active_since:
+            self._first_binding_version = self._cache.pods.version(str(pod.key))
 
-    async def bind(self, pod: PodRecord, node: str, is_wanted: Callable[[], bool]) -> None:
+    async def bind(self, pod: PodInfo, node: str, is_wanted: Callable[[], bool]) -> None:
         """Raises BindRefusedError, or ApiError. `is_wanted` says whether the scheduler still waits for the answer."""
-        view = self._cache.view(node) if pod.shape else None
-        if pod.shape is None or (view and not pins_on(view.published, pod.shape.demand)):
-            await self._post(pod, node)
+        if not self._cache.at_binding(node).pins(pod):
+            await self.post(pod, node)
             return
         deadline, turn = self._clock.now() + self._timeout, self._turns.setdefault(node, asyncio.Lock())
-        self._cache.enqueue(node, pod)
+        self._cache.reserve(node, Reservation(pod, Cause.BINDING, deadline))
         try:
             try:
                 await asyncio.wait_for(turn.acquire(), self._timeout)
@@ -70,15 +68,15 @@ class Binder:
                 raise BindRefusedError("the pods that are ahead of it there have not all been admitted yet") from None
             try:
                 await self._catch_up(node)
-                await self._wait_until_admissible(pod.shape, node, deadline)
+                await self._wait_until_admissible(pod, node, deadline)
                 if not is_wanted():  # another scheduler may lead by now
                     raise BindRefusedError("the scheduler no longer waits for this binding")
                 self._cache.assume(node, pod)
             finally:
                 turn.release()
         finally:
-            self._cache.dequeue(node, pod)
-        await self._post(pod, node)
+            self._cache.release(node, pod.uid, Cause.BINDING)
+        await self.post(pod, node)
 
     async def confirm_assumed(self) -> None:
         """Asks about each binding whose outcome neither its answer nor the watch has told."""
@@ -96,32 +94,27 @@ class Binder:
         That is known once the watch has shown a binding of our own, and for as long as it shows each within a second.
         """
         oldest = next(iter(self._cache.assumed.values()), None)
-        is_lagging = oldest is not None and self._clock.now() > oldest[1] + _ECHO_WITHIN
-        if self._echo is None or self._watched() < self._echo or is_lagging:
+        is_lagging = oldest is not None and self._clock.now() > oldest.since + _USUAL_WATCH_LAG
+        if self._first_binding_version is None or self._watched() < self._first_binding_version or is_lagging:
             for body in await self._cluster.items(PODS.path(), fields=field_equals("spec.nodeName", node)):
                 self._cache.pods.apply(body)
 
-    async def _wait_until_admissible(self, shape: Shape, node: str, deadline: float) -> None:
+    async def _wait_until_admissible(self, pod: PodInfo, name: str, deadline: float) -> None:
         while True:
-            verdict, may_change = self._verdict(shape, node)
+            node, seconds = self._cache.at_binding(name), deadline - self._clock.now()
+            if node.unreported:
+                verdict, seconds = OVERDUE, 0 if self._cache.is_overdue(name) else seconds
+            else:
+                verdict, seconds = node.judge_managers(pod), min(self._cache.just_freed().get(name, 0), seconds)
             if verdict.admitted:
                 return
-            if not may_change or not await self._clock.wait_for(
-                self._cache.next_change(node), deadline - self._clock.now()
-            ):
+            if seconds <= 0 or not await self._clock.wait_for(self._cache.next_change(name), seconds):
                 if self._answers.refusal(node, verdict):
                     raise BindRefusedError(verdict.reason)
                 return
 
-    def _verdict(self, shape: Shape, node: str) -> tuple[Verdict, bool]:
-        """The verdict, and whether it is worth waiting for another."""
-        if (view := self._cache.view(node)) is None:
-            return Verdict.unknown(str(self._cache.record(node).fault)), False
-        if view.uncounted:
-            return OVERDUE, not self._cache.is_overdue(node)
-        return view.verdict(view.published, shape.demand), bool(view.departed)
-
-    async def _post(self, pod: PodRecord, node: str) -> None:
+    async def post(self, pod: PodInfo, node: str) -> None:
+        """Creates the Binding, without any verdict."""
         binding = {
             "apiVersion": "v1",
             "kind": "Binding",

@@ -1,39 +1,51 @@
-"""The extender's copy of the cluster: each node's object and pods, with the bindings that the watch has yet to show."""
+"""The extender's copy of the cluster: each node's object and pods, and the room that is reserved there.
+
+docs/architecture.md has a drawing of a pod's states.
+"""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import PODS, topologies
-from nrt_operator.extender.node_view import NodeView, view_of
-from nrt_operator.extender.records import NO_OBJECT, ObjectRecord, PodRecord, object_record, pod_record
 from nrt_operator.nrt import names
-from nrt_operator.nrt.counted_pods import pod_hash
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.node_report import NO_REPORT, read_report
+from nrt_operator.scheduling.pod_info import PodInfo, pod_info
+from nrt_operator.scheduling.reservation import Cause, Reservation, nomination_of
+from nrt_operator.scheduling.zone_bounds import ZoneSupply
 from nrt_operator.service.clock import Clock
 
 _PER_PAGE = 200
+_USUAL_AGENT_DELAY = 0.5
+"""An agent that works has published the end of a pod by then."""
+
+
+class Assumed(NamedTuple):
+    """A pod whose Binding we have sent, and which the watch does not show as bound yet."""
+
+    pod: PodInfo
+    since: float
 
 
 @dataclass(slots=True)
-class NodeEntry:
-    """The pods of one node, by UID."""
-
-    pods: dict[str, PodRecord] = field(default_factory=dict)
-    """Those that are bound there, in the order in which we learned of them."""
-    queued: dict[str, PodRecord] = field(default_factory=dict)
-    nominated: dict[str, PodRecord] = field(default_factory=dict)
-    uncounted_since: dict[str, float] = field(default_factory=dict)
-    ended_at: dict[str, float] = field(default_factory=dict)
-    """By the pod's hash, until the object drops the pod or is overdue."""
-    view: NodeView | None = None
+class _Entry:
+    pods: dict[str, PodInfo] = field(default_factory=dict)
+    """By UID, those that are bound or assumed there, in the order in which we learned of them."""
+    unreported_since: dict[str, float] = field(default_factory=dict)
+    node: NodeInfo | None = None
+    """Without its reservations. None until it is needed."""
+    supply: ZoneSupply | None = None
 
 
-class Cache:
-    """Joins the informers by node. An object is overdue when it has trailed the node's pods for `patience` seconds.
+class Cache(Mapping[str, NodeInfo]):
+    """Gives the `NodeInfo` for any name, and iterates over the nodes that have an object.
 
     `on_node` is called with a node whose verdicts may have changed, and `on_pod` with a pod's old and new state.
+    A node is overdue when its object has not counted a bound pod for `patience` seconds.
     """
 
     def __init__(
@@ -41,123 +53,152 @@ class Cache:
         patience: float,
         clock: Clock,
         on_node: Callable[[str], None],
-        on_pod: Callable[[PodRecord | None, PodRecord | None], None],
+        on_pod: Callable[[PodInfo | None, PodInfo | None], None],
     ) -> None:
         self._patience, self._clock, self._on_node, self._on_pod = patience, clock, on_node, on_pod
-        self.objects = Informer(topologies(names.VERSIONS[0]), object_record, lambda name, *_: self.changed(name))
-        self.pods = Informer(PODS, pod_record, self._pod_changed)
+        self.objects = Informer(topologies(names.VERSIONS[0]), read_report, lambda name, *_: self._rebuild(name))
+        self.pods = Informer(PODS, pod_info, self._pod_changed)
         self.objects.page_size = self.pods.page_size = _PER_PAGE
-        self._nodes: dict[str, NodeEntry] = {}
-        self._trailing: set[str] = set()
+        self.assumed: dict[str, Assumed] = {}
+        """By UID, the oldest first."""
+        self.reserved: dict[str, dict[tuple[str, Cause], Reservation]] = {}
+        """By node, and then by the pod's UID and the cause."""
+        self._entries: dict[str, _Entry] = {}
+        self._with_unreported: set[str] = set()
+        self._freed_at: dict[str, float] = {}
         self._events: dict[str, asyncio.Event] = {}
-        self.assumed: dict[str, tuple[PodRecord, float]] = {}
-        """By UID, the pods that we have bound and the informer does not show as bound, each with when that was."""
-        self.with_nominated: set[str] = set()
 
-    def record(self, name: str) -> ObjectRecord:
-        return self.objects.items.get(name, NO_OBJECT)
+    def __getitem__(self, name: str) -> NodeInfo:
+        """The node as a newcomer will find it."""
+        return self._with_reservations(name, set(Cause))
 
-    def view(self, name: str) -> NodeView | None:
-        """None if the node's object cannot be used."""
-        if (record := self.record(name)).state is None:
-            return None
-        entry = self._entry(name)
-        if entry.view is None:
-            now = self._clock.now()
-            entry.ended_at = {key: at for key, at in entry.ended_at.items() if now < at + self._patience}
-            entry.view = view = view_of(
-                record, entry.pods.values(), [*entry.queued.values()], entry.ended_at.keys(), time.time()
-            )
-            assert view
-            entry.uncounted_since = {pod.uid: entry.uncounted_since.get(pod.uid, now) for pod in view.uncounted}
-            if view.uncounted or view.departed:
-                self._trailing.add(name)
-        return entry.view
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.objects.items)
+
+    def __len__(self) -> int:
+        return len(self.objects.items)
+
+    def at_binding(self, name: str) -> NodeInfo:
+        """The node for the pod whose turn it is in `bind`, which goes before the others that wait there."""
+        return self._with_reservations(name, set(Cause) - {Cause.BINDING})
+
+    def supply(self, name: str) -> ZoneSupply:
+        """An upper bound of the node's room, which is far quicker to check than a verdict."""
+        if (entry := self._entries.get(name)) and entry.supply:
+            return entry.supply
+        usage = self._unreserved(name).usage
+        supply = ZoneSupply.of(usage.state) if usage else ZoneSupply()
+        if entry := self._entries.get(name):
+            entry.supply = supply
+        return supply
 
     def is_overdue(self, name: str) -> bool:
-        """Whether a pod in the node's latest view has been uncounted for too long."""
-        since = self._entry(name).uncounted_since.values()
+        since = self._entries[name].unreported_since.values() if self._unreserved(name).unreported else ()
         return any(self._clock.now() >= at + self._patience for at in since)
 
-    def nominated(self, name: str, pod: PodRecord) -> list[PodRecord]:
-        """The pods that have preempted others on the node, and whose room this pod must leave free."""
-        others = self._nodes[name].nominated.values() if name in self.with_nominated else ()
-        return [other for other in others if other.priority >= pod.priority and other.uid != pod.uid]
-
-    def look_again(self) -> None:
-        """Renews the views that time alone can change."""
-        trailing, self._trailing = self._trailing, set()
-        for name in trailing:
-            self.changed(name)
-            self.view(name)
+    def just_freed(self) -> dict[str, float]:
+        """The nodes on which a pod has just ended, each with the seconds within which its object should show that."""
+        left = {name: at + _USUAL_AGENT_DELAY - self._clock.now() for name, at in self._freed_at.items()}
+        return {name: seconds for name, seconds in left.items() if seconds > 0}
 
     def next_change(self, name: str) -> asyncio.Event:
         return self._events.setdefault(name, asyncio.Event())
 
-    def changed(self, name: str) -> None:
-        if entry := self._nodes.get(name):
-            entry.view = None
-            (self.with_nominated.add if entry.nominated else self.with_nominated.discard)(name)
-            if not (entry.pods or entry.queued or entry.nominated or name in self.objects.items):
-                del self._nodes[name]
-        if event := self._events.pop(name, None):
-            event.set()
-        self._on_node(name)
+    def reserve(self, name: str, reservation: Reservation) -> None:
+        self.reserved.setdefault(name, {})[reservation.pod.uid, reservation.cause] = reservation
+        self._changed(name)
 
-    def enqueue(self, name: str, pod: PodRecord) -> None:
-        self._entry(name).queued[pod.uid] = pod
-        self.changed(name)
+    def release(self, name: str, uid: str, cause: Cause) -> None:
+        if self.reserved.get(name, {}).pop((uid, cause), None):
+            if not self.reserved[name]:
+                del self.reserved[name]
+            self._changed(name)
 
-    def dequeue(self, name: str, pod: PodRecord) -> None:
-        if self._entry(name).queued.pop(pod.uid, None):
-            self.changed(name)
-
-    def assume(self, name: str, pod: PodRecord) -> None:
-        """Counts the pod on the node from now on, since its binding may land at any moment."""
+    def assume(self, name: str, pod: PodInfo) -> None:
+        """Counts the pod on the node from now on, since its Binding may land at any moment."""
         self.forget(pod.uid)
-        entry = self._entry(name)
-        if pod.uid not in entry.pods:
-            entry.pods[pod.uid] = bound = pod._replace(node=name)
-            self.assumed[pod.uid] = bound, self._clock.now()
-        entry.queued.pop(pod.uid, None)
-        self.changed(name)
+        if pod.uid not in (pods := self._entry(name).pods):
+            pods[pod.uid] = bound = pod._replace(node=name)
+            self.assumed[pod.uid] = Assumed(bound, self._clock.now())
+            self._rebuild(name)
 
     def forget(self, uid: str) -> None:
         """Takes back `assume`."""
         if assumed := self.assumed.pop(uid, None):
-            name = str(assumed[0].node)
-            del self._nodes[name].pods[uid]
-            self.changed(name)
+            name = str(assumed.pod.node)
+            del self._entries[name].pods[uid]
+            self._rebuild(name)
 
-    def _entry(self, name: str) -> NodeEntry:
-        return self._nodes.get(name) or self._nodes.setdefault(name, NodeEntry())
+    def expire(self) -> None:
+        """Applies what time alone changes."""
+        now = self._clock.now()
+        self._freed_at = {name: at for name, at in self._freed_at.items() if now < at + _USUAL_AGENT_DELAY}
+        for name, reservations in list(self.reserved.items()):
+            for each in [each for each in reservations.values() if each.expires <= now]:
+                self.release(name, each.pod.uid, each.cause)
+        trailing, self._with_unreported = self._with_unreported, set()
+        for name in trailing:
+            self._rebuild(name)
+            self._unreserved(name)
 
-    def _pod_changed(self, _key: str, old: PodRecord | None, new: PodRecord | None) -> None:
+    def _with_reservations(self, name: str, causes: set[Cause]) -> NodeInfo:
+        node = self._unreserved(name)
+        if name not in self.reserved:
+            return node
+        return node.with_reservations(each for each in self.reserved[name].values() if each.cause in causes)
+
+    def _unreserved(self, name: str) -> NodeInfo:
+        if (report := self.objects.items.get(name)) is None:
+            return NodeInfo.reported(name, NO_REPORT)
+        entry = self._entry(name)
+        if entry.node is None:
+            entry.node = node = NodeInfo.reported(name, report).with_bound_pods(entry.pods.values(), time.time())
+            now = self._clock.now()
+            entry.unreported_since = {pod.uid: entry.unreported_since.get(pod.uid, now) for pod in node.unreported}
+            if node.unreported:
+                self._with_unreported.add(name)
+        return entry.node
+
+    def _entry(self, name: str) -> _Entry:
+        return self._entries.get(name) or self._entries.setdefault(name, _Entry())
+
+    def _rebuild(self, name: str, *, verdicts_stay: bool = False) -> None:
+        if entry := self._entries.get(name):
+            entry.node = None
+            entry.supply = entry.supply if verdicts_stay else None
+            if not entry.pods and name not in self.objects.items:
+                del self._entries[name]
+        if not verdicts_stay:
+            self._changed(name)
+
+    def _changed(self, name: str) -> None:
+        if event := self._events.pop(name, None):
+            event.set()
+        self._on_node(name)
+
+    def _pod_changed(self, key: str, old: PodInfo | None, new: PodInfo | None) -> None:
         if old and new and old.uid != new.uid:
-            self._pod_changed(_key, old, None)
+            self._pod_changed(key, old, None)
             old = None
         pod = new or old
         assert pod
         self._on_pod(old, new)
         if new is None or new.node:
             self.forget(pod.uid)
-        if old and old.shape and old.nominated_node:
-            self._entry(old.nominated_node).nominated.pop(old.uid, None)
-            self.changed(old.nominated_node)
-        if new and new.shape and new.nominated_node:
-            self._entry(new.nominated_node).nominated[new.uid] = new
-            self.changed(new.nominated_node)
+        if old and old.nominated_node:
+            self.release(old.nominated_node, old.uid, Cause.NOMINATION)
+        if new and new.nominated_node and (reservation := nomination_of(new)):
+            self.reserve(new.nominated_node, reservation)
         if pod.node:
             self._bound_pod_changed(pod.node, pod, was_live=bool(old and not old.finished), is_gone=new is None)
 
-    def _bound_pod_changed(self, name: str, pod: PodRecord, *, was_live: bool, is_gone: bool) -> None:
-        entry = self._entry(name)
+    def _bound_pod_changed(self, name: str, pod: PodInfo, *, was_live: bool, is_gone: bool) -> None:
         if is_gone:
-            entry.pods.pop(pod.uid, None)
+            self._entry(name).pods.pop(pod.uid, None)
         else:
-            entry.pods[pod.uid] = pod
-        if pod.shape and was_live and (is_gone or pod.finished) and self.record(name).state:
-            entry.ended_at[pod_hash(pod.uid)] = self._clock.now()
-            self._trailing.add(name)
-        if pod.shape or self.record(name).counted_pods is None:  # a fingerprint covers all pods
-            self.changed(name)
+            self._entry(name).pods[pod.uid] = pod
+        if pod.may_pin and was_live and (is_gone or pod.finished):
+            self._freed_at[name] = self._clock.now()
+        # Without `countedPods` the fingerprint decides, and that covers all pods.
+        has_counted_pods = self.objects.items.get(name, NO_REPORT).counted_pods is not None
+        self._rebuild(name, verdicts_stay=has_counted_pods and not pod.may_pin)

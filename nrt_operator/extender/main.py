@@ -32,4 +32,4 @@ async def run_extender(settings: ExtenderSettings) -> None:
         async with serve_http(settings, health, extender.metrics.registry), verbs:
             log.info("nrt-operator %s is an extender on %s port %d", __version__, settings.address, settings.port)
             calm_garbage_collector()
-            await shutdown.run(extender.run(), extender.requeuer.run(), *(each.run() for each in extender.reflectors))
+            await shutdown.run(*extender.loops())

@@ -1,6 +1,7 @@
 """The requests and replies of kube-scheduler's extender protocol, `k8s.io/kube-scheduler/extender/v1`."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -8,8 +9,8 @@ from pydantic.alias_generators import to_pascal
 
 from nrt_operator.errors import InputError
 from nrt_operator.extender.answers import Answer
-from nrt_operator.extender.records import REFUSAL, UNKNOWN, PodRecord, pod_record
 from nrt_operator.model.schema import Json, explain, field_path
+from nrt_operator.nrt import names
 
 MAX_REQUEST_BYTES = 8 * 2**20
 """Room for the largest pod, and for the names of 15,000 nodes."""
@@ -26,17 +27,6 @@ class _Message(BaseModel):
 
 class _AboutPod(_Message):
     pod: dict[str, Any]
-
-    def record(self) -> PodRecord:
-        try:
-            record = pod_record(self.pod)
-            if all(isinstance(text, str) for text in (record.name, record.uid, record.nominated_node or "")):
-                return record
-        except InputError:
-            raise
-        except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
-            pass
-        raise InputError("Pod is not a pod as the API server gives it")
 
 
 class NodesRequest(_AboutPod):
@@ -86,13 +76,19 @@ def parse_request(kind: type[Request], body: bytes) -> Request:
         raise InputError(": ".join(filter(None, (field_path(first["loc"]), cause)))) from None
 
 
-def filter_reply(nodes: Sequence[str], answers: Sequence[Answer]) -> Json:
-    """Refused nodes are unresolvable: before Kubernetes 1.38 a preemption there would end in an error."""
-    refused = {name: answer.refusal for name, answer in zip(nodes, answers, strict=True) if answer.refusal}
-    if rare := [*dict.fromkeys(refused.values())][_MOST_REASONS:]:
-        brief = {
-            each: f"{REFUSAL if each.startswith(REFUSAL) else UNKNOWN}: `kubectl nrt fit` says why" for each in rare
-        }
+def filter_reply(answers: Mapping[str, Answer]) -> Json:
+    """Refused nodes are unresolvable: before Kubernetes 1.38 a preemption there would end in an error.
+
+    The scheduler writes and retries the pod for each new message, so the reasons must not depend on the nodes' order.
+    """
+    refused = {name: answer.refusal for name, answer in answers.items() if answer.refusal}
+    counts = Counter(refused.values())
+    if rare := sorted(counts, key=lambda reason: (-counts[reason], reason))[_MOST_REASONS:]:
+        brief = {reason: f"{_start_of(reason)}: `kubectl nrt fit` says why" for reason in rare}
         refused = {name: brief.get(reason, reason) for name, reason in refused.items()}
-    passed = [name for name in nodes if name not in refused]
+    passed = [name for name in answers if name not in refused]
     return {"NodeNames": passed, "FailedNodes": {}, "FailedAndUnresolvableNodes": refused, "Error": ""}
+
+
+def _start_of(reason: str) -> str:
+    return names.WOULD_REJECT if reason.startswith(names.WOULD_REJECT) else names.MIGHT_REJECT

@@ -4,43 +4,45 @@ The scheduler does not watch our objects, and would leave the pod for five minut
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NoReturn
 
-from nrt_operator.admission.node import NodeState
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import PODS
 from nrt_operator.cluster.leases import micro_time
 from nrt_operator.extender.answers import Answers
 from nrt_operator.extender.cache import Cache
-from nrt_operator.extender.node_view import judge_managers, with_pods
-from nrt_operator.extender.records import PodRecord, Shape
+from nrt_operator.extender.node_sets import ALL_NODES, NodeIndex, NodeSet
 from nrt_operator.nrt import names
+from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.service.clock import Clock
 from nrt_operator.service.health import Health
 from nrt_operator.service.pacing import TokenBucket
+from nrt_operator.service.time_slices import TimeSlices
 
 _BETWEEN_PASSES = 0.02
 _LOOK_AGAIN = 1.0
 """A pod that was woken for a node's room may go elsewhere, and leave that room to the next."""
+_LONGEST_WATCH_LAG = 30.0
+_MOST_NODE_NAMES = 20_000
+"""The names of nodes that have left keep their bits until there are this many."""
 
 
 @dataclass(slots=True)
 class _Waiting:
-    pod: PodRecord
-    nodes: frozenset[str] | None
-    """Those that passed the scheduler's own plugins, or None if they are not known."""
+    pod: PodInfo
     since: float
     writes: TokenBucket
-    woken: bool = False
-
-
-@lru_cache(maxsize=64)
-def _shared(nodes: frozenset[str]) -> frozenset[str]:
-    return nodes
+    nodes: NodeSet = ALL_NODES
+    """Those that passed the scheduler's own plugins."""
+    needs_full_search: bool = False
+    """Some of them may have room already, so it is not enough to look at those that change."""
+    is_asleep: bool = True
+    """False while the scheduler is about to try it, or is binding it."""
+    woken_for: str | None = None
 
 
 class Requeuer:
@@ -58,7 +60,9 @@ class Requeuer:
         self._cluster, self._cache, self._answers = cluster, cache, answers
         self._health, self._clock, self._on_write = health, clock, on_write
         self._waiting: dict[str, _Waiting] = {}
+        self._index = NodeIndex()
         self._changed: set[str] = set()
+        self._again: set[str] = set()
         self._wake = asyncio.Event()
         self._writes = TokenBucket(burst=50, interval=0.05, clock=clock)
 
@@ -67,21 +71,34 @@ class Requeuer:
         """For how many seconds each waiting pod has waited."""
         return [self._clock.now() - each.since for each in self._waiting.values()]
 
-    def refused(self, pod: PodRecord, nodes: Collection[str] | None) -> None:
-        """Notes that we have refused the pod on all these nodes."""
+    def refused(self, pod: PodInfo, nodes: Collection[str] | None, *, needs_full_search: bool) -> None:
+        """Notes that we have refused the pod on all these nodes. None stands for nodes that are not known."""
         writes = TokenBucket(burst=5, interval=10, clock=self._clock)
-        waiting = self._waiting.setdefault(pod.uid, _Waiting(pod, None, self._clock.now(), writes))
-        waiting.nodes, waiting.woken = None if nodes is None else _shared(frozenset(nodes)), False
+        waiting = self._waiting.setdefault(pod.uid, _Waiting(pod, self._clock.now(), writes))
+        waiting.pod, waiting.nodes = pod, ALL_NODES if nodes is None else self._index.set_of(nodes)
+        waiting.is_asleep, waiting.needs_full_search = True, needs_full_search
+        if needs_full_search:
+            self._wake.set()
 
-    def left(self, uid: str) -> None:
+    def passed(self, uid: str) -> None:
+        """Notes that the scheduler has been offered a node for the pod."""
+        if waiting := self._waiting.get(uid):
+            waiting.is_asleep = False
+
+    def woken_for(self, uid: str) -> str | None:
+        """The node that had room for the pod when it was last woken."""
+        return self._waiting[uid].woken_for if uid in self._waiting else None
+
+    def drop(self, uid: str) -> None:
         self._waiting.pop(uid, None)
 
-    def forget_strangers(self) -> None:
-        """Drops the pods that were bound or deleted just before they were refused."""
+    def drop_bound_or_deleted(self) -> None:
+        """The watch may have shown the end of a pod's wait just before we refused the pod."""
         for uid, waiting in list(self._waiting.items()):
             current = self._cache.pods.items.get(str(waiting.pod.key))
-            if (not current or current.node or current.uid != uid) and self._clock.now() > waiting.since + 30:
-                self.left(uid)
+            is_over = not current or current.node or current.uid != uid
+            if is_over and self._clock.now() > waiting.since + _LONGEST_WATCH_LAG:
+                self.drop(uid)
 
     def node_changed(self, name: str) -> None:
         if self._waiting:
@@ -89,67 +106,62 @@ class Requeuer:
             self._wake.set()
 
     async def run(self) -> NoReturn:
-        again: set[str] = set()
         again_at = 0.0
         while True:
-            await self._clock.wait_for(self._wake, again_at - self._clock.now() if again else 60)
+            await self._clock.wait_for(self._wake, again_at - self._clock.now() if self._again else 60)
             self._wake.clear()
-            started, nodes, self._changed = self._clock.now(), self._changed, set()
+            started, changed, self._changed = self._clock.now(), self._changed, set()
             if started >= again_at:
-                nodes, again, again_at = nodes | again, set(), started + _LOOK_AGAIN
-            chosen = list(self._choose(nodes, again))
-            spent = self._clock.now() - started
-            for waiting in chosen:
-                await self._requeue(waiting)
-            await self._clock.sleep(max(_BETWEEN_PASSES, 4 * spent))  # the verbs come first
+                changed, self._again, again_at = changed | self._again, set(), started + _LOOK_AGAIN
+            if len(self._index) > max(_MOST_NODE_NAMES, 2 * len(self._cache)):
+                self._index = NodeIndex()
+                for waiting in self._waiting.values():
+                    waiting.nodes = ALL_NODES
+            await self._wake_those_that_fit(changed)
+            # The verbs come first.
+            await self._clock.sleep(max(_BETWEEN_PASSES, min(4 * (self._clock.now() - started), _LOOK_AGAIN)))
 
-    def _choose(self, nodes: Collection[str], again: set[str]) -> Iterator[_Waiting]:
-        """The pods to wake, in the scheduler's order. `again` gains the nodes that have room for any waiting pod."""
-        asleep = sorted(
-            (each for each in self._waiting.values() if not each.woken),
-            key=lambda each: (-each.pod.priority, each.since),
-        )
-        ordered, with_room = list(nodes), dict[tuple[Shape | None, int], list[str]]()
-        left: dict[str, NodeState] = {}
+    async def _wake_those_that_fit(self, changed_nodes: Collection[str]) -> None:
+        """Goes in the scheduler's order, and takes each woken pod's room from what is left for the next."""
+        asleep = [each for each in self._waiting.values() if each.is_asleep]
+        asleep.sort(key=lambda each: (-each.pod.priority, each.since))
+        changed, snapshot = self._index.set_of(changed_nodes), Snapshot(self._cache)
+        everywhere = self._index.set_of(self._cache) if any(each.needs_full_search for each in asleep) else 0
+        without_room: dict[Hashable, NodeSet] = {}
+        slices = TimeSlices(self._clock, rest=0.01)
         for waiting in asleep:
-            pod = waiting.pod
-            if (key := (pod.shape, pod.priority)) not in with_room or pod.nominated_node:
-                answers = self._answers.for_pod(pod, ordered)
-                with_room[key] = [name for name, answer in zip(ordered, answers, strict=True) if not answer.refusal]
-            for name in [name for name in with_room[key] if waiting.nodes is None or name in waiting.nodes]:
-                again.add(name)
-                if waiting.writes.wait():
+            pod, nodes = waiting.pod, changed | everywhere if waiting.needs_full_search else changed
+            waiting.needs_full_search = False
+            alike = pod.shape, pod.priority, pod.nominated_node and pod.uid
+            for name, as_set in self._index.members(nodes & waiting.nodes & ~without_room.setdefault(alike, 0)):
+                if slices.is_over:
+                    await slices.pause()
+                if self._answers.shortage(pod, name) or self._answers.on_node(pod, snapshot[name]).refusal:
+                    without_room[alike] |= as_set
+                    continue
+                self._again.add(name)
+                if not waiting.writes.wait():
+                    snapshot.add(snapshot[name].with_pod(pod))
+                    await self._requeue(waiting, name)
                     break
-                if self._reserve(name, pod, left):
-                    yield waiting
-                    break
-                with_room[key].remove(name)
 
-    def _reserve(self, name: str, pod: PodRecord, left: dict[str, NodeState]) -> bool:
-        """Takes the pod's room out of what is `left` of the node for this pass."""
-        if name in left and pod.shape and not judge_managers(left[name], pod.shape.demand).admitted:
-            return False
-        if view := self._cache.view(name):
-            left[name] = with_pods(left.get(name, view.expected), [pod])
-        return True
-
-    async def _requeue(self, waiting: _Waiting) -> None:
+    async def _requeue(self, waiting: _Waiting, node: str) -> None:
         await self._clock.sleep(self._writes.wait())
         pod = waiting.pod
-        if pod.uid not in self._waiting:
+        if pod.uid not in self._waiting or not waiting.is_asleep:
             return
         self._writes.spend()
         waiting.writes.spend()
-        waiting.woken = True
+        waiting.is_asleep, waiting.woken_for = False, node
         # Through the status, which every scheduler may patch. The right to patch a pod would let us change its images.
         patch = {"metadata": {"annotations": {names.REQUEUE_ANNOTATION: micro_time()}}}
         try:
             await self._cluster.patch(f"{PODS.path(pod.name, pod.namespace)}/status", patch)
         except ApiError as error:
             if error.status == 404:
-                self.left(pod.uid)
+                self.drop(pod.uid)
             else:
-                waiting.woken = False
+                waiting.is_asleep = True
                 self._health.warn("requeue", f"waiting pods are not requeued: {error}")
         else:
             self._on_write()

@@ -3,8 +3,9 @@
 import asyncio
 import os
 import re
+import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from pydantic import AliasPath, Field
@@ -21,6 +22,7 @@ from nrt_operator.inventory.objects import (
     read_documents,
     source_name,
 )
+from nrt_operator.inventory.pods import read_pods
 from nrt_operator.inventory.related import Reference, Related, RelatedInCluster, RelatedInFiles
 from nrt_operator.inventory.reporter import Reporter
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod
@@ -29,8 +31,9 @@ from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.scheduling.evictions import Evictions
 from nrt_operator.scheduling.fit import Question
+from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.scale_up import NodeKind, node_kinds
-from nrt_operator.scheduling.snapshot import NodeInfo, Snapshot
+from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.scheduling.workloads import Workload, find_workloads, live_workload
 from nrt_operator.settings.files import MEBIBYTE
 from nrt_operator.text.printable import quoted, some
@@ -138,16 +141,20 @@ class _Reader:
         if (bodies := await related.all("Node")) is None:
             self._notes.append(f"Cordons, taints and the nodes' labels are not judged: {related.lack('Node')}.")
         nodes = {str(metadata_of(body).get("name")): body for body in bodies or ()}
-        return Snapshot(NodeInfo.of(topology, nodes.get(topology.name)) for topology in objects.topologies)
+        reported = [NodeInfo.of(topology, nodes.get(topology.name)) for topology in objects.topologies]
+        if (pods := await read_pods(related, self._reporter, detailed=self._query.make_room)) is not None:
+            return Snapshot.with_pods(reported, pods, time.time(), complete=isinstance(related, RelatedInCluster))
+        if self._query.make_room:
+            raise NrtError(f"--make-room cannot plan: {related.lack('Pod')}")
+        return Snapshot(reported)
 
     async def _evictions(self, related: Related) -> Evictions:
-        kinds = ("Pod", "PodDisruptionBudget", "PriorityClass")
-        with self._reporter.progress("reading pods") as progress:
-            read = [await progress.until(related.all(kind)) for kind in kinds]
+        kinds = ("PodDisruptionBudget", "PriorityClass")
+        read = [await related.all(kind) for kind in kinds]
         for kind, bodies in zip(kinds, read, strict=True):
-            if bodies is None and (kind == "Pod" or isinstance(related, RelatedInCluster)):
+            if bodies is None and isinstance(related, RelatedInCluster):
                 raise NrtError(f"--make-room cannot plan: {related.lack(kind)}")
-        if read[1] is None:
+        if read[0] is None:
             self._notes.append("The files hold no PodDisruptionBudget, so the plan assumes that there is none.")
         return Evictions(*(bodies or () for bodies in read))
 
@@ -176,4 +183,4 @@ async def _with_device_classes(workloads: Sequence[Workload], related: Related) 
     if (bodies := await related.all("DeviceClass")) is None:
         return workloads
     served = frozenset(filter(None, (_DeviceClass.parse(body, "a DeviceClass").resource for body in bodies)))
-    return [workload.with_pods(partial(replace, served_by_dra=served)) for workload in workloads]
+    return [workload.with_pods(lambda pod: pod.with_details(served_by_dra=served)) for workload in workloads]

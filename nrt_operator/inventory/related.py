@@ -1,7 +1,7 @@
 """Objects of other kinds than ours, read in the same way from the cluster and from saved files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from nrt_operator.cluster.kinds import NODES, PODS, Kind
@@ -47,6 +47,10 @@ class Related(ABC):
         """All objects of a kind, or None if they cannot be read."""
 
     @abstractmethod
+    async def each_pod(self, take: Callable[[Json], None]) -> bool:
+        """Hands over the pods one by one, since all their bodies can take gigabytes. False if they cannot be read."""
+
+    @abstractmethod
     async def named(self, reference: Reference, namespace: str | None) -> Json | None:
         """One object, or None if there is no such object or kind."""
 
@@ -61,6 +65,11 @@ class RelatedInFiles(Related):
 
     async def all(self, kind: str, namespace: str | None = None) -> Sequence[Json] | None:
         return self._by_kind.get(kind)
+
+    async def each_pod(self, take: Callable[[Json], None]) -> bool:
+        for body in self._by_kind.get("Pod", ()):
+            take(body)
+        return "Pod" in self._by_kind
 
     async def named(self, reference: Reference, namespace: str | None) -> Json | None:
         for kind, bodies in self._by_kind.items():
@@ -88,6 +97,19 @@ class RelatedInCluster(Related):
             if error.status not in (403, 404):
                 raise
             return None if error.status == 403 else []
+
+    async def each_pod(self, take: Callable[[Json], None]) -> bool:
+        from nrt_operator.cluster.errors import ApiError
+
+        try:
+            async for page in self._cluster.pages(PODS.path(), ahead=True):
+                for body in page["items"]:
+                    take(body)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return False
+        return True
 
     async def named(self, reference: Reference, namespace: str | None) -> Json | None:
         if name := reference.built_in_kind:

@@ -1,6 +1,7 @@
 """All that a template needs of a live node, from the cluster or from saved objects."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pydantic import AliasPath, Field, StrictStr
@@ -8,14 +9,13 @@ from pydantic import AliasPath, Field, StrictStr
 from nrt_operator.accounting.dra.counting import published_figures
 from nrt_operator.accounting.dra.objects import Claim, ClaimName, Slice
 from nrt_operator.accounting.dra.pods import claims_of
-from nrt_operator.admission.specs import negative_amounts
 from nrt_operator.cluster.kinds import NODES, PODS, field_equals
-from nrt_operator.errors import InputError
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Owner, Pod
 from nrt_operator.model.schema import Json, Value
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.pod_info import detailed_pod_info
 from nrt_operator.scheduling.templates.sanitise import comes_with_every_node
 from nrt_operator.text.documents import without_nulls
 
@@ -94,10 +94,8 @@ def _node_info(
         Slice.parse(body, f"ResourceSlice {body['metadata']['name']}")
     infos = []
     for pod, body in pods:
-        for fault in negative_amounts(pod):
-            raise InputError(f"Pod {pod.key}: spec.{fault}")
         named = sorted(claims_of(pod) & claims.keys())
         for name in named:
             Claim.parse(claims[name], f"ResourceClaim {name}")
-        infos.append(PodInfo(pod, body, tuple(without_nulls(claims[name]) for name in named)))
-    return NodeInfo.of(topology, node, infos, slices)
+        infos.append(detailed_pod_info(body, tuple(without_nulls(claims[name]) for name in named)))
+    return replace(NodeInfo.of(topology, node, slices), pods=tuple(infos))

@@ -27,6 +27,9 @@ ACCOUNT_ANNOTATION = "nrt-operator.io/service-account"
 """On a Lease: its holder's ServiceAccount, as `namespace/name`."""
 REQUEUE_ANNOTATION = "nrt-operator.io/requeued-at"
 """On a waiting pod. An update of a pod makes the scheduler try it again."""
+WOULD_REJECT = "node(s) would reject the pod"
+MIGHT_REJECT = "node(s) might reject the pod"
+"""How the extender's reasons start in a pod's status. The scheduler puts a count in front of each."""
 FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint"
 
 # Attributes of the object.

@@ -51,6 +51,11 @@ def zone_name(numa_id: int) -> str:
     return f"node-{numa_id}"
 
 
+def numa_id(name: str) -> int:
+    """The inverse of `zone_name`."""
+    return int(name.removeprefix("node-"))
+
+
 def legacy_policy(policy: str, scope: str) -> str:
     """The `topologyPolicies` entry for a topology manager policy and scope."""
     return f"{_POLICY_NAMES[policy]}{scope.capitalize()}Level" if policy in _POLICY_NAMES else "None"

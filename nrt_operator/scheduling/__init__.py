@@ -1,1 +1,1 @@
-"""Pure functions over many nodes: cluster state, replicas, fragmentation, node templates and scale-up."""
+"""Whether a node would admit a pod once other pods have come or gone. The commands and the extender all ask here."""

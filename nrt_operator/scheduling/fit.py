@@ -12,9 +12,11 @@ from nrt_operator.model.pod import Pod
 from nrt_operator.nrt import names
 from nrt_operator.scheduling.evictions import Evictions
 from nrt_operator.scheduling.make_room import RoomPlan, make_room
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.replicas import NodeReplicas, spread
 from nrt_operator.scheduling.scale_up import NodeKind, ScaleUp, plan_scale_up
-from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, Snapshot
+from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.scheduling.together import Together, place_together
 from nrt_operator.scheduling.workloads import Role, Workload
 
@@ -102,9 +104,8 @@ def _answer_role(question: Question, role: Role, live: Pod | None, progress: Cal
             by_node[node.name] = NodeReplicas(_verdict(node, pod, live))
             progress(len(by_node), len(nodes))
     else:
-        snapshot.fork()
-        by_node = spread(snapshot, pod, wanted, [node.name for node in nodes], lambda placed: progress(placed, wanted))
-        snapshot.revert()
+        with snapshot.trial():
+            by_node = spread(snapshot, pod, wanted, [node.name for node in nodes], lambda done: progress(done, wanted))
     room = None
     if question.evictions and not any(each.first.admitted for each in by_node.values()):
         room = make_room(snapshot, pod, question.evictions)
@@ -118,9 +119,7 @@ def _scale_ups(
     if question.templates is None:
         return None
     unplaced = (question.replicas or 0) - sum(each.count for each in by_node.values())
-    made = [
-        plan_scale_up(question.snapshot, kind, fresh, pod, unplaced) for kind, fresh in question.templates if unplaced
-    ]
+    made = [plan_scale_up(kind, fresh, pod, unplaced) for kind, fresh in question.templates if unplaced]
     made.sort(key=lambda each: (each.new_nodes is None, each.new_nodes))
     return [(each, _row(each.template, each.per_node, pod)) for each in made]
 
@@ -160,7 +159,7 @@ def _row(node: NodeInfo, replicas: NodeReplicas, pod: PodInfo) -> Row:
     parts += verdict.caveats
     if served := isinstance(node.state, NodeState) and pod.from_dra(node.state):
         parts.append(f"DRA serves {listed(served)}, which is not counted")
-    if pod.pod.claims or served:
+    if pod.details.pod.claims or served:
         parts += _dra_devices(node)
     return Row(node, replicas, "; ".join(filter(None, parts)))
 

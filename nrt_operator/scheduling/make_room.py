@@ -1,16 +1,19 @@
 """The fewest pods to move off one node so that its kubelet admits a pod, and where each of them then fits."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations, permutations
+from dataclasses import dataclass
+from itertools import combinations, islice, permutations
 from typing import NamedTuple
 
 from nrt_operator.admission.node import NodeState
-from nrt_operator.admission.release import without_pods
-from nrt_operator.nrt.attributes import COUNTED_PODS
-from nrt_operator.nrt.counted_pods import CountedPods, pod_hash
-from nrt_operator.scheduling.evictions import Evictions, Movable
-from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, Snapshot
+from nrt_operator.errors import InputError
+from nrt_operator.nrt.counted_pods import pod_hash
+from nrt_operator.scheduling.evictions import Evictions
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.node_selection import selection_like
+from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.shape import Shape
+from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.scheduling.zone_bounds import ByZone, ZoneBounds, held_by_zone
 
 MAX_MOVES = 4
@@ -20,7 +23,7 @@ _STEPS_PER_VERDICT = 25
 
 
 class Move(NamedTuple):
-    pod: Movable
+    pod: PodInfo
     to: str
 
 
@@ -45,9 +48,8 @@ class _Source(NamedTuple):
     """A node from which pods could be moved."""
 
     node: NodeInfo
-    state: NodeState
-    counted: CountedPods
-    held: dict[Movable, ByZone]
+    movable: list[tuple[PodInfo, ByZone]]
+    """Each pod with what it holds."""
     bounds: ZoneBounds
 
 
@@ -61,6 +63,14 @@ def make_room(snapshot: Snapshot, pod: PodInfo, evictions: Evictions) -> RoomPla
         return RoomPlan(cut_short=True, unsearched=search.unsearched)
 
 
+def _unbound(pod: PodInfo) -> PodInfo:
+    """The pod that would replace it."""
+    try:
+        return pod._replace(selection=selection_like(pod.details.body["spec"]))
+    except InputError as error:
+        raise InputError(f"Pod {pod.key}: {error}") from None
+
+
 class _Search:
     def __init__(self, snapshot: Snapshot, pod: PodInfo, evictions: Evictions) -> None:
         self._snapshot, self._pod, self._evictions = snapshot, pod, evictions
@@ -70,53 +80,48 @@ class _Search:
             for node in snapshot
             if isinstance(node.state, NodeState) and not node.state.missing.problem
         ]
-        self._homes: dict[str, list[str]] = {}
+        self._homes: dict[tuple[Shape, int], tuple[PodInfo, list[str]]] = {}
         self.unsearched = 0
         self.sources = list(self._find_sources(evictions.priority_of(pod)))
 
     def _find_sources(self, priority: int) -> Iterator[_Source]:
         for node, state in self._usable:
-            if node.obstacle(self._pod) or not (movable := self._evictions.movable(node.name, priority)):
+            if node.obstacle(self._pod) or not (movable := list(self._evictions.movable(node, priority))):
                 continue
-            counted = COUNTED_PODS.get(node.topology.attributes)
-            if counted is None or not counted.has_holdings:
+            if (holdings := node.usage and node.usage.holdings()) is None:
                 self.unsearched += 1
                 continue
-            entries = ((each, counted.get(each.uid)) for each in sorted(movable, key=lambda each: each.priority))
-            held = {each: held_by_zone(state, entry.holdings) for each, entry in entries if entry}
-            yield _Source(node, state, counted, held, ZoneBounds.of(state, self._pod.demand_on(state)))
+            movable.sort(key=lambda each: each.priority)
+            held = [(each, held_by_zone(state, holdings.get(pod_hash(each.uid), ()))) for each in movable]
+            yield _Source(node, held, ZoneBounds.of(state, self._pod.demand_on(state)))
 
     def plan(self, source: _Source, count: int) -> RoomPlan | None:
         """A way to make room on this node by moving exactly that many pods."""
-        if not source.bounds.met_by_best(source.held.values(), count):
+        if not source.bounds.met_by_best([held for _, held in source.movable], count):
             return None
-        for leaving in combinations(source.held, count):
+        for chosen in combinations(source.movable, count):
             self._spend(1)
-            if not source.bounds.met_by(source.held[each] for each in leaving) or not self._evictions.allow(leaving):
+            if not source.bounds.met_by(held for _, held in chosen):
                 continue
-            if not all(self._has_home(each, source.node.name) for each in leaving):
+            leaving = [_unbound(pod) for pod, _ in chosen]
+            if not self._evictions.allow(leaving) or not all(self._has_home(pod, source.node.name) for pod in leaving):
                 continue
             self._spend(_STEPS_PER_VERDICT)
-            hashes = [pod_hash(each.uid) for each in leaving]
-            after = without_pods(source.state, source.counted, hashes, (each.info.demand.totals for each in leaving))
-            verdict = replace(source.node, state=after).judge(self._pod) if after else None
-            if verdict and verdict.admitted and (moves := self._rehome(leaving, source.node.name)):
+            verdict = source.node.without(leaving).judge(self._pod)
+            if verdict.admitted and (moves := self._rehome(leaving, source.node.name)):
                 return RoomPlan(source.node.name, verdict.zones, moves, unsearched=self.unsearched)
         return None
 
-    def _has_home(self, pod: Movable, source: str) -> bool:
+    def _has_home(self, pod: PodInfo, source: str) -> bool:
         return any(name != source for name in self._homes_of(pod))
 
-    def _homes_of(self, pod: Movable) -> list[str]:
-        """A few nodes that would admit the pod now. Pods of one shape share the list."""
-        if (key := pod.shape) not in self._homes:
+    def _homes_of(self, pod: PodInfo) -> list[str]:
+        """A few nodes that would admit the pod now. Pods of one shape and one node selection share the list."""
+        if (key := (pod.shape, id(pod.selection))) not in self._homes:
             self._spend(_STEPS_PER_VERDICT)
-            self._homes[key] = homes = []
-            for name in self._admitting(pod.info):
-                homes.append(name)
-                if len(homes) > MAX_MOVES:
-                    break
-        return self._homes[key]
+            # The pod is kept, so that no other selection gets the id of its own.
+            self._homes[key] = pod, list(islice(self._admitting(pod), MAX_MOVES + 1))
+        return self._homes[key][1]
 
     def _admitting(self, pod: PodInfo) -> Iterable[str]:
         for node, state in self._usable:
@@ -126,22 +131,19 @@ class _Search:
                 if node.judge(pod).admitted:
                     yield node.name
 
-    def _rehome(self, leaving: Sequence[Movable], source: str) -> tuple[Move, ...]:
+    def _rehome(self, leaving: Sequence[PodInfo], source: str) -> tuple[Move, ...]:
         """Places all the pods at once, since two of them may want the same zone. Empty if they do not fit."""
         for order in permutations(leaving):
-            self._snapshot.fork()
-            try:
+            with self._snapshot.trial():
                 moves = tuple(filter(None, (self._place(pod, source) for pod in order)))
-            finally:
-                self._snapshot.revert()
             if len(moves) == len(leaving):
                 return moves
         return ()
 
-    def _place(self, pod: Movable, source: str) -> Move | None:
+    def _place(self, pod: PodInfo, source: str) -> Move | None:
         for name in self._homes_of(pod):
             self._spend(_STEPS_PER_VERDICT)
-            if name != source and self._snapshot.place(pod.info, name).admitted:
+            if name != source and self._snapshot.place(pod, name).admitted:
                 return Move(pod, name)
         return None
 

@@ -4,11 +4,14 @@ It follows the scheduler's NodeName, NodeUnschedulable, NodeAffinity and TaintTo
 """
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Literal, Self
 
 from pydantic import AliasPath, Field
+from pydantic_core import from_json, to_json
 
-from nrt_operator.model.schema import Json, Value
+from nrt_operator.model.schema import Json, Value, labels_of
+from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.selector import Requirement
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -63,6 +66,12 @@ class NodeTraits(Value):
     labels: dict[str, str] = Field({}, validation_alias=AliasPath("metadata", "labels"))
     taints: tuple[Taint, ...] = Field((), validation_alias=AliasPath("spec", "taints"))
     unschedulable: bool = Field(False, validation_alias=AliasPath("spec", "unschedulable"))
+
+
+def traits_of(node: Json, name: str) -> NodeTraits:
+    """Reads a Node's body."""
+    parts = {"metadata": {"labels": labels_of(node)}, "spec": without_nulls(node.get("spec"))}
+    return NodeTraits.parse(parts, f"Node {name}")
 
 
 class _Term(Value):
@@ -140,6 +149,16 @@ class NodeSelection(Value):
 
     def _tolerates(self, taint: Taint) -> bool:
         return any(each.tolerates(taint) for each in self.tolerations)
+
+
+def selection_like(spec: Json) -> NodeSelection:
+    """Where a new pod like this one may go. Pods with equal fields share one instance."""
+    return _selection(to_json({key: spec.get(key) for key in ("nodeSelector", "affinity", "tolerations")}))
+
+
+@lru_cache(maxsize=1024)
+def _selection(fields: bytes) -> NodeSelection:
+    return NodeSelection.of(without_nulls(from_json(fields)))
 
 
 class _Affinities(Value):

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from nrt_operator.admission.verdict import Verdict
-from nrt_operator.scheduling.snapshot import PodInfo, Snapshot
+from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.snapshot import Snapshot
 
 MAX_REPLICAS = 150_000
 """As many pods as Kubernetes supports in a cluster."""

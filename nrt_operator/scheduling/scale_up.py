@@ -11,9 +11,11 @@ from nrt_operator.errors import InputError
 from nrt_operator.nrt import names
 from nrt_operator.nrt.names import is_extended, is_memory
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.node_selection import HOSTNAME, PASSING_TAINTS, NodeTraits
+from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.replicas import NodeReplicas, spread
-from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, Snapshot
+from nrt_operator.scheduling.snapshot import Snapshot
 
 POOL_LABELS = (
     "node.kubernetes.io/instance-type",
@@ -119,10 +121,7 @@ def _memory(node: NodeInfo) -> tuple[float, str]:
     return float(sum(figures.allocatable for figures in zones)), node.name
 
 
-def plan_scale_up(snapshot: Snapshot, kind: NodeKind, template: NodeInfo, pod: PodInfo, unplaced: int) -> ScaleUp:
+def plan_scale_up(kind: NodeKind, template: NodeInfo, pod: PodInfo, unplaced: int) -> ScaleUp:
     """Nodes do not affect each other, so filling one new node tells how many it takes."""
-    snapshot.fork()
-    snapshot.add(template)
-    taken = spread(snapshot, pod, unplaced, [template.name])[template.name]
-    snapshot.revert()
+    taken = spread(Snapshot([template]), pod, unplaced, [template.name])[template.name]
     return ScaleUp(kind, template, taken, -(-unplaced // taken.count) if taken.count else None)

@@ -30,9 +30,8 @@ def place_together(snapshot: Snapshot, roles: Sequence[Role]) -> Together:
     nodes = [node.name for node in snapshot]
 
     def attempt(order: Sequence[int], fill: bool) -> Together:
-        snapshot.fork()
-        placed = {index: spread(snapshot, roles[index].pod, roles[index].replicas, nodes, fill=fill) for index in order}
-        snapshot.revert()
+        with snapshot.trial():
+            placed = {each: spread(snapshot, roles[each].pod, roles[each].replicas, nodes, fill=fill) for each in order}
         tried = Together([placed.get(index, {}) for index in range(len(roles))], False, True)
         return tried._replace(fits=all(tried.placed[index] == roles[index].replicas for index in order))
 

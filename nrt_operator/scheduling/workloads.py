@@ -10,9 +10,9 @@ from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json, metadata_of
 from nrt_operator.scheduling.node_selection import NodeSelection, unjudged_fields
+from nrt_operator.scheduling.pod_info import PodInfo, detailed_pod_info
 from nrt_operator.scheduling.pod_templates import PodTemplate, pod_templates
 from nrt_operator.scheduling.replicas import MAX_REPLICAS
-from nrt_operator.scheduling.snapshot import PodInfo
 from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.printable import quoted
 
@@ -96,8 +96,10 @@ def live_workload(body: Json, source: str) -> Workload:
     (workload,) = find_workloads([body], source).workloads
     if workload.kind != "Pod":
         return workload
-    unbound = workload.with_pods(lambda pod: replace(pod, selection=pod.selection and pod.selection.unbound()))
-    return replace(unbound, live=Pod.parse(without_nulls(body), str(workload)))
+    live = Pod.parse(without_nulls(body), str(workload))
+    uid = "" if live.node_name else live.uid  # a pod that waits may use the room that is reserved for it
+    unbound = workload.with_pods(lambda pod: pod._replace(uid=uid, selection=pod.selection and pod.selection.unbound()))
+    return replace(unbound, live=live)
 
 
 def _workload(body: Json, source: str) -> Workload:
@@ -128,9 +130,8 @@ def _required_template(body: Json, kind: str, place: str) -> PodTemplate:
 def _role(template: PodTemplate, kind: str, name: str, place: str) -> Role:
     spec = template.spec
     try:
-        pod = Pod.parse({"metadata": {"name": name}, "spec": spec}, "")
-        check_spec(pod, spec)
-        info = PodInfo(pod, {"spec": spec}, selection=NodeSelection.of(spec, daemon=kind == "DaemonSet"))
+        check_spec(Pod.parse(body := {"metadata": {"name": name}, "spec": spec}, ""), spec)
+        info = detailed_pod_info(body)._replace(selection=NodeSelection.of(spec, daemon=kind == "DaemonSet"))
         unjudged = unjudged_fields(spec)
     except InputError as error:
         raise InputError(f"{place}{template.path}.{str(error).removeprefix('spec.')}") from None

@@ -1,14 +1,15 @@
 """A quick test that rules out most of the states in which a kubelet would refuse a pod, without replaying it."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from heapq import nlargest
 from typing import NamedTuple, TypeAlias
 
-from nrt_operator.admission.demand import Demand
+from nrt_operator.admission.demand import Demand, Request
 from nrt_operator.admission.masks import members
 from nrt_operator.admission.node import NodeState
-from nrt_operator.model.policies import TopologyPolicy, TopologyScope
+from nrt_operator.model.policies import STRICT_POLICIES, TopologyPolicy, TopologyScope
 from nrt_operator.nrt.counted_pods import Holding
 from nrt_operator.nrt.topology import zone_name
 
@@ -33,6 +34,59 @@ def held_by_zone(node: NodeState, holdings: Iterable[Holding]) -> ByZone:
     return held
 
 
+class _Supply(NamedTuple):
+    """A resource that a request must get from one zone, if the request is no larger than `up_to`."""
+
+    resource: str
+    free: Sequence[int]
+    most_free: int
+    up_to: float
+
+
+class ZoneSupply(NamedTuple):
+    """What each zone has free of the resources that the node's policy keeps in one zone."""
+
+    supplies: tuple[_Supply, ...] = ()
+    by_pod: bool = False
+
+    @classmethod
+    def of(cls, node: NodeState) -> "ZoneSupply":
+        gaps = node.missing
+        if node.policy not in STRICT_POLICIES or gaps.problem or gaps.unlocated or gaps.topology_options:
+            return cls()
+        supplies = (
+            _Supply(name, free, max(free), up_to) for name, free, up_to in _rows(node) if name not in gaps.excluded
+        )
+        return cls(tuple(supplies), node.scope == TopologyScope.POD)
+
+    def shortages(self, demand: Demand) -> list[tuple[_Supply, int]]:
+        """Each resource that the pod needs in one zone and no zone has, with the need. Any one means a refusal."""
+        if demand.by_scope:  # its need depends on the kubelet's version
+            return []
+        return [
+            (supply, need)
+            for request in ((demand.whole,) if self.by_pod else demand.containers)
+            for supply in self.supplies
+            if supply.most_free < (need := _need(request, supply.resource)) <= supply.up_to
+        ]
+
+
+def _need(request: Request, resource: str) -> int:
+    return request.cpus if resource == "cpu" else request.memory.get(resource) or request.devices.get(resource, 0)
+
+
+def _rows(node: NodeState) -> Iterator[tuple[str, Sequence[int], float]]:
+    """Under `restricted` a request stays in one zone if an empty zone could hold it."""
+    always, zones = node.policy == TopologyPolicy.SINGLE_NUMA_NODE, len(node.zones)
+    if (cpus := node.cpus) and not node.missing.cpu_options:
+        yield "cpu", cpus.layout.counts(cpus.free), math.inf if always else max(cpus.layout.counts(-1))
+    if node.memory and always:
+        yield from ((name, free, math.inf) for name, free in node.memory.free.items())
+    for name, pool in node.devices.items():
+        if pool.has_zones:
+            yield name, pool.by_zone(pool.free, zones), math.inf if always else max(pool.by_zone(pool.known, zones))
+
+
 class ZoneBounds(NamedTuple):
     """What each zone lacks of each resource that the pod needs in one zone and that no zone has."""
 
@@ -42,9 +96,8 @@ class ZoneBounds(NamedTuple):
     def of(cls, node: NodeState, demand: Demand) -> "ZoneBounds":
         return cls(
             [
-                {(resource, zone): need - have for zone, have in zip(node.zones, free, strict=True)}
-                for resource, need, free in _needs(node, demand.on(node))
-                if need > max(free)
+                {(supply.resource, zone): need - have for zone, have in zip(node.zones, supply.free, strict=True)}
+                for supply, need in ZoneSupply.of(node).shortages(demand.on(node))
             ]
         )
 
@@ -61,20 +114,3 @@ class ZoneBounds(NamedTuple):
             any(sum(nlargest(count, [each[place] for each in held])) >= lack for place, lack in zones.items())
             for zones in self.lacking
         )
-
-
-def _needs(node: NodeState, demand: Demand) -> Iterator[tuple[str, int, Sequence[int]]]:
-    """Each resource that must come from one zone, with the need and what each zone has free."""
-    if node.policy not in (TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.RESTRICTED):
-        return
-    always, zones = node.policy == TopologyPolicy.SINGLE_NUMA_NODE, len(node.zones)
-    for request in [demand.whole] if node.scope == TopologyScope.POD else demand.containers:
-        # Under `restricted` a request stays in one zone if an empty zone could hold it.
-        if (cpus := node.cpus) and (always or request.cpus <= max(cpus.layout.counts(-1))):
-            yield "cpu", request.cpus, cpus.layout.counts(cpus.free)
-        if memory := node.memory if always else None:
-            yield from ((name, size, memory.row(memory.free, name)) for name, size in request.memory.items())
-        for name, count in request.devices.items():
-            pool = node.devices.get(name)
-            if pool and pool.has_zones and (always or count <= max(pool.by_zone(pool.known, zones))):
-                yield name, count, pool.by_zone(pool.free, zones)

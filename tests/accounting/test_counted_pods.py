@@ -7,16 +7,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nrt_operator.admission.reading import read_state
-from nrt_operator.admission.release import without_pods
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, MemoryBlock, Resources, StateFile
 from nrt_operator.model.pod import Pod
 from nrt_operator.nrt.counted_pods import CountedPod, HeldDevices, pod_hash
 from nrt_operator.nrt.decoded import decode
+from nrt_operator.scheduling.usage import Usage
 from tests.support.captured import CAPTURES, MACHINE, captured_inputs
 from tests.support.drafts import GIB, NIC, draft, with_view
 
 IDLE = captured_inputs("idle")
 NICS = IDLE.kubelet.allocatable.devices[NIC]
+
+
+def without_pods(state, pods, leaving):
+    usage = Usage(state, pods.encode()).without(leaving)
+    return usage and usage.state
 
 
 def counted(inputs, **settings):

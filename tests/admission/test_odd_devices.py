@@ -9,8 +9,8 @@ from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.kubelet import podresources_pb2 as wire
 from nrt_operator.kubelet.podresources import decode_allocatable
 from nrt_operator.nrt import names
+from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.scale_up import node_kinds
-from nrt_operator.scheduling.snapshot import NodeInfo
 from nrt_operator.scheduling.templates.sanitise import sanitise
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import NIC, container, pod

@@ -7,8 +7,9 @@ import pytest
 from nrt_operator.accounting.draft import draft_topology
 from nrt_operator.accounting.ledger import build_ledger
 from nrt_operator.nrt.topology import Topology
+from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.replicas import spread
-from nrt_operator.scheduling.snapshot import NodeInfo, Snapshot
+from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.settings.agent import AgentSettings
 from sandbox import FLAT, GIB, NIC, WIDE, Hardware, container, pod, sidecar
 from sandbox.made_up_nodes import made_up_node, pod_info
@@ -232,16 +233,13 @@ def test_a_broken_attribute_leaves_the_node_unjudged(name):
     assert (verdict.admitted, verdict.certain) == (False, False)
 
 
-def test_replicas_are_counted_by_zone_and_a_fork_is_undone():
+def test_replicas_are_counted_by_zone_and_a_trial_is_undone():
     snapshot, copy = Snapshot(NodeInfo.of(made_up_node(name=name)) for name in "ab"), pod_info(of(6))
-    snapshot.fork()
-    shares = spread(snapshot, copy, 99, "ab")
-    assert [share.by_zones for share in shares.values()] == [{zones(0): 2, zones(1): 2}] * 2
-    assert shares["a"].stop.reason.endswith("node-0 has 2, node-1 has 4")
-    assert snapshot["a"].placed == {copy: 4}
-    snapshot.add(NodeInfo.of(made_up_node(name="c")))
-    snapshot.revert()
-    assert [(node.name, node.placed) for node in snapshot] == [("a", {}), ("b", {})]
+    with snapshot.trial():
+        shares = spread(snapshot, copy, 99, "ab")
+        assert [share.by_zones for share in shares.values()] == [{zones(0): 2, zones(1): 2}] * 2
+        assert shares["a"].stop.reason.endswith("node-0 has 2, node-1 has 4")
+        assert snapshot["a"].pods == (copy,) * 4
+        snapshot.add(NodeInfo.of(made_up_node(name="c")))
+    assert [(node.name, node.pods) for node in snapshot] == [("a", ()), ("b", ())]
     assert [share.count for share in spread(snapshot, copy, 3, "ab").values()] == [2, 1]
-    with pytest.raises(RuntimeError):
-        snapshot.revert()

@@ -8,10 +8,10 @@ from nrt_operator.admission.devices import Devices
 from nrt_operator.admission.memory import Memory
 from nrt_operator.admission.node import MissingFacts, NodeState
 from nrt_operator.admission.verdict import judge
-from nrt_operator.extender.records import pod_record
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.policies import TopologyPolicy, TopologyScope
+from nrt_operator.scheduling.pod_info import pod_info
 from sandbox import GIB, NIC, container, pod
 
 ZONES = (0x00FF, 0xFF00)
@@ -60,7 +60,7 @@ def test_the_containers_limits_become_the_pods(minor, expected):
 def test_empty_pod_level_resources_have_the_class_that_the_api_server_gave(reported, pins):
     body = pod("p", container(4), resources={}) | {"status": {"qosClass": reported}}
     assert Pod.parse(body, "").qos_class == reported
-    assert (pod_record(body).shape is not None) == pins
+    assert pod_info(body).may_pin == pins
 
 
 @pytest.mark.parametrize(

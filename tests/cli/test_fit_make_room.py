@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 from nrt_operator.scheduling import make_room
 from nrt_operator.scheduling.evictions import Evictions
-from nrt_operator.scheduling.snapshot import NodeInfo, Snapshot
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.snapshot import Snapshot
 from sandbox import container, pod
-from sandbox.made_up_nodes import SimulatedNode, holding_node, idle_object, made_up_node, pod_info
+from sandbox.made_up_nodes import holding_node, idle_object, made_up_node, pod_info
+from sandbox.simulated_node import SimulatedNode
 from tests.support.commands import HOSTILE, bound, fit_on, is_inert, node
 
 
@@ -116,8 +118,8 @@ def test_a_name_stays_text_in_a_command(plan, name):
 def test_no_smaller_set_of_pods_would_do(sizes, need):
     simulated = SimulatedNode("n1", idle_object())
     pods = [body for index, cpus in enumerate(sizes) if simulated.admit(body := bound(f"p{index}", "n1", cpus))]
-    source = NodeInfo.of(simulated.topology)
-    counted = make_room.COUNTED_PODS.get(source.topology.attributes)
+    source = NodeInfo.of(simulated.topology).with_bound_pods(list(map(pod_info, pods)), 0)
+    counted = source.usage.counted
     held = [counted.get(body["metadata"]["uid"]).holdings[0] for body in pods]
     free = source.state.cpus.available
     if need <= max(free):
@@ -133,7 +135,4 @@ def test_no_smaller_set_of_pods_would_do(sizes, need):
         (count for count in range(1, make_room.MAX_MOVES + 1) if any(map(frees_enough, combinations(held, count)))), 0
     )
     snapshot = Snapshot([source, NodeInfo.of(made_up_node(name="empty"))])
-    assert (
-        len(make_room.make_room(snapshot, pod_info(pod("big", container(need))), Evictions(pods, (), ())).moves)
-        == fewest
-    )
+    assert len(make_room.make_room(snapshot, pod_info(pod("big", container(need))), Evictions((), ())).moves) == fewest

@@ -1,63 +1,18 @@
 """The verbs on a cache that the test fills. tests/e2e/test_extender.py has the real scheduler and kubelets."""
 
 import asyncio
-import json
-from types import SimpleNamespace
+import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nrt_operator.extender.scoring import scores
-from nrt_operator.extender.verbs import Extender
-from nrt_operator.service.health import Health
-from nrt_operator.settings.extender import ExtenderSettings
+from nrt_operator.scheduling.scoring import scores
 from sandbox import container, pod
 from sandbox.made_up_nodes import holding_node
-from tests.cli.test_fit_nodes import gb200
-from tests.support.commands import bound
-from tests.support.fake_clock import FakeClock
-
-
-class Scene:
-    def __init__(self, *objects, **settings):
-        self.clock, self.bindings, self._version = FakeClock(), [], 0
-        api = SimpleNamespace(request=self._post, items=self._nothing, get=self._nothing)
-        self.extender = Extender(ExtenderSettings(**settings), api, Health(60), self.clock)
-        self.extender.reflectors = ()
-        for each in objects:
-            self.publish(each)
-
-    async def _post(self, method, path, body):
-        self.bindings.append(body["metadata"]["name"])
-
-    async def _nothing(self, *_, **__):
-        return []
-
-    def _versioned(self, body):
-        self._version += 1
-        return body | {"metadata": body["metadata"] | {"resourceVersion": str(self._version)}}
-
-    def publish(self, made, **labels):
-        body = made if isinstance(made, dict) else made.to_wire("v1alpha2")
-        self.extender.cache.objects.apply(self._versioned(body | {"metadata": body["metadata"] | {"labels": labels}}))
-
-    def see(self, body):
-        self.extender.cache.pods.apply(self._versioned(body))
-
-    async def call(self, verb, body):
-        request = SimpleNamespace(path=f"/{verb}", method="POST", transport=True)
-        reply = await self.extender.handle(request, body if isinstance(body, bytes) else json.dumps(body).encode())
-        return reply.status, json.loads(reply.body)
-
-    def ask(self, verb, manifest, *nodes):
-        return asyncio.run(self.call(verb, {"Pod": manifest, "NodeNames": nodes}))[1]
-
-    async def bind(self, name, cpus, node="n1"):
-        self.see(bound(name, None, cpus) | {"status": {}})
-        return (await self.call("bind", {"PodName": name, "PodNamespace": "a", "PodUID": name, "Node": node}))[1][
-            "Error"
-        ]
+from tests.support.commands import bound, gb200
+from tests.support.extender_scene import Scene, terminating, waiting
+from tests.support.fake_clock import run_simulated
 
 
 def test_filter_gives_the_reasons_of_fit():
@@ -115,7 +70,7 @@ def test_a_binding_waits_until_the_previous_pod_is_counted_and_holds_up_no_other
         scene = Scene(holding_node(), holding_node(name="n2"))
         assert await scene.bind("first", 9) == ""
         second, third = (asyncio.create_task(scene.bind(name, 9)) for name in ("second", "third"))
-        await scene.clock.advance(1)
+        await asyncio.sleep(1)
         assert await scene.bind("elsewhere", 9, "n2") == ""
         assert scene.bindings == ["first", "elsewhere"]
         scene.publish(holding_node(bound("first", "n1", 9)))
@@ -123,13 +78,72 @@ def test_a_binding_waits_until_the_previous_pod_is_counted_and_holds_up_no_other
         scene.publish(holding_node(bound("first", "n1", 9), bound("second", "n1", 9)))
         return await third
 
-    assert "node-0 has 5, node-1 has 7" in asyncio.run(burst())
+    assert "node-0 has 5, node-1 has 7" in run_simulated(burst())
 
 
 def test_a_pod_that_another_scheduler_has_bound_is_counted():
     scene = Scene(holding_node(bound("a", "n1", 14)))
     scene.see(bound("foreign", "n1", 9) | {"status": {"phase": "Pending"}})
     assert scene.ask("filter", pod("p", container(9)), "n1")["NodeNames"] == []
+
+
+def test_the_reply_is_the_same_in_any_order_of_the_nodes():
+    used = [(first, second) for first in range(9, 14) for second in range(9, 15)]
+    names = [f"n{first}-{second}" for first, second in used]
+    scene = Scene(
+        *(
+            holding_node(bound("a", name, a), bound("b", name, b), name=name)
+            for name, (a, b) in zip(names, used, strict=True)
+        )
+    )
+    first, *others = (
+        scene.ask("filter", pod("p", container(12)), *random.Random(seed).sample(names, 30)) for seed in range(4)
+    )
+    assert len(set(first["FailedAndUnresolvableNodes"].values())) == 21
+    assert others == [first] * 3
+
+
+@pytest.mark.parametrize(("priority", "passed"), [(0, []), (5, []), (6, ["n1"])])
+def test_a_nominated_pod_keeps_its_room_from_pods_up_to_its_priority(priority, passed):
+    scene = Scene(holding_node(bound("a", "n1", 14)))
+    scene.see(bound("a", "n1", 14), nominated := waiting("urgent", 12, 5, nominatedNodeName="n1"))
+    assert scene.ask("filter", waiting("p", 5, priority), "n1")["NodeNames"] == passed
+    assert scene.ask("filter", waiting("small", 4, priority), "n1")["NodeNames"] == ["n1"]
+    assert scene.ask("filter", nominated, "n1")["NodeNames"] == ["n1"]
+
+
+def test_a_newcomer_is_judged_before_the_victim_leaves_and_the_preemptor_after():
+    held = bound("victim", "n1", 4), bound("keeper", "n1", 11)  # 10 and 5 CPUs stay free
+    scene = Scene(holding_node(*held))
+    scene.see(terminating(held[0]), held[1], waiting("urgent", 12, 5, nominatedNodeName="n1"))
+    # The kubelet would put either into node-0, though node-1 has room for both.
+    assert [scene.ask("filter", waiting("p", cpus), "n1")["NodeNames"] for cpus in (2, 4)] == [["n1"], []]
+
+
+def test_a_pod_that_is_both_nominated_and_being_bound_counts_once():
+    async def while_it_is_bound():
+        scene = Scene(holding_node())
+        assert await scene.bind("first", 1) == ""
+        binding = asyncio.create_task(scene.bind("urgent", 12, priority=5, nominatedNodeName="n1"))
+        await asyncio.sleep(1)
+        while_queued = await scene.filter(waiting("p", 12), "n1")
+        scene.publish(holding_node(bound("first", "n1", 1)))
+        assert await binding == ""
+        return [each["NodeNames"] for each in (while_queued, await scene.filter(waiting("p", 12), "n1"))]
+
+    assert run_simulated(while_it_is_bound()) == [["n1"], ["n1"]]
+
+
+def test_filter_waits_for_the_object_when_a_pod_has_just_ended():
+    async def retry_after_a_deletion():
+        held = bound("a", "n1", 14), bound("b", "n1", 16)
+        scene = Scene(holding_node(*held))
+        scene.see(*held)
+        scene.see(held[0], deleted=True)
+        asyncio.get_running_loop().call_later(0.05, scene.publish, holding_node(held[1]))
+        return await scene.filter(waiting("p", 9), "n1")
+
+    assert run_simulated(retry_after_a_deletion())["NodeNames"] == ["n1"]
 
 
 JUNK = st.recursive(
@@ -147,7 +161,7 @@ JUNK = st.recursive(
 @given(st.sampled_from(["filter", "prioritize", "preempt"]), JUNK)
 def test_any_pod_gets_an_answer_or_a_clear_error(verb, junk):
     body = {"Pod": junk, "NodeNames": ["n1"], "NodeNameToMetaVictims": {"n1": {}}}
-    status, reply = asyncio.run(Scene().call(verb, body))
+    status, reply = run_simulated(Scene().call(verb, body))
     assert status == 200 or (status, "is malformed" in reply["Error"]) == (400, True)
 
 
@@ -164,5 +178,5 @@ def test_any_pod_gets_an_answer_or_a_clear_error(verb, junk):
     ids=lambda value: str(value)[:20],
 )
 def test_a_malformed_request(verb, body, status, words):
-    got, reply = asyncio.run(Scene().call(verb, body))
+    got, reply = run_simulated(Scene().call(verb, body))
     assert (got, words in reply["Error"]) == (status, True)

@@ -67,16 +67,16 @@ def test_only_what_every_node_runs_is_kept_and_it_is_placed_afresh(saved):
     assert amounts(topology.to_wire("v1alpha2"), "cpu") == [0, 10]
     fresh, warnings = sanitise(SavedCluster(others).node_info(topology), "s")
     body = fresh.topology.to_wire("v1alpha2")
-    assert ([each.pod.name for each in fresh.pods], warnings) == (["static-s", "daemon-s"], ())
+    assert ([each.name for each in fresh.pods], warnings) == (["static-s", "daemon-s"], ())
     # The init container keeps its CPUs, and gives its memory back.
     assert amounts(body, "cpu") == [7, 16]
     assert amounts(body, "memory") == [25 * 2**30, 29 * 2**30]
     assert (amounts(body, NIC), amounts(body, GPU)) == ([3, 4], [1, 0])
     assert names.parse_amounts(fresh.topology.attributes[names.NODE_FREE])[NIC] == 7
-    assert fresh.node["spec"] == {"taints": [{"key": "gpu"}]}
+    assert fresh.details.node["spec"] == {"taints": [{"key": "gpu"}]}
     again = sanitise(fresh, "t").node
     assert again.topology.zones == fresh.topology.zones
-    assert again.node["metadata"]["uid"] != fresh.node["metadata"]["uid"]
+    assert again.details.node["metadata"]["uid"] != fresh.details.node["metadata"]["uid"]
 
 
 def run(tmp_path, capsys, items, *flags):
@@ -129,7 +129,7 @@ def test_a_negative_amount_in_a_saved_pod_is_named(saved, tmp_path, capsys, reso
 def test_a_claims_owner_is_known_by_its_uid(saved):
     topology, others = saved
     del others["ResourceClaim"][0]["metadata"]["ownerReferences"][0]["name"]
-    (own,) = sanitise(SavedCluster(others).node_info(topology), "s").node.pods[1].claims
+    (own,) = sanitise(SavedCluster(others).node_info(topology), "s").node.pods[1].details.claims
     assert own["metadata"]["ownerReferences"][0]["name"] == "daemon-s"
 
 

@@ -31,7 +31,7 @@ def print_answers(answers: Sequence[Answer], notes: Sequence[str], style: str) -
 
 def _limits(answers: Sequence[Answer]) -> Iterator[str]:
     roles = [role for answer in answers for role in answer.workload.roles]
-    if any(role.pod.pod.claims for role in roles):
+    if any(role.pod.details.pod.claims for role in roles):
         yield _DRA
     if len(answers) > 1:
         yield "Each workload is judged alone, as if the others were not added."
@@ -61,9 +61,7 @@ def _entries(answer: Answer, named: bool) -> Iterator[Json]:
                 here = answer.together.by_role[index][row.node.name].count
                 entry |= {"fitsTogether": answer.together.fits, "replicasTogether": here}
             if (room := of_role.room) and room.node == row.node.name:
-                entry["move"] = [
-                    {"namespace": pod.key.namespace, "pod": pod.key.name, "to": to} for pod, to in room.moves
-                ]
+                entry["move"] = [{"namespace": pod.namespace, "pod": pod.name, "to": to} for pod, to in room.moves]
             yield entry
         for plan, row in of_role.scale_ups or ():
             yield head | _entry(row, of_role) | {"like": plan.kind.example.name, "newNodes": plan.new_nodes}
@@ -140,14 +138,15 @@ def _outcome(row: Row, by_replicas: bool) -> tuple[str, str]:
 
 def _details(row: Row, answer: RoleAnswer) -> tuple[str, ...]:
     topology, outcome = row.node.topology, row.replicas.first.outcome
-    placed = zip(answer.role.pod.demand.containers, outcome.placed, strict=True) if outcome else ()
+    pod = answer.role.pod.details.pod
+    placed = zip((*pod.init_containers, *pod.containers), outcome.placed, strict=True) if outcome else ()
     containers = [f"{each.name}={'+'.join(zones_in(mask, outcome.node)) or 'any'}" for each, mask in placed if outcome]
     code = (row.replicas.stop or row.replicas.first).code
     return topology.policy or "?", topology.scope or "?", code or "-", ",".join(containers) or "-"
 
 
 def _summary(subject: str, answer: RoleAnswer) -> str:
-    subject = f"{subject} ({answer.role.pod.pod.qos_class})"
+    subject = f"{subject} ({answer.role.pod.details.pod.qos_class})"
     unknown = sum(not (row.replicas.stop or row.replicas.first).certain for row in answer.rows)
     tail = f"; {counted(unknown, 'node')} cannot be judged." if unknown else "."
     if answer.wanted is None:

@@ -24,7 +24,7 @@ def explanation(plan: RoomPlan) -> Iterator[str]:
             "that tolerate a cordon, or whose PodDisruptionBudget allows no disruption."
         )
     for move in plan.moves:
-        unjudged = unjudged_fields(move.pod.info.body["spec"])
+        unjudged = unjudged_fields(move.pod.details.body["spec"])
         yield f"{move.pod.key} then fits on {move.to}." + (
             f" Not judged for it: {listed(unjudged)}." if unjudged else ""
         )

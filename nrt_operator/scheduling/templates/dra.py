@@ -9,7 +9,7 @@ from nrt_operator.accounting.dra.objects import Claim
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.scheduling.snapshot import PodInfo
+from nrt_operator.scheduling.pod_info import PodInfo
 
 
 def with_fresh_devices(
@@ -18,7 +18,9 @@ def with_fresh_devices(
     """Takes the pods' claims from the draft, in which all devices are available. Also returns warnings."""
     published = published_figures(live)
     bodies = {
-        (each["metadata"].get("namespace"), each["metadata"]["name"]): each for pod in pods for each in pod.claims
+        (each["metadata"].get("namespace"), each["metadata"]["name"]): each
+        for pod in pods
+        for each in pod.details.claims
     }
     if not published or not bodies:
         return draft, []

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nrt_operator.admission.kubelet import finished
@@ -12,10 +13,12 @@ from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt.names import is_extended
+from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.node_selection import HOSTNAME, PASSING_TAINTS
-from nrt_operator.scheduling.snapshot import NodeInfo, PodInfo, traits_of
+from nrt_operator.scheduling.pod_info import PodDetails, PodInfo, detailed_pod_info
 from nrt_operator.scheduling.templates.dra import with_fresh_devices
 from nrt_operator.scheduling.templates.figures import with_state
+from nrt_operator.scheduling.usage import Usage
 
 _DAEMON_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _POD_HASHES = ("kubernetes.io/config.hash", "kubernetes.io/config.mirror")
@@ -39,8 +42,10 @@ def sanitise(live: NodeInfo, suffix: str) -> Template:
     Those are admitted afresh, since on a busy node they may sit where a fresh kubelet would not put them.
     """
     name = f"{f'template-node-for-{live.name}'[: _LONGEST_NAME - len(suffix) - 1].rstrip('.-')}-{suffix}"
-    renaming = _Renaming(live.name, name, suffix, {each["spec"]["pool"]["name"] for each in live.slices})
-    node = renaming.node(live.node) if live.node else None
+    read = live.details
+    assert read
+    renaming = _Renaming(live.name, name, suffix, {each["spec"]["pool"]["name"] for each in read.slices})
+    node = renaming.node(read.node) if read.node else None
     state, pods, warnings = _empty_state(live, node), [], []
     if node is None:
         warnings.append(f"without the Node {live.name} and its pods, its totals and DaemonSets are not counted")
@@ -49,11 +54,11 @@ def sanitise(live: NodeInfo, suffix: str) -> Template:
             f"the zones lack {count} {resource} that the agent on {live.name} has never seen healthy; "
             "a fresh node would have more room"
         )
-    for each in sorted((each for each in live.pods if comes_with_every_node(each.pod)), key=_arrival):
-        pod = renaming.pod(each)
+    for each in sorted((each for each in live.pods if comes_with_every_node(each.details.pod)), key=_arrival):
+        pod = renaming.pod(each.details)
         verdict = judge(state, pod.demand)
         if not (outcome := verdict.outcome):
-            warnings.append(f"leaving out the pod {each.pod.key}: {verdict.reason}")
+            warnings.append(f"leaving out the pod {each.key}: {verdict.reason}")
             continue
         memory = outcome.node.memory
         settled = (
@@ -61,15 +66,15 @@ def sanitise(live: NodeInfo, suffix: str) -> Template:
         )
         state = finished(outcome, pod.demand)._replace(memory=settled)
         pods.append(pod)
-    slices = tuple(map(renaming.slice, live.slices))
+    slices = tuple(map(renaming.slice, read.slices))
     topology = with_state(live.topology, name, state)
     topology, of_devices = with_fresh_devices(topology, live.topology, slices, pods)
-    fresh = NodeInfo(topology, state, node, tuple(pods), slices, traits=traits_of(node, name))
+    fresh = replace(NodeInfo.of(topology, node, slices), usage=Usage(state), pods=tuple(pods))
     return Template(fresh, (*warnings, *of_devices))
 
 
 def _arrival(each: PodInfo) -> tuple[bool, str, str]:
-    return not each.pod.is_static, str(each.body.get("metadata", {}).get("creationTimestamp")), each.pod.name
+    return not each.details.pod.is_static, str(each.details.pod.created_at), each.name
 
 
 def _empty_state(live: NodeInfo, node: Json | None) -> NodeState:
@@ -134,7 +139,7 @@ class _Renaming(NamedTuple):
             "status": {"capacity": capacity, "allocatable": allocatable},
         }
 
-    def pod(self, old: PodInfo) -> PodInfo:
+    def pod(self, old: PodDetails) -> PodInfo:
         metadata, spec = self.metadata(old.body), old.body["spec"] | {"nodeName": self.new_node}
         if hashes := {key: self.uid(value) for key, value in old.pod.annotations.items() if key in _POD_HASHES}:
             metadata["annotations"] = old.pod.annotations | hashes
@@ -149,7 +154,7 @@ class _Renaming(NamedTuple):
                 {"name": alias, "resourceClaimName": renamed.get(claim, claim)} for alias, claim in made
             ]
         body = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}
-        return PodInfo(Pod.parse(body, f"Pod {old.pod.key}"), body, tuple(claims))
+        return detailed_pod_info(body, tuple(claims))
 
     def _claim(self, body: Json, pod: Pod) -> Json:
         """A claim that pods share is not made again for a new node."""

@@ -9,8 +9,8 @@ from nrt_operator.admission.demand import Demand
 from nrt_operator.admission.kubelet import Outcome
 from nrt_operator.admission.masks import members
 from nrt_operator.admission.node import NodeState
-from nrt_operator.extender.node_view import judge_managers
 from nrt_operator.model.policies import STRICT_POLICIES, TopologyPolicy
+from nrt_operator.scheduling.usage import judge_managers
 
 MAX_SCORE = 10
 

@@ -1,0 +1,132 @@
+"""A pod as scheduling sees it. It is small, since the extender keeps one for each of up to 150,000 pods."""
+
+import sys
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from nrt_operator.admission.demand import Demand
+from nrt_operator.admission.node import NodeState
+from nrt_operator.errors import InputError
+from nrt_operator.model.pod import Pod, PodName
+from nrt_operator.model.schema import Json, metadata_of
+from nrt_operator.nrt import names
+from nrt_operator.scheduling.node_selection import NodeSelection
+from nrt_operator.scheduling.shape import Shape, shape_of
+
+_DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
+
+
+@dataclass(frozen=True, eq=False)
+class PodDetails:
+    """What the commands know of a pod beyond its `PodInfo`."""
+
+    body: Json = field(default_factory=dict)
+    claims: tuple[Json, ...] = ()
+    """The ResourceClaims that it names."""
+    served_by_dra: frozenset[str] | None = None
+    """The extended resources that a DeviceClass serves, or None if the DeviceClasses are not known."""
+
+    @cached_property
+    def pod(self) -> Pod:
+        return Pod.parse(self.body, "")
+
+
+class PodInfo(NamedTuple):
+    """One pod, whether it is bound, waits, or is only imagined."""
+
+    namespace: str
+    name: str
+    uid: str
+    shape: Shape
+    scheduler: str
+    priority: int
+    node: str | None
+    nominated_node: str | None
+    phase: str
+    started_at: str | None
+    terminating: bool
+    was_refused: bool
+    """Whether the scheduler's last attempt to place it ended with one of the extender's reasons."""
+    selection: NodeSelection | None = None
+    """Which nodes it may use, where that is ours to judge."""
+    details: PodDetails = PodDetails()
+
+    @property
+    def key(self) -> PodName:
+        return PodName(self.namespace, self.name)
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def demand(self) -> Demand:
+        return self.shape.demand
+
+    @property
+    def may_pin(self) -> bool:
+        """Whether some kubelet would pin CPUs, memory or devices for it."""
+        return self.shape.pinning is not None
+
+    @property
+    def extended_resources(self) -> list[str]:
+        return sorted(name for name in self.demand.totals if names.is_extended(name) or name.startswith(_DEVICE_CLASS))
+
+    def with_details(self, **details: Any) -> "PodInfo":
+        return self._replace(details=replace(self.details, **details))
+
+    def demand_on(self, node: NodeState) -> Demand:
+        """Its demand without the resources that it gets from DRA on this node."""
+        served = self.from_dra(node)
+        return self.demand.without(served) if served else self.demand
+
+    def from_dra(self, node: NodeState) -> list[str]:
+        """The extended resources that DRA serves it here. The scheduler prefers a node's own device plugin."""
+        served = self.details.served_by_dra or ()
+        return [name for name in self.unlisted_on(node) if name.startswith(_DEVICE_CLASS) or name in served]
+
+    def unlisted_on(self, node: NodeState) -> list[str]:
+        """The extended resources that it requests, and the node does not offer itself."""
+        return [
+            name
+            for name in self.extended_resources
+            if not (node.devices[name].any_healthy if name in node.devices else name in node.totals)
+        ]
+
+
+def pod_info(body: Json) -> PodInfo:
+    """Reads a pod as the API server gives it. Raises InputError, with the pod's name, if it cannot be read."""
+    try:
+        return _read(body)
+    except InputError as error:
+        cause = str(error)
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
+        cause = "it is not a pod as the API server gives it"
+    metadata = metadata_of(body)
+    raise InputError(f"Pod {metadata.get('namespace') or 'default'}/{metadata.get('name', '')}: {cause}")
+
+
+def detailed_pod_info(body: Json, claims: tuple[Json, ...] = ()) -> PodInfo:
+    """A `pod_info` that keeps the body."""
+    return pod_info(body)._replace(details=PodDetails(body, claims))
+
+
+def _read(body: Json) -> PodInfo:
+    metadata, spec, status = body.get("metadata") or {}, body["spec"], body.get("status") or {}
+    node, nominated = spec.get("nodeName"), status.get("nominatedNodeName")
+    messages = () if node else (condition.get("message") or "" for condition in status.get("conditions") or ())
+    return PodInfo(
+        sys.intern(str(metadata.get("namespace") or "default")),
+        str(metadata.get("name", "")),
+        str(metadata.get("uid", "")),
+        shape_of(spec, status.get("qosClass")),
+        sys.intern(str(spec.get("schedulerName") or "default-scheduler")),
+        int(spec.get("priority") or 0),
+        sys.intern(str(node)) if node else None,
+        str(nominated) if nominated and not node else None,
+        sys.intern(str(status.get("phase") or "Pending")),
+        status.get("startTime") and str(status["startTime"]),
+        bool(metadata.get("deletionTimestamp")),
+        any(names.WOULD_REJECT in message or names.MIGHT_REJECT in message for message in messages),
+    )

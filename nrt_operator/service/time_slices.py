@@ -1,0 +1,22 @@
+"""Lets long work share the event loop with the probes and the watches."""
+
+from nrt_operator.service.clock import Clock
+
+_SLICE = 0.01
+
+
+class TimeSlices:
+    """Await `pause` whenever `is_over`. The others then get the loop for `rest` seconds."""
+
+    def __init__(self, clock: Clock, rest: float = 0.001) -> None:
+        self._clock, self._rest = clock, rest
+        self._ends = clock.now() + _SLICE
+        self.has_paused = False
+
+    @property
+    def is_over(self) -> bool:
+        return self._clock.now() > self._ends
+
+    async def pause(self) -> None:
+        await self._clock.sleep(self._rest)
+        self._ends, self.has_paused = self._clock.now() + _SLICE, True

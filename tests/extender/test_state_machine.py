@@ -1,0 +1,203 @@
+"""Hunts for orders of events in which the extender breaks what must always hold.
+
+`python -m benchmarks.state_machine` runs it for longer. tests/e2e/test_extender.py has the real kubelets.
+"""
+
+import gc
+import io
+import json
+import random
+from contextlib import redirect_stderr, redirect_stdout
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hypothesis import Phase, event, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from nrt_operator.cli.main import main
+from sandbox import NIC, container, pod
+from tests.support.simulation.api import BINDING_FAULTS
+from tests.support.simulation.kubelet import TOPOLOGIES
+from tests.support.simulation.world import USUAL_LAGS, World
+
+SHAPES = {
+    "9 CPUs": pod("", container(9)),
+    "6 CPUs": pod("", container(6)),
+    "1 CPU": pod("", container(1, "100Mi")),
+    "100m": pod("", container("100m", "100Mi")),
+    "a whole zone": pod("", container(14, "8Gi")),
+    "two zones": pod("", container(20, "40Gi")),
+    "much memory": pod("", container(2, "20Gi")),
+    "CPUs and NICs": pod("", container(4, "1Gi", {NIC: 3})),
+    "Burstable with NICs": pod("", container("500m", "1Gi", {NIC: 2}, guaranteed=False)),
+    "Burstable": pod("", container(2, "1Gi", guaranteed=False)),
+    "4 and 10 CPUs": pod("", container(4), container(10)),
+    "two with NICs": pod("", container(3, "1Gi", {NIC: 1}), container(3, "1Gi", {NIC: 2})),
+    "100m with init": pod("", container("100m", "100Mi"), init=[container("100m", "200Mi")]),
+    "8 CPUs with init": pod("", container(8), init=[container(2, "12Gi")]),
+}
+NODES = st.tuples(
+    st.sampled_from(["single-numa-node", "single-numa-node", "restricted", "best-effort", "none"]),
+    st.sampled_from(["container", "pod"]),
+    st.sampled_from(["Static", "Static", "None"]),
+)
+PAUSES = st.sampled_from([0, 0.004, 0.02, 0.1, 1, 6])
+PICK = st.integers(0, 63)
+FOREVER = 10**6
+PRIORITIES, DRAINS, INITS = (0, 0, 100, 1000), (0, 0.05, 2, FOREVER), (0.02, 2, FOREVER)
+QUIET = 45
+"""Longer than any back-off, expiry or rate limit that a pod can wait for."""
+
+
+def picked(choices, index):
+    return sorted(choices)[index % len(choices)]
+
+
+class Scheduling(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.world, self.serial = World(), count()
+
+    def teardown(self):
+        try:
+            if not (self.world.rejected or self.world.extender is None):
+                self.events_stop()
+        finally:
+            self.world.close()
+
+    @property
+    def running(self):
+        return {name: kubelet for kubelet in self.world.kubelets.values() for name in kubelet.running}
+
+    @initialize(nodes=st.lists(NODES, min_size=1, max_size=3), seed=st.integers(0, 999))
+    def start(self, nodes, seed):
+        """The nodes are partly filled at first, since most faults need a node that is nearly full."""
+        for node in nodes:
+            self.node_joins(node, 0)
+        rng = random.Random(seed)
+        for shape in rng.choices(list(SHAPES), k=rng.randint(0, 6 * len(nodes))):
+            self.pods_arrive([shape], 1, rng.choice(PRIORITIES), rng.choice(DRAINS), rng.choice(INITS), 0.1)
+
+    @precondition(lambda self: len(self.world.pods) < 40)
+    @rule(
+        shapes=st.lists(st.sampled_from(list(SHAPES)), min_size=1, max_size=3),
+        copies=st.sampled_from([1, 1, 2, 3, 8]),
+        priority=st.sampled_from(PRIORITIES),
+        drain=st.sampled_from(DRAINS),
+        init=st.sampled_from(INITS),
+        pause=PAUSES,
+    )
+    def pods_arrive(self, shapes, copies, priority, drain, init, pause):
+        for shape in shapes * copies:
+            manifest = SHAPES[shape] | {"metadata": {"name": f"p{next(self.serial)}"}}
+            self.world.create_pod(manifest, priority, drain, init)
+        self.world.advance(pause)
+
+    @precondition(lambda self: self.world.pods)
+    @rule(first=PICK, many=st.sampled_from([1, 1, 3, 10]), pause=PAUSES)
+    def pods_are_deleted(self, first, many, pause):
+        for name in [picked(self.world.pods, first + index) for index in range(many)]:
+            self.world.api.delete_pod(name)
+        self.world.advance(pause)
+
+    @precondition(lambda self: self.running)
+    @rule(index=PICK, vanishes=st.booleans(), pause=PAUSES)
+    def pod_ends(self, index, vanishes, pause):
+        name = picked(self.running, index)
+        kubelet = self.running[name]
+        if vanishes or name in kubelet.draining:
+            self.world.api.remove("pods", name)
+        else:
+            kubelet.finish(name)
+        self.world.advance(pause)
+
+    @precondition(lambda self: len(self.world.kubelets) < 4)
+    @rule(node=NODES, pause=PAUSES)
+    def node_joins(self, node, pause):
+        self.world.add_node(f"n{next(self.serial)}", *node)
+        self.world.advance(pause)
+
+    @precondition(lambda self: len(self.world.kubelets) > 1)
+    @rule(index=PICK, pause=PAUSES)
+    def node_leaves(self, index, pause):
+        self.world.remove_node(picked(self.world.kubelets, index))
+        self.world.advance(pause)
+
+    @rule(what=st.sampled_from(sorted(USUAL_LAGS)), seconds=st.sampled_from([0.05, 0.3, 2, 7]))
+    def something_lags(self, what, seconds):
+        self.world.lags[what] = seconds
+
+    @rule(faults=st.lists(st.sampled_from(BINDING_FAULTS), min_size=1, max_size=3))
+    def bindings_go_wrong(self, faults):
+        self.world.api.binding_faults.extend(faults)
+
+    @rule(down_for=st.sampled_from([0.5, 5]), with_scheduler=st.booleans(), pause=PAUSES)
+    def extender_restarts(self, down_for, with_scheduler, pause):
+        self.world.kill_extender()
+        self.world.advance(down_for)
+        self.world.start_extender()
+        if with_scheduler:
+            self.world.restart_scheduler()
+        self.world.advance(pause)
+
+    @rule(pause=PAUSES)
+    def scheduler_restarts(self, pause):
+        self.world.restart_scheduler()
+        self.world.advance(pause)
+
+    @invariant()
+    def the_kubelet_admits_each_pod_that_we_bind(self):
+        assert self.world.rejected == []
+
+    @rule()
+    def events_stop(self):
+        """Then no pod waits that fits somewhere, and writes stop."""
+        world = self.world
+        world.lags, versions = dict(USUAL_LAGS), []
+        world.api.binding_faults.clear()
+        while len(versions) < 2 or versions[-1] != versions[-2]:
+            assert len(versions) < 10, "the writes do not stop"
+            world.advance(QUIET)
+            versions.append((world.api.version, world.api.writes.total()))
+        assert world.rejected == []
+        for name in world.waiting:
+            fitting = [node for node, kubelet in world.kubelets.items() if kubelet.surely_admits(world.pods[name])]
+            assert fitting == [], f"{name} waits: {world.pods[name]['status']}"
+        event("pods waited" if world.waiting else "all pods ran")
+
+    @invariant()
+    def fit_and_filter_agree(self):
+        """It asks about a pod that exists, whenever the extender has heard of all that `fit` would read."""
+        world = self.world
+        if not world.pods or world.scheduler.assumed:
+            return
+        if len(world.client.watches) < 2 or not all(watch.is_current for watch in world.api.watches):
+            return
+        version, manifest = world.api.version, world.pods[picked(world.pods, world.api.version)]
+        probe = pod("probe", *manifest["spec"]["containers"], init=manifest["spec"].get("initContainers", ()))
+        if not (nodes := [node for node in world.api.all(TOPOLOGIES) if world.scheduler.has_totals(probe, node)]):
+            return
+        reply = world.loop.run_until_complete(world.call("filter", {"Pod": probe, "NodeNames": nodes}))
+        if world.api.version == version and not world.scheduler.assumed and not world.extender.cache.assumed:
+            for node, row in answer_of_fit(probe, world).items():
+                # Totals are kube-scheduler's part. Only the extender knows for how long an agent has been silent.
+                is_about_totals, refusal = " in all;" in row["reason"], reply["FailedAndUnresolvableNodes"].get(node)
+                if node in nodes and not is_about_totals and "agent" not in str(refusal):
+                    assert row["admitted"] == (refusal is None), (row, refusal)
+            event("fit was compared with filter")
+
+
+def answer_of_fit(manifest, world):
+    items = [body for plural in (TOPOLOGIES, "nodes", "pods") for body in world.api.all(plural).values()]
+    with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()):
+        (saved := Path(folder, "saved.json")).write_text(json.dumps(items))
+        (asked := Path(folder, "pod.json")).write_text(json.dumps(manifest))
+        main(["fit", str(asked), "--objects", str(saved), "-o", "json"])
+    gc.unfreeze()
+    return {row["node"]: row for row in json.loads(out.getvalue())}
+
+
+TestScheduling = Scheduling.TestCase
+TestScheduling.settings = settings(stateful_step_count=30, phases=[Phase.generate])  # shrinking takes many minutes

@@ -1,0 +1,181 @@
+"""An API server in memory, whose watches lag and whose Bindings can fail."""
+
+import asyncio
+from collections import Counter, deque
+
+from nrt_operator.cluster.errors import ApiError
+
+LATENCY = 0.002
+BINDING_FAULTS = ("fails", "is lost", "lands unanswered", "lands late")
+
+
+def merged(body, patch):
+    """A JSON merge patch, which leaves `body` as it was."""
+    if not isinstance(patch, dict):
+        return patch
+    whole = (body if isinstance(body, dict) else {}) | patch
+    return {
+        key: merged((body or {}).get(key), value) if key in patch else value
+        for key, value in whole.items()
+        if value is not None
+    }
+
+
+def key_of(body):
+    return body["metadata"]["name"]
+
+
+class Watch:
+    """The changes of one kind, in order, each `lag()` seconds after it was made."""
+
+    def __init__(self, api, plural, version, lag):
+        self._api, self.plural, self.version, self._lag = api, plural, version, lag
+        self._events, self._arrived = deque(), asyncio.Event()
+        for event in api.history.get(plural, ()):
+            if int(event["object"]["metadata"]["resourceVersion"]) > version:
+                self.push(event)
+        api.watches.append(self)
+
+    def push(self, event):
+        self._events.append((self._api.loop.time() + self._lag(), event))
+        self._arrived.set()
+
+    @property
+    def is_current(self):
+        return not self._events
+
+    async def events(self):
+        try:
+            while True:
+                await self._arrived.wait()
+                while self._events:
+                    await asyncio.sleep(self._events[0][0] - self._api.loop.time())
+                    event = self._events.popleft()[1]
+                    self.version = int(event["object"]["metadata"]["resourceVersion"])
+                    yield event
+                self._arrived.clear()
+        finally:
+            self._api.watches.remove(self)
+
+
+class Api:
+    """Holds each object by its kind's plural and its name. Bodies never change in place."""
+
+    def __init__(self, loop):
+        self.loop, self.version = loop, 1
+        self.objects, self.history, self.watches = {}, {}, []
+        self.binding_faults = deque()
+        self.writes = Counter()
+        """By the name of the client."""
+        self.known_at_binding = {}
+        """By pod, the version up to which the client that bound it had seen the pods."""
+
+    def all(self, plural):
+        return self.objects.setdefault(plural, {})
+
+    def put(self, plural, body):
+        self.all(plural)[key_of(body)] = body = self._announce(plural, "MODIFIED", body)
+        return body
+
+    def patch(self, plural, name, patch):
+        if (body := self.all(plural).get(name)) is None:
+            return None
+        return body if (new := merged(body, patch)) == body else self.put(plural, new)
+
+    def remove(self, plural, name):
+        if body := self.all(plural).pop(name, None):
+            self._announce(plural, "DELETED", body)
+
+    def delete_pod(self, name):
+        """A bound pod stays until its kubelet has stopped it."""
+        if (pod := self.all("pods").get(name)) and pod["spec"].get("nodeName"):
+            self.patch("pods", name, {"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})
+        else:
+            self.remove("pods", name)
+
+    def _announce(self, plural, change, body):
+        self.version += 1
+        body = body | {"metadata": body["metadata"] | {"resourceVersion": str(self.version)}}
+        self.history.setdefault(plural, []).append(event := {"type": change, "object": body})
+        for watch in self.watches:
+            if watch.plural == plural:
+                watch.push(event)
+        return body
+
+
+def _parts(path):
+    """The plural, the name and the subresource."""
+    words = path.split("/")[3 if path.startswith("/api/") else 4 :]
+    return (*(words[2:] if words[:1] == ["namespaces"] else words), None, None, None)[:3]
+
+
+class Client:
+    """What the extender uses of `Cluster`."""
+
+    def __init__(self, api, name, lag):
+        self._api, self._name, self._lag, self.watches = api, name, lag, {}
+
+    async def pages(self, path, fields=None, **_):
+        await asyncio.sleep(LATENCY)
+        items = list(self._api.all(_parts(path)[0]).values())
+        if fields:
+            field, _, value = fields.partition("=")
+            part, _, key = field.partition(".")
+            items = [each for each in items if each[part].get(key) == value]
+        yield {"metadata": {"resourceVersion": str(self._api.version)}, "items": items}
+
+    async def items(self, path, **options):
+        return [each async for page in self.pages(path, **options) for each in page["items"]]
+
+    async def current_version(self, _path):
+        return self._api.version
+
+    async def watch(self, path, version, on_open, **_):
+        plural = _parts(path)[0]
+        self.watches[plural] = watch = Watch(self._api, plural, int(version), lambda: self._lag(plural))
+        on_open()
+        async for event in watch.events():
+            yield event
+
+    async def get(self, path):
+        await asyncio.sleep(LATENCY)
+        plural, name, _ = _parts(path)
+        if plural is None:  # discovery
+            return {"resources": [{"name": name} for name in ("noderesourcetopologies", *self._api.objects)]}
+        return self._api.all(plural).get(name)
+
+    async def patch(self, path, body):
+        plural, name, _ = await self._write(path)
+        self._check(plural, name, body.get("metadata", {}))
+        return self._api.patch(plural, name, body)
+
+    async def request(self, method, path, body=None):
+        assert (method, _parts(path)[2]) == ("POST", "binding")
+        known = self.watches["pods"].version
+        fault = self._api.binding_faults.popleft() if self._api.binding_faults else None
+        await self._write(path)
+        if fault == "fails":
+            raise ApiError("the API server answers 500", 500)
+        if fault == "lands late":
+            await asyncio.sleep(3)
+        if fault != "is lost":
+            if self._check("pods", key_of(body), body["metadata"])["spec"].get("nodeName"):
+                raise ApiError("the pod is bound already", 409)
+            self._api.known_at_binding[key_of(body)] = known
+            bound = {"spec": {"nodeName": body["target"]["name"]}, "status": {"conditions": None}}
+            self._api.patch("pods", key_of(body), bound)
+        if fault in ("is lost", "lands unanswered"):
+            await asyncio.sleep(10)
+            raise ApiError("cannot reach the API server")
+
+    async def _write(self, path):
+        await asyncio.sleep(LATENCY)
+        self._api.writes[self._name] += 1
+        return _parts(path)
+
+    def _check(self, plural, name, expected):
+        if (body := self._api.all(plural).get(name)) is None:
+            raise ApiError("not found", 404)
+        if any(expected.get(key) not in (None, body["metadata"].get(key)) for key in ("uid", "resourceVersion")):
+            raise ApiError("the object has changed", 409)
+        return body

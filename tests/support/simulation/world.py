@@ -1,0 +1,120 @@
+"""The real extender among a simulated API server, kube-scheduler and kubelets, on a clock that skips all waiting."""
+
+import asyncio
+import json
+from functools import cache
+from types import SimpleNamespace
+
+import looptime
+
+from nrt_operator.extender.verbs import Extender
+from nrt_operator.service.health import Health
+from nrt_operator.settings.extender import ExtenderSettings
+from sandbox.made_up_nodes import idle_object
+from tests.support.fake_clock import LoopClock
+from tests.support.simulation.api import LATENCY, Api, Client
+from tests.support.simulation.kube_scheduler import ExtenderError, KubeScheduler
+from tests.support.simulation.kubelet import INIT_SECONDS, TOPOLOGIES, Kubelet
+
+USUAL_LAGS = {"kubelet": 0.01, "agent": 0.03, "scheduler": 0.005, "binding": 0.005, "pods": 0.005, TOPOLOGIES: 0.005}
+"""In seconds. The last two are the extender's watches."""
+
+
+@cache
+def _idle(policy, scope, memory):
+    return idle_object(topology_manager_policy=policy, topology_manager_scope=scope, memory_manager_policy=memory)
+
+
+class World:
+    """Nothing happens in it but during `advance`."""
+
+    def __init__(self, **settings):
+        self.loop = looptime.new_event_loop(start=1000, noop_cycles=0, _enabled=True)
+        self._settings, self._crashes = ExtenderSettings(**settings), []
+        self.loop.set_exception_handler(lambda _, context: self._crashes.append(context))
+        self.api, self.lags, self.kubelets = Api(self.loop), dict(USUAL_LAGS), {}
+        self.rejected, self.rejected_unforeseeably = [], []
+        self.extender, self._extender_tasks = None, set()
+        self.scheduler = KubeScheduler(self.api, self.call, self._lag)
+        self.start_extender()
+
+    def _lag(self, what):
+        return self.lags.get(what, LATENCY)
+
+    def close(self):
+        tasks = asyncio.all_tasks(self.loop)
+        for task in tasks:
+            task.cancel()
+        self.loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+        self.loop.run_until_complete(self.loop.shutdown_asyncgens())
+        self.loop.close()
+
+    def advance(self, seconds):
+        self.loop.run_until_complete(asyncio.sleep(seconds))
+        of_nodes = (task for kubelet in self.kubelets.values() for task in kubelet.tasks)
+        for task in (*self._extender_tasks, *self.scheduler.tasks, *of_nodes):
+            if task.done() and not task.cancelled():
+                task.result()
+        assert not self._crashes
+
+    def add_node(self, name, policy="single-numa-node", scope="container", memory="Static"):
+        self.kubelets[name] = kubelet = Kubelet(self.api, name, _idle(policy, scope, memory), self._lag)
+        kubelet.rejected, kubelet.rejected_unforeseeably = self.rejected, self.rejected_unforeseeably
+
+    def remove_node(self, name):
+        self.kubelets.pop(name).stop()
+        self.api.remove("nodes", name)
+        self.api.remove(TOPOLOGIES, name)
+        for pod in [key for key, pod in self.pods.items() if pod["spec"].get("nodeName") == name]:
+            self.api.remove("pods", pod)
+
+    @property
+    def pods(self):
+        return self.api.all("pods")
+
+    @property
+    def waiting(self):
+        return [name for name, pod in self.pods.items() if not pod["spec"].get("nodeName")]
+
+    def create_pod(self, manifest, priority=0, drain_seconds=0, init_seconds=0):
+        name, annotations = manifest["metadata"]["name"], {INIT_SECONDS: str(init_seconds)}
+        metadata = manifest["metadata"] | {"namespace": "default", "uid": name}
+        metadata["annotations"] = metadata.get("annotations", {}) | annotations
+        spec = manifest["spec"] | {"priority": priority, "terminationGracePeriodSeconds": drain_seconds}
+        self.api.put("pods", manifest | {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}})
+
+    def start_extender(self):
+        clock, self.client = LoopClock(), Client(self.api, "extender", self._lag)
+        self.extender = Extender(self._settings, self.client, Health(60), clock)
+        self._extender_tasks = {self.loop.create_task(each) for each in self.extender.loops()}
+
+    def kill_extender(self):
+        self.extender = None
+        for task in self._extender_tasks:
+            task.cancel()
+
+    def restart_scheduler(self):
+        self.scheduler.stop()
+        self.scheduler = KubeScheduler(self.api, self.call, self._lag)
+
+    async def call(self, verb, body):
+        """Calls a verb as over HTTP: the handler goes on if its caller leaves."""
+        await asyncio.sleep(LATENCY)
+        if self.extender is None:
+            raise ExtenderError("connection refused")
+        request = SimpleNamespace(path=f"/{verb}", method="POST", transport=True)
+        self._extender_tasks.add(
+            handler := asyncio.create_task(self.extender.handle(request, json.dumps(body).encode()))
+        )
+        try:
+            await asyncio.wait([handler])
+        finally:
+            request.transport = None
+        self._extender_tasks.discard(handler)
+        if handler.cancelled():
+            raise ExtenderError("connection reset")
+        reply = json.loads(handler.result().body)
+        assert handler.result().status in (200, 503), reply
+        if isinstance(reply, dict) and reply.get("Error"):
+            raise ExtenderError(reply["Error"])
+        return reply
