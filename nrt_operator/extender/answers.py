@@ -107,7 +107,8 @@ class Answers:
             return None
         if verdict.certain:
             return f"{names.WOULD_REJECT}: {verdict.reason}"
-        return None if self._allow_unknown or not node.report.aligns else f"{names.MIGHT_REJECT}: {verdict.reason}"
+        is_allowed = self._allow_unknown or not node.report.can_reject
+        return None if is_allowed else f"{names.MIGHT_REJECT}: {verdict.reason}"
 
     def _holds_for_the_shape(self, name: str) -> bool:
         """Reserved room depends on who asks, and nothing would drop the answer for a node without an object."""

@@ -56,6 +56,8 @@ class Binder:
 
     async def bind(self, pod: PodInfo, node: str, is_wanted: Callable[[], bool]) -> None:
         """Raises BindRefusedError, or ApiError. `is_wanted` says whether the scheduler still waits for the answer."""
+        if pod.uid in self._cache.assumed:  # it must keep its room on the first node until that is settled
+            raise BindRefusedError("the outcome of its last Binding is not known yet")
         if not self._cache.at_binding(node).pins(pod):
             await self.post(pod, node)
             return
@@ -71,6 +73,8 @@ class Binder:
                 await self._wait_until_admissible(pod, node, deadline)
                 if not is_wanted():  # another scheduler may lead by now
                     raise BindRefusedError("the scheduler no longer waits for this binding")
+                if pod.uid in self._cache.assumed:
+                    raise BindRefusedError("another call has bound it meanwhile")
                 self._cache.assume(node, pod)
             finally:
                 turn.release()

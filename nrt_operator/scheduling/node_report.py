@@ -17,8 +17,8 @@ class NodeReport(NamedTuple):
 
     state: NodeState | None
     fault: str = ""
-    aligns: bool = True
-    """False under the policy `none`."""
+    can_reject: bool = True
+    """False for a kubelet whose managers admit every pod that the node's totals have room for."""
     counted_pods: str | None = None
     fingerprint: str | None = None
 
@@ -28,12 +28,12 @@ NO_REPORT = NodeReport(None, f"the node has no {names.KIND} object")
 
 def report_of(topology: Topology) -> NodeReport:
     node = decode(topology)
-    aligns = node.policy != TopologyPolicy.NONE
+    can_reject = node.policy != TopologyPolicy.NONE or node.managers.memory or node.whole_cores_only
     try:
         state = state_of(node)
     except InputError as error:
-        return NodeReport(None, str(error), aligns)
-    return NodeReport(state, "", aligns, topology.attributes.get(names.COUNTED_PODS), topology.fingerprint)
+        return NodeReport(None, str(error), can_reject)
+    return NodeReport(state, "", can_reject, topology.attributes.get(names.COUNTED_PODS), topology.fingerprint)
 
 
 def read_report(body: Json) -> NodeReport:

@@ -22,11 +22,18 @@ def test_filter_gives_the_reasons_of_fit():
     assert (reply["NodeNames"], reply["FailedAndUnresolvableNodes"]) == (["n2"], {"n1": reason})
 
 
-@pytest.mark.parametrize(("setting", "passed"), [("refuse", ["none"]), ("allow", ["absent", "stale", "none"])])
+@pytest.mark.parametrize(
+    ("setting", "passed"), [("refuse", ["none"]), ("allow", ["absent", "stale", "memory", "none"])]
+)
 def test_nodes_that_cannot_be_judged(setting, passed):
-    scene, nodes = Scene(when_unknown=setting), ("absent", "stale", "none")
-    for name, policy in (("stale", "restricted"), ("none", "none")):
-        scene.publish(holding_node(name=name, topology_manager_policy=policy), **{"nrt-operator.io/problem": "stale"})
+    scene, nodes = Scene(when_unknown=setting), ("absent", "stale", "memory", "none")
+    for name, policy, memory in (
+        ("stale", "restricted", "None"),
+        ("memory", "none", "Static"),
+        ("none", "none", "None"),
+    ):
+        made = holding_node(name=name, topology_manager_policy=policy, memory_manager_policy=memory)
+        scene.publish(made, **{"nrt-operator.io/problem": "stale"})
     assert scene.ask("filter", pod("p"), *nodes)["NodeNames"] == passed
     assert scene.ask("filter", pod("p", container(guaranteed=False)), *nodes)["NodeNames"] == list(nodes)
 
@@ -79,6 +86,15 @@ def test_a_binding_waits_until_the_previous_pod_is_counted_and_holds_up_no_other
         return await third
 
     assert "node-0 has 5, node-1 has 7" in run_simulated(burst())
+
+
+def test_a_pod_whose_binding_may_have_landed_is_not_bound_again():
+    async def twice():
+        scene = Scene(holding_node(), holding_node(name="n2"))
+        return [await scene.bind("p", 9, node) for node in ("n1", "n2")], scene.bindings
+
+    (first, second), bindings = run_simulated(twice())
+    assert (first, "is not known yet" in second, bindings) == ("", True, ["p"])
 
 
 def test_a_pod_that_another_scheduler_has_bound_is_counted():
