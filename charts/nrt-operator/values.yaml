@@ -123,18 +123,32 @@ scheduler:
   replicas: 2
   image:
     repository: registry.k8s.io/kube-scheduler
-    # Default: the cluster's version.
+    # Default: the cluster's version at the time of the install or upgrade.
     tag: ""
+    # sha256:... Used instead of the tag. Set the tag too, or nothing warns when the version falls behind the cluster's.
+    digest: ""
     pullPolicy: IfNotPresent
   # `pack` fills zones and keeps large ones free for large pods. `spread` prefers the emptiest zone.
   scoring: pack
-  # How much that counts beside the scheduler's own scores, such as a preferred affinity.
+  # How much that counts beside kube-scheduler's scores for free resources and images, from 1 to 100. At any weight, a
+  # pod's own preferences come first, then alignment, then the default spreading of replicas, and only then this.
   weight: 5
-  # For a node without a usable object: `refuse` the pods that pin something, or `allow` them at their own risk.
+  # The nodes that must have an object; the others take pods as usual. `auto` means those on which the chart runs agents,
+  # or all if it runs none. Or write `all`, or a list of label selectors of which a node must match one, such as:
+  #   ["example.com/pool in (gpu,dpdk)", "example.com/numa"]
+  numaNodes: auto
+  # For such a node without a usable object: `refuse` the pods that pin something, or `allow` them at their own risk.
   whenUnknown: refuse
   # Any other flag of `nrt-operator extender`, in camelCase. For example:
   #   bindTimeout: 10s
   settings: {}
+  # More fields of the KubeSchedulerConfiguration. The chart refuses those that would break the extender. For example:
+  #   clientConnection: {qps: 200, burst: 400}
+  #   profiles:
+  #     - pluginConfig: [{name: VolumeBinding, args: {bindTimeoutSeconds: 120}}]
+  config: {}
+  # More flags for kube-scheduler, such as --v=4.
+  extraArgs: []
 
   # The extender's. They are enough for 5,000 nodes: see docs/internals/benchmarks.md.
   resources:

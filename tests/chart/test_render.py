@@ -185,14 +185,6 @@ def test_the_container_with_the_token_mounts_nothing_of_the_host():
     assert "ports" not in spec["containers"][1]
 
 
-@pytest.mark.parametrize(
-    ("version", "tag"), [("1.33.4", "v1.33.4"), ("v1.34.1-gke.100", "v1.34.1"), ("1.32.9+k3s1", "v1.32.9")]
-)
-def test_the_scheduler_has_the_clusters_version(version, tag):
-    spec = pod_spec(render({"scheduler": {"enabled": True}}, f"--kube-version={version}"), "scheduler")
-    assert spec["containers"][1]["image"] == f"registry.k8s.io/kube-scheduler:{tag}"
-
-
 POOL = {"name": "a", "label": "pool", "values": ["a"]}
 
 

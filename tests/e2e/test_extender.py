@@ -57,7 +57,7 @@ def test_the_charts_scheduler_under_its_own_token(fresh_cluster):
         )
     in_pod = release.create_pod("deployments/nrt-operator-scheduler", "n1")
     (scheduler,) = release.start_ready(in_pod)
-    probe = in_pod["spec"]["containers"][1]["livenessProbe"]["httpGet"]
+    probe = in_pod["spec"]["containers"][1]["readinessProbe"]["httpGet"]
     url = f"https://127.0.0.1:{probe['port']}{probe['path']}"
     ask = f"import ssl, urllib.request as u; u.urlopen('{url}', context=ssl._create_unverified_context())"
     wait_until(lambda: cluster.run("python3", "-c", ask).returncode == 0, "kube-scheduler to pass its probe", 60, 0.5)

@@ -3,10 +3,9 @@
 {{- $name := include "nrt.name" (list . "scheduler") }}
 {{- $selector := include "nrt.selector" (list . "scheduler") | fromYaml }}
 {{- $config := include "nrt.schedulerConfig" . }}
-{{- $owned := dict "address" "" "port" "" "schedulername" "name" "scoring" "scoring" "whenunknown" "whenUnknown" }}
+{{- $owned := dict "address" "" "port" "" "schedulername" "name" "scoring" "scoring" "whenunknown" "whenUnknown" "numanodes" "numaNodes" "leaderlease" "" "schedulerversion" "image.tag" }}
 {{- $pod := dict "root" . "component" "scheduler" "container" "extender" "name" $name "selector" $selector "values" $values "owned" $owned "config" $config }}
-{{- /* Vendors add to the version, as in v1.34.1-gke.100. The Kubernetes project's images have the plain one. */}}
-{{- $tag := $values.image.tag | default (regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version) }}
+{{- $image := include "nrt.schedulerImage" . | fromJson }}
 {{- include "nrt.settings" $pod }}
 ---
 apiVersion: v1
@@ -46,6 +45,13 @@ spec:
             - extender
             - --scoring={{ $values.scoring }}
             - --when-unknown={{ $values.whenUnknown }}
+            - --leader-lease={{ .Release.Namespace }}/{{ $values.name }}
+            {{- with include "nrt.numaNodes" . }}
+            - {{ printf "--numa-nodes=%s" . | quote }}
+            {{- end }}
+            {{- with $image.version }}
+            - --scheduler-version={{ . }}
+            {{- end }}
             {{- if $values.settings }}
             - --config=/run/nrt-operator/settings.yaml
             {{- end }}
@@ -55,22 +61,32 @@ spec:
             - {name: settings, mountPath: /run/nrt-operator, readOnly: true}
           {{- end }}
         - name: kube-scheduler
-          image: {{ printf "%s:%s" $values.image.repository $tag | quote }}
+          image: {{ quote $image.name }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
           command: [kube-scheduler]
           args:
             - --config=/run/kube-scheduler/config.yaml
-            # Its port serves only the probes, which need no client CA from kube-system.
+            # Its port serves only the readiness probe, which needs no client CA from kube-system.
             - --authentication-skip-lookup=true
+            {{- range include "nrt.schedulerArgs" . | fromJsonArray }}
+            - {{ quote . }}
+            {{- end }}
+          # These two ask the extender. If it is dead or hung, the kubelet stops kube-scheduler, which releases its Lease.
+          # The startup probe is short too, because the restarted kube-scheduler may win the Lease back.
           startupProbe:
-            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            httpGet: {path: /healthz, port: 8080}
             periodSeconds: 2
             timeoutSeconds: 2
-            failureThreshold: 90
+            failureThreshold: 5
           livenessProbe:
+            httpGet: {path: /healthz, port: 8080}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 3
+          readinessProbe:
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
-            periodSeconds: 20
-            timeoutSeconds: 15
+            periodSeconds: 10
+            timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
           {{- with $values.kubeSchedulerResources }}
           resources:
