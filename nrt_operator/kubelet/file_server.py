@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from nrt_operator.errors import InputError
-from nrt_operator.kubelet.files import MAX_MESSAGE_BYTES, TIMEOUT, LocalFiles
+from nrt_operator.kubelet.files import MAX_MESSAGE_BYTES, MAX_OPENED, TIMEOUT, LocalFiles
 
 
 class FileServer:
@@ -48,18 +48,25 @@ class FileServer:
             match json.loads(data), descriptors:
                 case {"open": str(path)}, _:
                     return {}, [self._open(Path(path))]
+                case {"open": [*paths]}, _ if len(paths) <= MAX_OPENED and all(isinstance(each, str) for each in paths):
+                    return self._open_all(paths)
                 case {"watch": str(path), "events": int(events)}, [inotify] if Path(path) in self._directories:
                     self._files.watch(inotify, Path(path), events & 0xFFF)
                     return {}, []
                 case {"config": _}, _:
                     return {"paths": list(map(str, self._files.config_paths(*self._config)))}, []
-        except OSError as error:
-            return {"errno": error.errno}, []
-        except InputError as error:
-            return {"error": str(error)}, []
-        except (ValueError, RecursionError):
-            pass
+        except (OSError, InputError, ValueError, RecursionError) as error:
+            return _failure(error), []
         return {"errno": errno.EINVAL}, []
+
+    def _open_all(self, paths: Sequence[str]) -> tuple[dict[str, object], list[int]]:
+        opened, failed = {}, {}
+        for path in dict.fromkeys(paths):
+            try:
+                opened[path] = self._open(Path(path))
+            except (OSError, InputError, ValueError) as error:
+                failed[path] = _failure(error)
+        return {"opened": list(opened), "failed": failed}, list(opened.values())
 
     def _open(self, path: Path) -> int:
         is_socket = path == self._socket
@@ -71,3 +78,9 @@ class FileServer:
             os.close(descriptor)
             raise InputError(f"{path} is not a {'socket' if is_socket else 'regular file'}")
         return descriptor
+
+
+def _failure(error: Exception) -> dict[str, object]:
+    if isinstance(error, InputError):
+        return {"error": str(error)}
+    return {"errno": error.errno if isinstance(error, OSError) else errno.EINVAL}

@@ -7,13 +7,16 @@ import ctypes
 import json
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from nrt_operator.errors import InputError, NrtError
 
 MAX_MESSAGE_BYTES = 2**17
+MAX_OPENED = 3
+"""How many files one request may name."""
 TIMEOUT = 3.0
 
 
@@ -22,6 +25,11 @@ class LocalFiles:
 
     def open(self, path: str | Path, flags: int) -> int:
         return os.open(path, flags)
+
+    @contextmanager
+    def opener(self, paths: Sequence[Path]) -> Iterator[Callable[[str, int], int]]:
+        """Stands for `open` while each of these files is read once."""
+        yield self.open
 
     def watch(self, inotify: int, directory: Path, events: int) -> None:
         """Adds the directory to an inotify instance, which may be another process's."""
@@ -49,6 +57,22 @@ class ServedFiles(LocalFiles):
     def open(self, path: str | Path, flags: int) -> int:
         return self._ask({"open": str(path)})[1][0]
 
+    @contextmanager
+    def opener(self, paths: Sequence[Path]) -> Iterator[Callable[[str, int], int]]:
+        """Asks for all in one request, since each request waits for the other process to be given a CPU."""
+        reply, descriptors = self._ask({"open": list(map(str, paths))})
+        opened = dict(zip(reply["opened"], descriptors, strict=False))
+
+        def take(path: str, flags: int) -> int:
+            _raise_failure(reply["failed"].get(path, {}))
+            return opened.pop(path)
+
+        try:
+            yield take
+        finally:
+            for descriptor in opened.values():
+                os.close(descriptor)
+
     def watch(self, inotify: int, directory: Path, events: int) -> None:
         self._ask({"watch": str(directory), "events": events}, [inotify])
 
@@ -61,18 +85,22 @@ class ServedFiles(LocalFiles):
                 connection.settimeout(TIMEOUT)
                 connection.connect(str(self._server))
                 socket.send_fds(connection, [json.dumps(request).encode()], descriptors)
-                data, received, _, _ = socket.recv_fds(connection, MAX_MESSAGE_BYTES, 1)
+                data, received, _, _ = socket.recv_fds(connection, MAX_MESSAGE_BYTES, MAX_OPENED)
             reply = json.loads(data)
         except (OSError, ValueError):
             raise NrtError(
                 f"the server of the kubelet's files does not answer on {self._server}",
                 "see the log of the container kubelet-files in this pod",
             ) from None
-        if "errno" in reply:
-            raise OSError(reply["errno"], os.strerror(reply["errno"]))
-        if "error" in reply:
-            raise InputError(reply["error"])
+        _raise_failure(reply)
         return reply, received
+
+
+def _raise_failure(reply: dict[str, Any]) -> None:
+    if "errno" in reply:
+        raise OSError(reply["errno"], os.strerror(reply["errno"]))
+    if "error" in reply:
+        raise InputError(reply["error"])
 
 
 def kubelet_files(server: Path | None) -> LocalFiles:

@@ -4,6 +4,7 @@ The kubelet replaces a file whenever its content changes. One that is damaged or
 still stands for what it last held.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 from nrt_operator.errors import InputError
@@ -28,7 +29,7 @@ class StateFiles:
     """The three state files, parsed, by name."""
 
     def __init__(self, settings: AgentSettings) -> None:
-        self._settings = settings
+        self._paths, self._source = state_paths(settings), kubelet_files(settings.kubelet_files)
         self.raw: dict[str, bytes] = {}
         """The content of each of `files`."""
         self.files: dict[str, StateFile] = {}
@@ -37,7 +38,8 @@ class StateFiles:
     def refresh(self) -> set[str]:
         """Returns the names of the files that changed."""
         self.unread = {}
-        return {name for name, path in state_paths(self._settings).items() if self._refresh(name, path)}
+        with self._source.opener(list(self._paths.values())) as opener:
+            return {name for name, path in self._paths.items() if self._refresh(name, path, opener)}
 
     def forget_unread(self) -> None:
         """A restarted kubelet may have started from empty state."""
@@ -45,9 +47,9 @@ class StateFiles:
             self.files.pop(name, None)
             self.raw.pop(name, None)
 
-    def _refresh(self, name: str, path: Path) -> bool:
+    def _refresh(self, name: str, path: Path, opener: Callable[[str, int], int]) -> bool:
         try:
-            data = read_file(path, MAX_STATE_BYTES, kubelet_files(self._settings.kubelet_files).open)
+            data = read_file(path, MAX_STATE_BYTES, opener)
         except InputError as error:
             absent = isinstance(error.__cause__, FileNotFoundError)
             fix = "mount the kubelet's whole directory" if absent else "run as uid 0, with a label that may read it"

@@ -84,8 +84,34 @@ def test_a_missing_file_is_reported_as_missing(root, files):
         read(files, root / "kubelet/cpu_manager_state")
 
 
+def test_files_that_are_asked_for_together_succeed_or_fail_each_alone(root, files):
+    secret, missing = write(root, SECRETS[0], "secret"), root / "kubelet/cpu_manager_state"
+    state = write(root, "memory_manager_state", "state")
+    with files.opener([secret, missing, state]) as opener:
+        with pytest.raises(InputError, match="none of the files"):
+            opener(str(secret), os.O_RDONLY)
+        with pytest.raises(FileNotFoundError):
+            opener(str(missing), os.O_RDONLY)
+        with open(state, opener=opener) as file:
+            assert file.read() == "state"
+    with files.opener([state]):
+        held = len(list(Path("/proc/self/fd").iterdir()))
+    assert len(list(Path("/proc/self/fd").iterdir())) == held - 1, "a file that is not read is closed"
+
+
 @pytest.mark.parametrize(
-    "message", [b"", b"\xff", b"[]", b'{"open": 1}', b'{"open": "a\\u0000"}', b"[" * 100_000], ids=len
+    "message",
+    [
+        b"",
+        b"\xff",
+        b"[]",
+        b'{"open": 1}',
+        b'{"open": [1]}',
+        b'{"open": ["a", "b", "c", "d"]}',
+        b'{"open": "a\\u0000"}',
+        b"[" * 100_000,
+    ],
+    ids=len,
 )
 def test_a_malformed_request_leaves_the_server_running(root, files, message):
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
