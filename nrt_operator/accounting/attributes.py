@@ -46,7 +46,7 @@ def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str])
     groups = (group for name, pool in pools.items() for group in _groups(name, pool, real))
     found = attributes.DEVICE_GROUPS.entry(tuple(groups))
     if inputs.node:
-        unlocated = unlocated_devices(inputs.node, ledger.devices)
+        unlocated = unlocated_devices(inputs.node, ledger.devices, inputs.kubelet.allocatable.devices)
         found |= attributes.UNLOCATED_DEVICES.entry(
             {name: count for name, count in unlocated.items() if name not in excluded}
         )
@@ -54,6 +54,9 @@ def layout_attributes(inputs: Inputs, ledger: Ledger, excluded: Collection[str])
             found |= attributes.KUBELET_MINOR.entry(minor)
             if inputs.kubelet.config.exclusive_memory and minor < versions.MEMORY_GROUPS_ENFORCED:
                 found |= attributes.MEMORY_GROUPS_ENFORCED.entry(False)
+    if inputs.kubelet.config.exclusive_memory:
+        sizes = [frozenset(zone.memory_capacity) for zone in inputs.machine.nodes]
+        found |= attributes.PARTIAL_PAGE_SIZES.entry(frozenset[str]().union(*sizes) - sizes[0].intersection(*sizes))
     if inputs.kubelet.config.exclusive_cpus and "cpu" not in excluded:
         found |= _cpu_attributes(inputs.machine, ledger.cpus)
     return found
@@ -97,7 +100,7 @@ def pod_attributes(inputs: Inputs, node: Node, ledger: Ledger, mode: InformerMod
         # A match would let the scheduler drop its reservation for a pod that the figures do not show yet.
         counted.append(NO_SUCH_POD)
     return {
-        **attributes.NODE_FREE.entry(_node_free(node, inputs.pods, ledger)),
+        **attributes.NODE_FREE.entry(_node_free(node, inputs, ledger)),
         names.FINGERPRINT: fingerprint(counted),
         names.FINGERPRINT_METHOD: "all",
     }
@@ -114,13 +117,14 @@ def _awaits_admission(pod: Pod, view: KubeletView) -> bool:
     return pod.started_at is None if pod.key in view.listed else not pod.terminating
 
 
-def _node_free(node: Node, pods: tuple[Pod, ...], ledger: Ledger) -> dict[str, Amount]:
+def _node_free(node: Node, inputs: Inputs, ledger: Ledger) -> dict[str, Amount]:
     free = dict(node.allocatable)
-    for pod in pods:
+    for pod in inputs.pods:
         if not pod.finished:
             for name, amount in pod.total_requests.items():
                 if name in free:
                     free[name] -= amount
     for name, pool in ledger.devices.items():  # the Node's status trails the device manager by seconds
         free[name] = min(free.get(name, len(pool.free)), len(pool.free))
+    free |= dict.fromkeys(free.keys() & (inputs.kubelet.allocatable.devices.keys() - ledger.devices.keys()), 0)
     return {name: max(amount, 0) for name, amount in free.items()}

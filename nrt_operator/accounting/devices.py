@@ -1,7 +1,7 @@
 """Device-plugin devices, by id."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from nrt_operator.accounting.holders import Holder
@@ -44,12 +44,13 @@ def device_pools(inputs: Inputs, holders: Iterable[Holder]) -> dict[str, DeviceP
     return pools
 
 
-def unlocated_devices(node: Node, pools: Mapping[str, DevicePool]) -> dict[str, int]:
+def unlocated_devices(node: Node, pools: Mapping[str, DevicePool], registered: Collection[str]) -> dict[str, int]:
     """How many the Node counts beyond the known ones: those that were unhealthy before the agent saw them."""
     counts = {}
     for resource, capacity in node.capacity.items():
         if resource in pools:
             counts[resource] = capacity // 1 - len(pools[resource].zones)
-        elif is_extended(resource) and node.allocatable.get(resource) == 0:  # else no device plugin is behind it
+        # Behind any other there is no device plugin.
+        elif resource in registered or (is_extended(resource) and node.allocatable.get(resource) == 0):
             counts[resource] = capacity // 1
     return {resource: count for resource, count in counts.items() if count > 0}

@@ -74,6 +74,16 @@ class Demand:
         """Whether some kubelet would pin something for the pod."""
         return bool(self.by_scope) or any(each.cpus or each.memory or each.devices for each in self.containers)
 
+    def pins_on(self, node: NodeState) -> bool:
+        """Whether any manager that is on in this node would take part in the pod's admission."""
+        return any(
+            (node.cpus and each.cpus)
+            or (node.memory and each.memory)
+            or not node.devices.keys().isdisjoint(each.devices)
+            or not node.missing.excluded.isdisjoint((*each.devices, *each.memory, *(["cpu"] if each.cpus else ())))
+            for each in self.on(node).containers
+        )
+
     def without(self, resources: Collection[str]) -> "Demand":
         """The demand less these resources, which something other than the kubelet's managers serves."""
         totals = {name: amount for name, amount in self.totals.items() if name not in resources}

@@ -27,6 +27,8 @@ class Memory(NamedTuple):
     """Otherwise the groups shape only the manager's hints, and it follows a mask that others have chosen."""
     credit: Mapping[tuple[Mask, str], int] = {}
     """What the init containers of the pod being admitted leave to later containers with exactly that mask."""
+    partial_page_sizes: frozenset[str] = frozenset()
+    """Those for which the manager has no table in some zones."""
 
     def row(self, table: Table, name: str) -> tuple[int, ...]:
         return table.get(name) or (0,) * len(self.groups)
@@ -53,7 +55,7 @@ class Memory(NamedTuple):
                 owed -= taken
             free[name] = tuple(row)
         groups = tuple(mask if mask >> zone & 1 else group for zone, group in enumerate(self.groups))
-        return Memory(self.allocatable, free, groups, self.enforces_groups, credit), mask
+        return Memory(self.allocatable, free, groups, self.enforces_groups, credit, self.partial_page_sizes), mask
 
     def _mask_for(self, sizes: Sizes, affinity: Affinity, names: Sequence[str]) -> Mask:
         mask = affinity.mask

@@ -53,3 +53,5 @@ class NodeState(NamedTuple):
     kubelet_minor: int | None = None
     empty_zones: int = 0
     """The zones that are left out of `zones`, since the machine has very many and these hold nothing."""
+    kubelet_down: bool = False
+    """The kubelet is down or still starting. The rest is what it last said."""

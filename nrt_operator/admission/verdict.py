@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
+from nrt_operator.admission.crash import crash, unlisted_page_sizes
 from nrt_operator.admission.demand import Demand
 from nrt_operator.admission.kubelet import Outcome, possible_outcomes
 from nrt_operator.admission.masks import Mask, TooWide, members
@@ -42,10 +43,13 @@ def zones_in(mask: Mask, node: NodeState) -> tuple[str, ...]:
 def judge(node: NodeState, demand: Demand) -> Verdict:
     """Whether the kubelet of this node would admit the pod, with the zones that it would get or the reason why not."""
     demand = demand.on(node)
+    # An agent that has died cannot take its word back, so in a stale object the word is not certain.
+    if node.kubelet_down and not node.missing.problem and demand.pins_on(node):
+        return Verdict(False, "the kubelet is down or still starting")
     if unknown := _why_unknown(node, demand):
         return Verdict.unknown(unknown)
-    if stalls := stall(node, demand):
-        return Verdict(False, stalls)
+    if harm := crash(node, demand) or stall(node, demand):
+        return Verdict(False, harm)
     try:
         if node.policy and (node.scope or node.policy == TopologyPolicy.NONE):
             return _judge(node, demand)
@@ -62,6 +66,10 @@ def _why_unknown(node: NodeState, demand: Demand) -> str | None:
     pinned = {"cpu"} if demand.whole.cpus else set()
     if hidden := sorted(node.missing.excluded & pinned.union(demand.whole.memory, demand.whole.devices)):
         return f"the agent is set to leave {listed(hidden)} out of the zones"
+    # Other publishers may leave out a size that has no pages.
+    for name in unlisted_page_sizes(node, demand) if node.missing.managers or node.missing.excluded else ():
+        if node.missing.managers or name in node.missing.excluded:
+            return f"the pod names 0 of {name}, which the object does not list; a kubelet that lacks it would crash"
     for name in demand.totals if node.missing.totals else ():
         is_optional = is_extended(name) or (name.startswith("hugepages-") and not node.memory)
         if is_optional and name not in node.totals and name not in node.devices:

@@ -28,6 +28,9 @@ class Comparison:
         verdict = f"differs (live -> ours): {', '.join(differences)}" if differences else "has the same figures as ours"
         report.info("%s %s", subject, verdict, extra={"fields": {"differences": differences}})
 
+    async def mark_kubelet(self, *, down: bool) -> None:
+        """Does nothing, since the live object is another publisher's."""
+
     def _differences(self, draft: Topology) -> list[str]:
         live = self._informers.live_object
         try:

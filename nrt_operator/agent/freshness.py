@@ -71,9 +71,15 @@ class Freshness:
         """Records an answer of `List`. It may lag behind state files that have just changed, and then serves once."""
         self._list_until = -math.inf if files_changed else self._now() + _LIFETIME_AT_REST
 
-    @property
-    def allocatable_is_due(self) -> bool:
-        return self.kubelet_is_starting or self._now() >= self._allocatable_until
+    def allocatable_is_due(self, *, urgent: bool) -> bool:
+        """An answer that has only aged still serves one `urgent` reading, since a follow-up comes right after it."""
+        if self.kubelet_is_starting or self._allocatable_until == -math.inf:
+            return True
+        if self._now() < self._allocatable_until:
+            return False
+        if urgent:
+            self._allocatable_until = -math.inf
+        return not urgent
 
     def allocatable_read(self) -> None:
         self._allocatable_until = self._now() + _ALLOCATABLE_LIFETIME

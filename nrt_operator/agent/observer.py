@@ -11,6 +11,7 @@ from nrt_operator.agent.informers import NodeInformers
 from nrt_operator.agent.kubelet_settings import KubeletSettings
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.errors import NrtError
+from nrt_operator.kubelet.podresources import NoAnswerError
 from nrt_operator.kubelet.reader import KubeletReader
 from nrt_operator.machine.reader import MachineReader
 from nrt_operator.model.kubelet import DEVICE_STATE, DeviceZones, KubeletView
@@ -19,6 +20,8 @@ from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.service.health import Health
 from nrt_operator.service.watches import Watches
 from nrt_operator.settings.agent import AgentSettings
+
+_UNANSWERED_WHEN_DOWN = 2
 
 
 class NotYetError(NrtError):
@@ -44,9 +47,29 @@ class Observer:
         self._kubelet_settings = KubeletSettings(settings, cluster, health)
         self._machine: Machine | None = None
         self._once_listed: set[PodName] = set()
+        self._unanswered = 0
+        self._has_connected = self._is_restarting = False
 
-    async def observe(self, earlier_devices: DeviceZones, *, at_rest: bool) -> Inputs:
-        """Takes one reading of the node, or raises `NotYetError` if it must not be published."""
+    @property
+    def kubelet_is_down(self) -> bool:
+        """Whether it has left two readings in a row unanswered, or has restarted and cannot be believed yet."""
+        return self._unanswered >= _UNANSWERED_WHEN_DOWN or self._is_restarting
+
+    async def observe(self, earlier_devices: DeviceZones, *, at_rest: bool, urgent: bool = False) -> Inputs:
+        """Takes one reading of the node, or raises `NotYetError` if it must not be published.
+
+        An `urgent` reading is the first after a change.
+        """
+        unanswered, self._unanswered = self._unanswered, 0
+        try:
+            inputs = await self._observe(earlier_devices, at_rest, urgent)
+        except NoAnswerError:
+            self._unanswered = unanswered + 1
+            raise
+        self._is_restarting = False
+        return inputs
+
+    async def _observe(self, earlier_devices: DeviceZones, at_rest: bool, urgent: bool) -> Inputs:
         freshness = self._freshness
         await self._notice_restart()
         if not freshness.kubelet_has_answered:
@@ -60,11 +83,12 @@ class Observer:
         node, pods, departed = self._informers.node, tuple(self._informers.pods.items.values()), freshness.just_departed
         machine = self._read_machine(at_rest)
         freshness.reading_began()
-        await self._read_kubelet(at_rest)
+        await self._read_kubelet(at_rest, urgent)
         view = self._kubelet.view(config)
         view = replace(view, listed={pod: held for pod, held in view.listed.items() if pod not in departed})
         inputs = Inputs(machine, view, node, pods, earlier_devices, self._ended(pods, view))
-        if await self._notice_restart():  # the answers may be a new kubelet's first, which are empty
+        # The answers may be a new kubelet's first, which are empty.
+        if not self._kubelet.keeps_its_socket and await self._notice_restart():
             raise NotYetError("the kubelet has just started")
         if not self._pod_resources:
             inputs = without_socket(inputs)
@@ -89,6 +113,7 @@ class Observer:
 
     async def _notice_restart(self) -> bool:
         if restarted := await self._kubelet.reconnect():
+            self._is_restarting, self._has_connected = self._has_connected, True
             self._freshness.kubelet_restarted()
             self._once_listed.clear()
             self._kubelet_settings.forget()
@@ -105,13 +130,13 @@ class Observer:
             self._freshness.machine_read()
         return self._machine
 
-    async def _read_kubelet(self, at_rest: bool) -> None:
+    async def _read_kubelet(self, at_rest: bool, urgent: bool) -> None:
         kubelet, freshness = self._kubelet, self._freshness
         changed = kubelet.read_files()
         if changed or kubelet.unread or freshness.list_is_due(at_rest=at_rest) or not kubelet.is_listening():
             # Until both calls have succeeded. The device manager also writes its file when a device's health changes.
             freshness.expire_answers(allocatable=DEVICE_STATE in changed)
-            if freshness.allocatable_is_due:
+            if freshness.allocatable_is_due(urgent=urgent):
                 await kubelet.read_allocatable()
                 freshness.allocatable_read()
             await kubelet.read_list()

@@ -16,7 +16,8 @@ from nrt_operator.errors import InputError, NrtError
 from nrt_operator.model.node import Node
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
-from nrt_operator.nrt.topology import Topology, last_writer
+from nrt_operator.nrt.attributes import KUBELET_DOWN
+from nrt_operator.nrt.topology import Topology, is_ours, last_writer
 from nrt_operator.service.clock import Clock
 from nrt_operator.service.pacing import TokenBucket
 from nrt_operator.service.watches import Watches
@@ -84,6 +85,19 @@ class Publisher:
         # The watch is muted during a write, so a change that came just after it has woken nobody.
         return None if self._informers.live_object == self._informers.written else 0
 
+    async def mark_kubelet(self, *, down: bool) -> None:
+        """Sets or removes `kubeletDown` in our live object, and changes nothing else. Call it again at each retry."""
+        live = self._informers.live_object
+        if not live or not is_ours(live) or self._heartbeat.successor or self._conflict.pause:
+            return
+        wanted = _marked(live, self._informers.objects.kind.version, down)
+        if wanted is None or self._figure_writes.wait():
+            return
+        self._figure_writes.spend()
+        self._last_up_to_date = None  # else this write would count as another's
+        if await self._write(live, wanted):
+            log.info("published that the kubelet is %s", "down" if down else "back")
+
     def _note_overwrite(self, live: Json) -> None:
         self._last_up_to_date = None
         self._metrics.overwrites.inc()
@@ -134,6 +148,21 @@ class Publisher:
         causes, changed = list(dict.fromkeys(first.causes + last.causes)), _describe(old, new)
         fields = {"causes": causes, "changes": changed}
         log.info("published %s (cause: %s)", ", ".join(changed), ", ".join(causes), extra={"fields": fields})
+
+
+def _marked(live: Json, version: str, down: bool) -> Json | None:
+    """The live object with `kubeletDown` set or removed. None if it says so already, or if nobody can read it."""
+    try:
+        topology = Topology.from_wire(live, "")
+    except InputError:
+        return None
+    if bool(KUBELET_DOWN.get(topology.attributes)) == down:
+        return None
+    attributes = {name: value for name, value in topology.attributes.items() if name != KUBELET_DOWN.name}
+    attributes |= KUBELET_DOWN.entry(True) if down else {}
+    wanted = topology.model_copy(update={"attributes": attributes}).to_wire(version)
+    wanted["metadata"]["ownerReferences"] = live["metadata"].get("ownerReferences")
+    return wanted | {"zones": live["zones"]}
 
 
 def _figures(body: Json) -> list[object]:

@@ -72,6 +72,7 @@ class Agent:
         host = partial(Host, settings, cluster, metrics.registry, triggers.mark, self._post)
         self.extensions = [Extension(*on, host, health, shutdown) for on in switched_on(settings).items()]
         self._drafted: tuple[Inputs, Ledger, Topology] | None = None
+        self._last_wakeup: Wakeup | None = None
         self._devices: DeviceZones = {}
         self._inherited = not settings.no_publish
         """Whether the live object is still an earlier agent's, which may have read state files that are now lost."""
@@ -130,12 +131,19 @@ class Agent:
         await self._follow_crd_upgrade()
         await self.watches.refresh()
         rejected = self._rejections.unreported
-        inputs = await self._observer.observe(self._devices, at_rest=wakeup.causes == (TIMER,))
+        at_rest, is_new, self._last_wakeup = wakeup.causes == (TIMER,), wakeup != self._last_wakeup, wakeup
+        try:
+            inputs = await self._observer.observe(self._devices, at_rest=at_rest, urgent=is_new and not at_rest)
+        except NrtError:
+            if self._observer.kubelet_is_down:
+                await self._output.mark_kubelet(down=True)
+            raise
         draft = self._draft(inputs)
         lost = self._observer.lost_files(inputs) if self._inherited else ()
         live = self._informers.live_object
         # The admission of a new pod is about to write the files anew.
         if lost and live and (counts_same_pods(live, draft) or any_awaits_admission(inputs)):
+            await self._output.mark_kubelet(down=False)
             raise NrtError(f"keeping the last object until {', '.join(lost)} can be read or the node's pods change")
         self._inherited = False
         assert inputs.node

@@ -33,6 +33,10 @@ class KubeletError(NrtError):
         self.code = code
 
 
+class NoAnswerError(KubeletError):
+    """Nothing answers on the socket, so the kubelet is dead or hung."""
+
+
 class PodResourcesClient:
     """Calls the kubelet's pod-resources API. With `file_server`, the socket is reached through that server."""
 
@@ -40,6 +44,7 @@ class PodResourcesClient:
         self._socket, self._files = path, ServedFiles(file_server) if file_server else None
         self._descriptor: int | None = None
         self._channel: grpc.aio.Channel | None = None
+        self._has_seen_socket = False
         self._list_reply = b""
         self._listed: dict[PodName, Containers] = {}
 
@@ -50,12 +55,14 @@ class PodResourcesClient:
         except PermissionError:
             raise self._denied("connect", "PERMISSION_DENIED") from None
         except OSError:
-            raise KubeletError(
+            # A socket that was never there is more likely a wrong path: a dead kubelet leaves its socket behind.
+            raise (NoAnswerError if self._has_seen_socket else KubeletError)(
                 f"there is no kubelet socket at {self._socket}",
                 "connect",
                 "NOT_FOUND",
                 "start the kubelet, or set --kubelet-dir to its root",
             ) from None
+        self._has_seen_socket = True
         return status.st_ino, status.st_mtime_ns
 
     def _reach(self) -> Path:
@@ -115,7 +122,8 @@ class PodResourcesClient:
             case grpc.StatusCode.UNAVAILABLE if "permission denied" in details.lower():
                 return self._denied(call, code)
             case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.DEADLINE_EXCEEDED:
-                cause, fix = f"the kubelet does not answer on {self._socket}", "check that it is running"
+                cause = f"the kubelet does not answer on {self._socket}"
+                return NoAnswerError(cause, call, code, "check that it is running")
             case grpc.StatusCode.UNIMPLEMENTED:
                 cause, fix = (
                     f"the kubelet does not implement the pod-resources call {call}",

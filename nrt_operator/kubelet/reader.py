@@ -1,8 +1,11 @@
 """Puts the socket, the state files and the settings together into one view of the kubelet."""
 
+from dataclasses import replace
+
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.kubelet.config_file import read_config_files
 from nrt_operator.kubelet.podresources import KubeletError, PodResourcesClient
+from nrt_operator.kubelet.state import DeviceStateFile
 from nrt_operator.kubelet.state_files import StateFiles
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, Containers, KubeletView, Resources, Unread
 from nrt_operator.model.kubelet_config import KubeletConfig
@@ -57,6 +60,11 @@ class KubeletReader:
         self._identity, self._allocatable = identity, Resources()
         return True
 
+    @property
+    def keeps_its_socket(self) -> bool:
+        """Whether no new kubelet can answer before `reconnect`: the file server hands over the socket, not its path."""
+        return bool(self._settings.kubelet_files) and self._settings.pod_resources
+
     async def ping(self) -> None:
         await self._client.list_pods()
 
@@ -81,10 +89,16 @@ class KubeletReader:
             DEVICE_STATE: bool(self._allocatable.devices),
         }
         self.unread = {name: unread for name, unread in self._state.unread.items() if matters[name]}
-        return KubeletView(config, self._allocatable, self._listed, dict(self._state.files), tuple(self.unread))
+        return KubeletView(config, self._offered(), self._listed, dict(self._state.files), tuple(self.unread))
 
     async def close(self) -> None:
         await self._client.close()
+
+    def _offered(self) -> Resources:
+        """The socket leaves out a resource that has no healthy device, as when its plugin is not back yet."""
+        file, healthy = self._state.files.get(DEVICE_STATE), self._allocatable.devices
+        absent = sorted(file.registered.difference(healthy)) if isinstance(file, DeviceStateFile) else ()
+        return replace(self._allocatable, devices={**healthy, **{resource: {} for resource in absent}})
 
     def _policies_in_force(self) -> dict[str, str]:
         """The kubelet's own flags override its config file, so what its managers do outranks what the file says."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from pydantic import AliasPath, Field, NonNegativeInt, ValidationError
@@ -21,6 +22,12 @@ from nrt_operator.model.policies import CpuPolicy, MemoryPolicy
 from nrt_operator.model.schema import CpuList, Value, explain, field_path
 
 Shape = TypeVar("Shape", bound=Value)
+
+
+@dataclass(frozen=True)
+class DeviceStateFile(StateFile):
+    registered: frozenset[str] = frozenset()
+    """The resources that have a device plugin. A restarted kubelet refuses each until its plugin registers again."""
 
 
 class _Envelope(Value):
@@ -78,6 +85,7 @@ class _DeviceEntry(Value):
 
 class _DeviceFile(Value):
     entries: tuple[_DeviceEntry, ...] | None = Field(validation_alias=AliasPath("Data", "PodDeviceEntries"))
+    registered: dict[str, object] | None = Field(None, validation_alias=AliasPath("Data", "RegisteredDevices"))
 
 
 def _load(shape: type[Shape], data: bytes) -> Shape:
@@ -134,13 +142,15 @@ def _blocks(blocks: tuple[_Block, ...]) -> tuple[MemoryBlock, ...]:
 def parse_device_state(data: bytes) -> StateFile:
     pods: defaultdict[str, defaultdict[str, dict[str, dict[str, frozenset[int]]]]]
     pods = defaultdict(lambda: defaultdict(dict))
-    for entry in _load(_DeviceFile, data).entries or ():
+    file = _load(_DeviceFile, data)
+    for entry in file.entries or ():
         by_id = pods[entry.pod_uid][entry.container].setdefault(entry.resource, {})
         for zone, devices in entry.by_zone.items():
             for device in devices:  # zone -1 stands for none
                 by_id[device] = by_id.get(device, frozenset()).union([zone] if zone >= 0 else [])
-    return StateFile(
-        {uid: {name: Resources(devices=devices) for name, devices in held.items()} for uid, held in pods.items()}
+    return DeviceStateFile(
+        {uid: {name: Resources(devices=devices) for name, devices in held.items()} for uid, held in pods.items()},
+        registered=frozenset(file.registered or ()),
     )
 
 

@@ -123,6 +123,8 @@ DEVICE_GROUPS = _sequence(names.DEVICE_GROUPS, layout.format_device_groups, layo
 UNLOCATED_DEVICES = amounts(names.UNLOCATED_DEVICES)
 EXCLUDED_RESOURCES = _words(names.EXCLUDED_RESOURCES)
 UNREAD_STATE_FILES = _words(names.UNREAD_STATE_FILES)
+KUBELET_DOWN = _flag(names.KUBELET_DOWN)
+PARTIAL_PAGE_SIZES = _words(names.PARTIAL_PAGE_SIZES)
 COUNTED_PODS: Attribute[CountedPods | None] = Attribute(
     names.COUNTED_PODS, lambda pods: (pods and pods.encode()) or "", CountedPods.decode
 )

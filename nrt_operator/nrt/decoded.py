@@ -60,6 +60,8 @@ class Decoded:
     unlocated_devices: Mapping[str, Amount]
     excluded_resources: frozenset[str]
     unread_state_files: frozenset[str]
+    kubelet_down: bool
+    partial_page_sizes: frozenset[str]
     unreadable: Mapping[str, str]
     """By attribute name, a sentence on why it cannot be read."""
 
@@ -155,5 +157,7 @@ def decode(topology: Topology) -> Decoded:
         unlocated_devices=read(attributes.UNLOCATED_DEVICES) or _EMPTY,
         excluded_resources=read(attributes.EXCLUDED_RESOURCES) or frozenset(),
         unread_state_files=read(attributes.UNREAD_STATE_FILES) or frozenset(),
+        kubelet_down=bool(read(attributes.KUBELET_DOWN)),
+        partial_page_sizes=read(attributes.PARTIAL_PAGE_SIZES) or frozenset(),
         unreadable=unreadable,
     )

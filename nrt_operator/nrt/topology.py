@@ -41,6 +41,8 @@ _AGENTS_OWN = frozenset(
         names.UNLOCATED_DEVICES,
         names.EXCLUDED_RESOURCES,
         names.UNREAD_STATE_FILES,
+        names.KUBELET_DOWN,
+        names.PARTIAL_PAGE_SIZES,
         names.COUNTED_PODS,
     }
 )

@@ -12,6 +12,7 @@ import pytest
 from nrt_operator.agent.freshness import Freshness
 from nrt_operator.agent.observer import NotYetError, Observer
 from nrt_operator.kubelet import podresources_pb2 as wire
+from nrt_operator.kubelet.podresources import KubeletError
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod
 from nrt_operator.service.health import Health
@@ -26,7 +27,7 @@ class Scene:
     def __init__(self, folder):
         self.folder, self.socket = folder, folder / "pod-resources/kubelet.sock"
         self.pods, self.listed, self.lists, self.restart_at_list = {}, [], 0, False
-        self.clock, self.disputed, self.offers = FakeClock(), [], 0
+        self.clock, self.disputed, self.offers, self.failure = FakeClock(), [], 0, None
         self.socket.parent.mkdir()
         (folder / "device-plugins").mkdir()
         Hardware().write(folder)
@@ -47,13 +48,15 @@ class Scene:
         metadata |= {"namespace": "default", "name": name, "uid": name}
         self.pods[name] = Pod.parse({"metadata": metadata, "spec": {"containers": []}, "status": {"phase": phase}}, "")
 
-    async def observe(self, at_rest=False):
-        return await self.observer.observe({}, at_rest=at_rest)
+    async def observe(self, at_rest=False, urgent=False):
+        return await self.observer.observe({}, at_rest=at_rest, urgent=urgent)
 
     @contextlib.asynccontextmanager
     async def serving(self):
         async def listed(request, context):
             self.lists += 1
+            if self.failure:
+                await context.abort(self.failure)
             if self.restart_at_list:
                 os.utime(self.socket, (1, 1))
             pods = [wire.Pod(namespace="default", name=name) for name in self.listed]
@@ -83,8 +86,25 @@ def test_answers_from_a_kubelet_that_started_during_the_reading_are_not_believed
             scene.restart_at_list = True
             with pytest.raises(NotYetError, match="has just started"):
                 await scene.observe()
+            assert scene.observer.kubelet_is_down
             inputs = await scene.observe(at_rest=True)
+            assert not scene.observer.kubelet_is_down
             assert inputs.kubelet.allocatable.cpus == {1, 2}, "even at rest the new kubelet must be asked"
+
+    asyncio.run(check())
+
+
+def test_the_kubelet_is_down_only_after_two_unanswered_readings_in_a_row(tmp_path):
+    silent, throttled = grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.RESOURCE_EXHAUSTED
+
+    async def check():
+        async with Scene(tmp_path).serving() as scene:
+            down = []
+            for scene.failure in (silent, None, silent, throttled, throttled, silent, silent, None):
+                with contextlib.suppress(KubeletError):
+                    await scene.observe()
+                down.append(scene.observer.kubelet_is_down)
+            assert down == [False] * 6 + [True, False]
 
     asyncio.run(check())
 
@@ -115,6 +135,21 @@ def test_a_change_of_the_device_checkpoint_renews_the_allocatable_devices(tmp_pa
             (tmp_path / "device-plugins/kubelet_internal_checkpoint").write_text(f"{NO_DEVICES} ")
             await scene.observe()
             assert scene.offers == 1
+
+    asyncio.run(check())
+
+
+def test_an_aged_answer_on_allocatable_resources_serves_one_urgent_reading(tmp_path):
+    async def check():
+        async with Scene(tmp_path).serving() as scene:
+            scene.clock.time, scene.offers = scene.clock.time + 2, 0
+            await scene.observe(urgent=True)
+            assert scene.offers == 0
+            await scene.observe(urgent=True)
+            assert scene.offers == 1
+            (tmp_path / "device-plugins/kubelet_internal_checkpoint").write_text(f"{NO_DEVICES} ")
+            await scene.observe(urgent=True)
+            assert scene.offers == 2
 
     asyncio.run(check())
 

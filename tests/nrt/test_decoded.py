@@ -50,6 +50,7 @@ VALUES = {
     (
         attributes.MEMORY_GROUPS_ENFORCED,
         attributes.POD_LEVEL_MANAGERS,
+        attributes.KUBELET_DOWN,
         attributes.EXCLUSIVE_CPUS,
         attributes.EXCLUSIVE_MEMORY,
         attributes.EXCLUSIVE_DEVICES,
@@ -62,7 +63,9 @@ VALUES = {
     (attributes.CPU_SOCKETS,): lambda rng: tuple(ids(rng) for _ in range(rng.randint(1, 4))),
     (attributes.RESERVED_CPUS, attributes.FREE_CPUS, attributes.CPUSET, attributes.MEMORY_GROUP): ids,
     (attributes.DEVICE_GROUPS,): device_groups,
-    (attributes.EXCLUDED_RESOURCES, attributes.UNREAD_STATE_FILES): lambda rng: frozenset(some(rng, RESOURCES)),
+    (attributes.EXCLUDED_RESOURCES, attributes.UNREAD_STATE_FILES, attributes.PARTIAL_PAGE_SIZES): lambda rng: (
+        frozenset(some(rng, RESOURCES))
+    ),
 }
 
 

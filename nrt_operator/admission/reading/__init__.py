@@ -52,6 +52,7 @@ def state_of(node: Decoded, *, empty: bool = False) -> NodeState:
         node.pod_level_managers,
         node.kubelet_minor,
         all_zones - len(zones),
+        node.kubelet_down and not empty,
     )
 
 

@@ -10,9 +10,9 @@ from nrt_operator.nrt.decoded import Decoded
 def read_memory(node: Decoded, types: Iterable[str], empty: bool) -> Memory:
     zones, ids = list(node.zones.values()), tuple(node.zones)
     allocatable = {name: whole_figures(zones, name, "allocatable") for name in types}
-    enforces_groups = node.memory_groups_enforced
+    enforces_groups, partial = node.memory_groups_enforced, node.partial_page_sizes
     if empty:
-        return Memory(allocatable, allocatable, (0,) * len(zones), enforces_groups)
+        return Memory(allocatable, allocatable, (0,) * len(zones), enforces_groups, partial_page_sizes=partial)
     free = {name: whole_figures(zones, name, "available") for name in allocatable}
     groups = []
     for index, zone in enumerate(zones):
@@ -24,4 +24,4 @@ def read_memory(node: Decoded, types: Iterable[str], empty: bool) -> Memory:
         for name, size in zone.memory_group_free.items():
             if name in free:
                 free[name] = (*free[name][:index], max(size // 1, 0), *free[name][index + 1 :])
-    return Memory(allocatable, free, tuple(groups), enforces_groups)
+    return Memory(allocatable, free, tuple(groups), enforces_groups, partial_page_sizes=partial)

@@ -18,6 +18,7 @@ _OF_THE_MOMENT = (
     names.PLACEMENT_METADATA,
     names.PLACEMENT_VECTOR,
     names.UNREAD_STATE_FILES,
+    names.KUBELET_DOWN,
     names.COUNTED_PODS,
     names.NODE_FREE,
     names.FREE_CPUS,
