@@ -26,7 +26,7 @@ def measure(contenders: Sequence[Contender]) -> Figures:
         true_at = next(arrived for arrived, held in each.timeline() if arrived > start and held == _PODS)
         figures["100 pods: true after the last admission, ms"][each.name] = (true_at - last_admission) * 1000
         figures["100 pods: writes until all run"][each.name] = object_writes(each.requests() - earlier)
-        refusals = re.findall("rate-limits|ResourceExhausted", each.process.log)
+        refusals = re.findall("rate-limits|ResourceExhausted", each.processes[0].log)
         figures["100 pods: rate limits logged"][each.name] = len(refusals)
         delete_pods(each.node, timeout=240)
     return figures

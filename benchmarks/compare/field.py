@@ -33,7 +33,7 @@ class Contender:
     name: str
     cluster: Cluster
     node: Node
-    process: Process
+    processes: Sequence[Process]
     witness: Witness
     recorder: Recorder
     audit_log: Path
@@ -73,8 +73,8 @@ def lined_up(publishers: Sequence[Publisher]) -> Iterator[list[Contender]]:
         for name, publisher in zip(names, publishers, strict=True):
             node = cluster.add_node(name, HARDWARE)
             witness = stack.enter_context(Witness(node))
-            process = publisher.start(node, {}, partial(recorder.latest, name))
+            processes = publisher.start(node, {}, partial(recorder.latest, name))
             contenders.append(
-                Contender(publisher.name, cluster, node, process, witness, recorder, folder / "audit.log")
+                Contender(publisher.name, cluster, node, processes, witness, recorder, folder / "audit.log")
             )
         yield contenders

@@ -17,19 +17,29 @@ class Publisher(NamedTuple):
     command: str
     controller: bool = False
     """Whether our controller belongs with it."""
+    file_server: bool = False
+    """Whether it reads the kubelet's files through `nrt-operator kubelet-files`, as the chart's agent does."""
 
-    def start(self, node: Node, env: Mapping[str, str], published: Callable[[], object]) -> Process:
+    def start(self, node: Node, env: Mapping[str, str], published: Callable[[], object]) -> list[Process]:
+        """Returns all of its processes."""
         kubeconfig = node.cluster.kubeconfig_for_user(USER_PREFIX + node.name, ["system:masters"])
+        servers = []
         try:
+            if self.file_server:
+                env = {**env, "NRT_KUBELET_FILES": str(socket := node.folder / "files.sock")}
+                servers.append(node.spawn(NRT_OPERATOR, "kubelet-files", "--kubelet-files", socket))
+                servers[0].wait_until(socket.exists, "listen")
             process = start_publisher(node, self.command, kubeconfig, env)
             process.wait_until(published, "publish")
         except (SandboxError, TimeoutError) as error:
             raise SandboxError(f"The publisher {self.name!r} did not start. {error}") from None
-        return process
+        return [process, *servers]
 
 
-OURS = Publisher("nrt-operator", f"{shlex.quote(str(NRT_OPERATOR))} agent --http-port 0", controller=True)
-EVERYTHING_ON = Publisher("all integrations", f"{OURS.command} --dra --hints --koordinator")
+_AGENT = f"{shlex.quote(str(NRT_OPERATOR))} agent --http-port 0"
+OURS = Publisher("nrt-operator", _AGENT, controller=True, file_server=True)
+"""As the chart sets it up."""
+EVERYTHING_ON = Publisher("all integrations", f"{_AGENT} --dra --hints --koordinator", file_server=True)
 
 
 def located(program: str) -> Path:
