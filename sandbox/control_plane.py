@@ -196,8 +196,10 @@ class ControlPlane(Place):
     def etcdctl(self, *arguments: Word) -> str:
         return self._output("etcdctl", f"--endpoints={ETCD_URL}", *arguments)
 
-    def start_scheduler(self, config: Json | None = None, *flags: str, program: Word = "kube-scheduler") -> Process:
-        """`config` holds KubeSchedulerConfiguration fields, such as `profiles`."""
+    def start_scheduler(
+        self, config: Json | None = None, *flags: str, program: Word = "kube-scheduler", prefix: Sequence[Word] = ()
+    ) -> Process:
+        """`config` holds KubeSchedulerConfiguration fields, such as `profiles`. `prefix` is a command to run it by."""
         path = self.folder / f"scheduler-{next(self._serial)}.json"
         base = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -206,7 +208,7 @@ class ControlPlane(Place):
             "clientConnection": {"kubeconfig": str(self.kubeconfig)},
         }
         path.write_text(json.dumps(base | (config or {})))
-        return self.spawn(program, f"--config={path}", "--secure-port=0", *flags)
+        return self.spawn(*prefix, program, f"--config={path}", "--secure-port=0", *flags, name=Path(str(program)).name)
 
     def start_controller_manager(self, *flags: str) -> Process:
         """Without it nothing collects garbage, ends a namespace or makes the pods of a workload."""

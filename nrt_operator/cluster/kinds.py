@@ -37,6 +37,8 @@ def _segment(name: str) -> str:
 PODS = Kind("", "v1", "pods")
 NODES = Kind("", "v1", "nodes")
 EVENTS = Kind("", "v1", "events")
+PERSISTENT_VOLUMES = Kind("", "v1", "persistentvolumes")
+PERSISTENT_VOLUME_CLAIMS = Kind("", "v1", "persistentvolumeclaims")
 LEASES = Kind("coordination.k8s.io", "v1", "leases")
 
 

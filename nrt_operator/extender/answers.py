@@ -12,12 +12,12 @@ from nrt_operator.nrt import names
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.reservation import Cause
-from nrt_operator.scheduling.scoring import leftover
+from nrt_operator.scheduling.scoring import Fit, fit_of
 from nrt_operator.scheduling.shape import Shape
 from nrt_operator.service.clock import Clock
 from nrt_operator.service.time_slices import TimeSlices
+from nrt_operator.settings.extender import ExtenderSettings
 
-OVERDUE = Verdict.unknown("its agent has not reported the last pod yet; is the agent running?")
 _MOST_SHAPES = 32
 _LONG_QUEUE = 8
 """A node admits some 20 pods a second, one after another. With this many waiting, other nodes are better."""
@@ -27,14 +27,13 @@ _SECONDS_TO_FIND_MORE, _SECONDS_TO_FIND_ONE = 0.2, 0.5
 
 
 class Answer(NamedTuple):
-    """Whether a pod may go to a node."""
+    """Whether a pod may go to a node, and how well it would fit there."""
 
     refusal: str | None = None
-    leftover: float | None = None
-    """How much of its zones would stay free. None makes the node a last choice."""
+    fit: Fit = Fit()
 
 
-PASSES = Answer()
+PASSES = Answer(None, Fit(pins_nothing=True))
 NOT_JUDGED = Answer(f"{names.MIGHT_REJECT}: the extender is still judging it")
 _shared = lru_cache(maxsize=4096)(Answer)
 
@@ -53,37 +52,45 @@ class Scan(NamedTuple):
 
 
 class Answers:
-    """Judges pods on the cache's nodes. With `allow_unknown`, a node whose answer cannot be told takes the pod."""
+    """Judges pods on the cache's nodes."""
 
-    def __init__(self, cache: Cache, clock: Clock, *, allow_unknown: bool) -> None:
-        self._cache, self._clock, self._allow_unknown = cache, clock, allow_unknown
-        self._by_shape: dict[Shape, dict[str, Answer]] = {}
-        """The most recently used come last."""
+    def __init__(self, cache: Cache, settings: ExtenderSettings, clock: Clock) -> None:
+        self._cache, self._clock = cache, clock
+        self._allow_unknown, self._numa_nodes = settings.when_unknown == "allow", settings.numa_node_selectors
+        self._by_shape: dict[tuple[Shape, bool], dict[str, Answer]] = {}
+        """By the shape and by whether the pod is a DaemonSet's. The most recently used come last."""
 
     def node_changed(self, name: str) -> None:
         for known in self._by_shape.values():
             known.pop(name, None)
 
-    async def scan(self, pod: PodInfo, nodes: Sequence[str], first: str | None = None) -> Scan:
-        """Judges the nodes for a bounded time, starting with `first`. The rest are `NOT_JUDGED`."""
-        known = self._by_shape[pod.shape] = self._by_shape.pop(pod.shape, {})
-        if len(self._by_shape) > _MOST_SHAPES:
-            del self._by_shape[next(iter(self._by_shape))]
-        answers = {name: known.get(name, NOT_JUDGED) for name in nodes}
-        missing = sorted(name for name, answer in answers.items() if answer is NOT_JUDGED)
-        missing.sort(key=lambda name: name != first)
-        found = bool(missing) and any(not answer.refusal for answer in answers.values())
-        started, slices = self._clock.now(), TimeSlices(self._clock)
-        for name in missing:
-            if slices.is_over:
-                if self._clock.now() > started + (_SECONDS_TO_FIND_MORE if found else _SECONDS_TO_FIND_ONE):
-                    return Scan(answers, False)
-                await slices.pause()
-            answers[name] = answer = self.shortage(pod, name) or self.on_node(pod, self._cache[name])
-            found = found or not answer.refusal
-            if self._holds_for_the_shape(name):
-                known[name] = answer
+    async def scan(self, pod: PodInfo, nodes: Sequence[str], enough: int) -> Scan:
+        """Judges the nodes in their order and for a bounded time, until `enough` would align the pod."""
+        known, reserved = self._known(pod), self._cache.reserved
+        answers: dict[str, Answer] = {}
+        aligned = others = 0
+        started, slices, is_late = self._clock.now(), TimeSlices(self._clock), False
+        for name in nodes:
+            if (answer := known.get(name)) is None or name in reserved:
+                if not is_late and slices.is_over:
+                    await slices.pause()
+                    limit = _SECONDS_TO_FIND_MORE if aligned or others else _SECONDS_TO_FIND_ONE
+                    is_late = self._clock.now() > started + limit
+                answer = NOT_JUDGED if is_late else self._judged(pod, name, known)
+            if answer.refusal:
+                answers[name] = answer
+            elif answer.fit.is_aligned:
+                answers[name] = answer
+                if (aligned := aligned + 1) == enough:
+                    break
+            elif (others := others + 1) <= enough:
+                answers[name] = answer
         return Scan(answers, not slices.has_paused)
+
+    def renewed(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, Answer]:
+        """The answers as they are at this instant, for nodes that were scanned a moment ago."""
+        known, reserved = self._known(pod), self._cache.reserved
+        return {name: (name not in reserved and known.get(name)) or self._judged(pod, name, known) for name in nodes}
 
     def shortage(self, pod: PodInfo, name: str) -> Answer | None:
         """A quick refusal, where a large cluster's node plainly lacks the room."""
@@ -94,22 +101,40 @@ class Answers:
 
     def on_node(self, pod: PodInfo, node: NodeInfo) -> Answer:
         verdict = node.judge_managers(pod)
-        if verdict.outcome and self._cache.is_overdue(node.name):
-            verdict = OVERDUE
+        if verdict.outcome is None or node.usage is None:
+            is_ordinary = verdict.admitted or not self._needs_object(node.name)
+            return _shared(self.refusal(pod, node, verdict), Fit(pins_nothing=is_ordinary))
+        fit = fit_of(node.usage.state, pod.demand, verdict.outcome)
         queued = sum(cause == Cause.BINDING for _, cause in self._cache.reserved.get(node.name, ()))
-        if verdict.outcome is None or node.usage is None or queued >= _LONG_QUEUE:
-            return _shared(self.refusal(node, verdict))
-        return _shared(None, leftover(node.usage.state, pod.demand, verdict.outcome))
+        return _shared(None, fit._replace(leftover=None) if queued >= _LONG_QUEUE else fit)
 
-    def refusal(self, node: NodeInfo, verdict: Verdict) -> str | None:
+    def refusal(self, pod: PodInfo, node: NodeInfo, verdict: Verdict) -> str | None:
         """The reason to show for a verdict, or None if the pod may go to the node."""
         if verdict.admitted:
             return None
         if verdict.certain:
             return f"{names.WOULD_REJECT}: {verdict.reason}"
-        is_allowed = self._allow_unknown or not node.report.can_reject
-        return None if is_allowed else f"{names.MIGHT_REJECT}: {verdict.reason}"
+        # A DaemonSet's pod has no other node, and the agent may need it to start, as it does the network plugin.
+        is_exempt = pod.owner_kind == "DaemonSet" or not (node.report.can_reject and self._needs_object(node.name))
+        return None if is_exempt or self._allow_unknown else f"{names.MIGHT_REJECT}: {verdict.reason}"
 
-    def _holds_for_the_shape(self, name: str) -> bool:
-        """Reserved room depends on who asks, and nothing would drop the answer for a node without an object."""
-        return name not in self._cache.reserved and name in self._cache.objects.items
+    def _needs_object(self, name: str) -> bool:
+        """A node whose labels we have not seen yet is protected."""
+        if (traits := self._cache.nodes.items.get(name)) is None:
+            return True
+        return any(selector.matches(traits.labels) for selector in self._numa_nodes)
+
+    def _known(self, pod: PodInfo) -> dict[str, Answer]:
+        key = pod.shape, pod.owner_kind == "DaemonSet"
+        known = self._by_shape[key] = self._by_shape.pop(key, {})
+        if len(self._by_shape) > _MOST_SHAPES:
+            del self._by_shape[next(iter(self._by_shape))]
+        return known
+
+    def _judged(self, pod: PodInfo, name: str, known: dict[str, Answer]) -> Answer:
+        cache = self._cache
+        answer = self.shortage(pod, name) or self.on_node(pod, cache[name])
+        # Reserved room depends on who asks, and nothing would drop the answer for a node that we do not know.
+        if name not in cache.reserved and (name in cache.objects.items or name in cache.nodes.items):
+            known[name] = answer
+        return answer

@@ -11,10 +11,13 @@ from weakref import WeakValueDictionary
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
+from nrt_operator.cluster.informer import version_of
 from nrt_operator.cluster.kinds import PODS, field_equals
 from nrt_operator.errors import NrtError
-from nrt_operator.extender.answers import OVERDUE, Answers
+from nrt_operator.extender.answers import Answers
 from nrt_operator.extender.cache import Cache
+from nrt_operator.model.schema import Json
+from nrt_operator.scheduling.node_info import OVERDUE
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.reservation import Cause, Reservation
 from nrt_operator.service.clock import Clock
@@ -27,6 +30,11 @@ _UNCONFIRMED_FOR = 10.0
 
 class BindRefusedError(NrtError):
     """The pod stays unbound, though nothing is wrong. The scheduler tries it again."""
+
+
+def _check_wanted(is_wanted: Callable[[], bool]) -> None:
+    if not is_wanted():
+        raise BindRefusedError("the scheduler no longer leads, or no longer waits for this binding")
 
 
 class Binder:
@@ -59,7 +67,7 @@ class Binder:
         if pod.uid in self._cache.assumed:  # it must keep its room on the first node until that is settled
             raise BindRefusedError("the outcome of its last Binding is not known yet")
         if not self._cache.at_binding(node).pins(pod):
-            await self.post(pod, node)
+            await self.bind_unjudged(pod, node, is_wanted)
             return
         deadline, turn = self._clock.now() + self._timeout, self._turns.setdefault(node, asyncio.Lock())
         self._cache.reserve(node, Reservation(pod, Cause.BINDING, deadline))
@@ -71,8 +79,7 @@ class Binder:
             try:
                 await self._catch_up(node)
                 await self._wait_until_admissible(pod, node, deadline)
-                if not is_wanted():  # another scheduler may lead by now
-                    raise BindRefusedError("the scheduler no longer waits for this binding")
+                _check_wanted(is_wanted)
                 if pod.uid in self._cache.assumed:
                     raise BindRefusedError("another call has bound it meanwhile")
                 self._cache.assume(node, pod)
@@ -80,7 +87,12 @@ class Binder:
                 turn.release()
         finally:
             self._cache.release(node, pod.uid, Cause.BINDING)
-        await self.post(pod, node)
+        await self._post(pod, node)
+
+    async def bind_unjudged(self, pod: PodInfo, node: str, is_wanted: Callable[[], bool]) -> None:
+        """`bind` for a pod that pins nothing on the node."""
+        _check_wanted(is_wanted)
+        await self._post(pod, node)
 
     async def confirm_assumed(self) -> None:
         """Asks about each binding whose outcome neither its answer nor the watch has told."""
@@ -88,7 +100,7 @@ class Binder:
             if self._clock.now() > since + _UNCONFIRMED_FOR:
                 with suppress(ApiError):
                     if body := await self._cluster.get(PODS.path(pod.name, pod.namespace)):
-                        self._cache.pods.apply(body)
+                        self._apply(body)
                     if self._cache.assumed.get(pod.uid) == (pod, since):
                         self._cache.forget(pod.uid)
 
@@ -101,24 +113,28 @@ class Binder:
         is_lagging = oldest is not None and self._clock.now() > oldest.since + _USUAL_WATCH_LAG
         if self._first_binding_version is None or self._watched() < self._first_binding_version or is_lagging:
             for body in await self._cluster.items(PODS.path(), fields=field_equals("spec.nodeName", node)):
-                self._cache.pods.apply(body)
+                self._apply(body)
+
+    def _apply(self, body: Json) -> None:
+        """A body that the watch has passed may be of a pod that it has since shown as deleted."""
+        if version_of(body) > self._watched():
+            self._cache.pods.apply(body)
 
     async def _wait_until_admissible(self, pod: PodInfo, name: str, deadline: float) -> None:
         while True:
             node, seconds = self._cache.at_binding(name), deadline - self._clock.now()
             if node.unreported:
-                verdict, seconds = OVERDUE, 0 if self._cache.is_overdue(name) else seconds
+                verdict, seconds = OVERDUE, 0 if node.is_overdue else seconds
             else:
                 verdict, seconds = node.judge_managers(pod), min(self._cache.just_freed().get(name, 0), seconds)
             if verdict.admitted:
                 return
             if seconds <= 0 or not await self._clock.wait_for(self._cache.next_change(name), seconds):
-                if self._answers.refusal(node, verdict):
+                if self._answers.refusal(pod, node, verdict):
                     raise BindRefusedError(verdict.reason)
                 return
 
-    async def post(self, pod: PodInfo, node: str) -> None:
-        """Creates the Binding, without any verdict."""
+    async def _post(self, pod: PodInfo, node: str) -> None:
         binding = {
             "apiVersion": "v1",
             "kind": "Binding",

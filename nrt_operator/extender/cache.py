@@ -6,14 +6,16 @@ docs/architecture.md has a drawing of a pod's states.
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from nrt_operator.cluster.informer import Informer
-from nrt_operator.cluster.kinds import PODS, topologies
+from nrt_operator.cluster.kinds import NODES, PODS, topologies
+from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.node_report import NO_REPORT, read_report
+from nrt_operator.scheduling.node_selection import NodeTraits, traits_of
 from nrt_operator.scheduling.pod_info import PodInfo, pod_info
 from nrt_operator.scheduling.reservation import Cause, Reservation, nomination_of
 from nrt_operator.scheduling.zone_bounds import ZoneSupply
@@ -41,10 +43,15 @@ class _Entry:
     supply: ZoneSupply | None = None
 
 
+def _traits(body: Json) -> NodeTraits:
+    return traits_of(body, body["metadata"]["name"])
+
+
 class Cache(Mapping[str, NodeInfo]):
     """Gives the `NodeInfo` for any name, and iterates over the nodes that have an object.
 
-    `on_node` is called with a node whose verdicts may have changed, and `on_pod` with a pod's old and new state.
+    `on_node` is called with a node whose object, labels or pods have changed, and `on_release` with one that has lost a
+    reservation. `on_pod` gets a pod's old and new state.
     A node is overdue when its object has not counted a bound pod for `patience` seconds.
     """
 
@@ -53,9 +60,12 @@ class Cache(Mapping[str, NodeInfo]):
         patience: float,
         clock: Clock,
         on_node: Callable[[str], None],
+        on_release: Callable[[str], None],
         on_pod: Callable[[PodInfo | None, PodInfo | None], None],
     ) -> None:
         self._patience, self._clock, self._on_node, self._on_pod = patience, clock, on_node, on_pod
+        self._on_release = on_release
+        self.nodes = Informer(NODES, _traits, lambda name, *_: self._changed(name), metadata_only=True)
         self.objects = Informer(topologies(names.VERSIONS[0]), read_report, lambda name, *_: self._rebuild(name))
         self.pods = Informer(PODS, pod_info, self._pod_changed)
         self.objects.page_size = self.pods.page_size = _PER_PAGE
@@ -92,10 +102,6 @@ class Cache(Mapping[str, NodeInfo]):
             entry.supply = supply
         return supply
 
-    def is_overdue(self, name: str) -> bool:
-        since = self._entries[name].unreported_since.values() if self._unreserved(name).unreported else ()
-        return any(self._clock.now() >= at + self._patience for at in since)
-
     def just_freed(self) -> dict[str, float]:
         """The nodes on which a pod has just ended, each with the seconds within which its object should show that."""
         left = {name: at + _USUAL_AGENT_DELAY - self._clock.now() for name, at in self._freed_at.items()}
@@ -106,13 +112,13 @@ class Cache(Mapping[str, NodeInfo]):
 
     def reserve(self, name: str, reservation: Reservation) -> None:
         self.reserved.setdefault(name, {})[reservation.pod.uid, reservation.cause] = reservation
-        self._changed(name)
 
     def release(self, name: str, uid: str, cause: Cause) -> None:
         if self.reserved.get(name, {}).pop((uid, cause), None):
             if not self.reserved[name]:
                 del self.reserved[name]
-            self._changed(name)
+            self._notify(name)
+            self._on_release(name)
 
     def assume(self, name: str, pod: PodInfo) -> None:
         """Counts the pod on the node from now on, since its Binding may land at any moment."""
@@ -156,6 +162,7 @@ class Cache(Mapping[str, NodeInfo]):
             entry.unreported_since = {pod.uid: entry.unreported_since.get(pod.uid, now) for pod in node.unreported}
             if node.unreported:
                 self._with_unreported.add(name)
+                entry.node = replace(node, is_overdue=now >= min(entry.unreported_since.values()) + self._patience)
         return entry.node
 
     def _entry(self, name: str) -> _Entry:
@@ -171,9 +178,12 @@ class Cache(Mapping[str, NodeInfo]):
             self._changed(name)
 
     def _changed(self, name: str) -> None:
+        self._notify(name)
+        self._on_node(name)
+
+    def _notify(self, name: str) -> None:
         if event := self._events.pop(name, None):
             event.set()
-        self._on_node(name)
 
     def _pod_changed(self, key: str, old: PodInfo | None, new: PodInfo | None) -> None:
         if old and new and old.uid != new.uid:

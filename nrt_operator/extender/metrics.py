@@ -8,8 +8,17 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 class ExtenderMetrics:
     """`waits` gives the seconds for which each waiting pod has waited."""
 
-    def __init__(self, waits: Callable[[], Sequence[float]]) -> None:
+    def __init__(self, waits: Callable[[], Sequence[float]], is_leading: Callable[[], bool]) -> None:
         self.registry = registry = CollectorRegistry()
+        leader = Gauge(
+            "nrt_extender_leader", "1 while its kube-scheduler holds and renews the Lease.", registry=registry
+        )
+        leader.set_function(is_leading)
+        self.versions_behind = Gauge(
+            "nrt_extender_scheduler_versions_behind",
+            "Minor versions by which its kube-scheduler is behind the API server.",
+            registry=registry,
+        )
         waiting = Gauge(
             "nrt_extender_waiting_pods", "Pods that were refused on every node that was left.", registry=registry
         )

@@ -56,9 +56,11 @@ class Requeuer:
         health: Health,
         clock: Clock,
         on_write: Callable[[], None],
+        is_leading: Callable[[], bool],
     ) -> None:
         self._cluster, self._cache, self._answers = cluster, cache, answers
         self._health, self._clock, self._on_write = health, clock, on_write
+        self._is_leading = is_leading
         self._waiting: dict[str, _Waiting] = {}
         self._index = NodeIndex()
         self._changed: set[str] = set()
@@ -91,6 +93,9 @@ class Requeuer:
 
     def drop(self, uid: str) -> None:
         self._waiting.pop(uid, None)
+
+    def drop_all(self) -> None:
+        self._waiting.clear()
 
     def drop_bound_or_deleted(self) -> None:
         """The watch may have shown the end of a pod's wait just before we refused the pod."""
@@ -132,7 +137,7 @@ class Requeuer:
         for waiting in asleep:
             pod, nodes = waiting.pod, changed | everywhere if waiting.needs_full_search else changed
             waiting.needs_full_search = False
-            alike = pod.shape, pod.priority, pod.nominated_node and pod.uid
+            alike = pod.shape, pod.priority, pod.owner_kind, (pod.nominated_node or pod.volume_claims) and pod.uid
             for name, as_set in self._index.members(nodes & waiting.nodes & ~without_room.setdefault(alike, 0)):
                 if slices.is_over:
                     await slices.pause()
@@ -148,7 +153,7 @@ class Requeuer:
     async def _requeue(self, waiting: _Waiting, node: str) -> None:
         await self._clock.sleep(self._writes.wait())
         pod = waiting.pod
-        if pod.uid not in self._waiting or not waiting.is_asleep:
+        if pod.uid not in self._waiting or not waiting.is_asleep or not self._is_leading():
             return
         self._writes.spend()
         waiting.writes.spend()

@@ -1,27 +1,33 @@
 """The four verbs that kube-scheduler calls."""
 
 import logging
-from collections.abc import Collection, Coroutine
+from collections.abc import Coroutine
+from contextlib import suppress
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, NoReturn
 
 from aiohttp import web
 from pydantic_core import to_json
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.discovery import served_topologies
+from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import PODS
 from nrt_operator.errors import InputError, NrtError
-from nrt_operator.extender.answers import PASSES, Answers
+from nrt_operator.extender.answers import PASSES, Answer, Answers
 from nrt_operator.extender.binder import Binder, BindRefusedError
 from nrt_operator.extender.cache import Cache
+from nrt_operator.extender.filtering import Filtering
+from nrt_operator.extender.leadership import Leadership
 from nrt_operator.extender.metrics import ExtenderMetrics
 from nrt_operator.extender.protocol import BindRequest, NodesRequest, PreemptRequest, filter_reply, parse_request
 from nrt_operator.extender.requeue import Requeuer
+from nrt_operator.extender.volumes import VolumeHolds
 from nrt_operator.model.schema import Json
+from nrt_operator.model.versions import minor_version
+from nrt_operator.nrt import names
 from nrt_operator.scheduling.pod_info import PodInfo, pod_info
-from nrt_operator.scheduling.scoring import scores
 from nrt_operator.service.clock import REAL_CLOCK, Clock
 from nrt_operator.service.health import Health
 from nrt_operator.service.reflector import Reflector
@@ -30,10 +36,9 @@ from nrt_operator.settings.extender import ExtenderSettings
 log = logging.getLogger(__name__)
 
 _VERBS = ("filter", "prioritize", "bind", "preempt")
-_LONGEST_WAIT = 0.4
-"""For a node's object, in `filter`. No other pod is scheduled meanwhile."""
 _TICK = 0.5
 _TICKS_BETWEEN_SWEEPS = 20
+_BETWEEN_VERSION_CHECKS = 600.0
 
 
 class Extender:
@@ -41,18 +46,25 @@ class Extender:
 
     def __init__(self, settings: ExtenderSettings, cluster: Cluster, health: Health, clock: Clock = REAL_CLOCK) -> None:
         self._settings, self._cluster, self._health, self._clock = settings, cluster, health, clock
-        self.cache = cache = Cache(settings.bind_timeout, clock, self._node_changed, self._pod_changed)
-        self._answers = Answers(cache, clock, allow_unknown=settings.when_unknown == "allow")
-        self.metrics = ExtenderMetrics(lambda: self.requeuer.waits)
-        self.requeuer: Requeuer = Requeuer(cluster, cache, self._answers, health, clock, self.metrics.requeues.inc)
-        self._pods = Reflector(cluster, cache.pods, health=health, clock=clock)
-        discover = partial(served_topologies, cluster)
-        self.reflectors = self._pods, Reflector(cluster, cache.objects, health=health, discover=discover, clock=clock)
-        self._binder = Binder(cluster, cache, self._answers, settings.bind_timeout, clock, lambda: self._pods.version)
+        self.cache = cache = Cache(settings.bind_timeout, clock, self._node_changed, self._released, self._pod_changed)
+        self._answers = answers = Answers(cache, settings, clock)
+        self._holds = holds = VolumeHolds(cache, clock)
+        self._leadership = leadership = Leadership(cluster, settings.leader_lease, health, clock, self._adopt_waiting)
+        self.metrics = metrics = ExtenderMetrics(lambda: self.requeuer.waits, lambda: leadership.is_leading)
+        self.requeuer: Requeuer = Requeuer(
+            cluster, cache, answers, health, clock, metrics.requeues.inc, lambda: leadership.is_leading
+        )
+        self._filtering = Filtering(cache, answers, self.requeuer, holds, clock)
+        follow = partial(Reflector, cluster, health=health, clock=clock)
+        pods, objects = follow(cache.pods), follow(cache.objects, discover=partial(served_topologies, cluster))
+        self.reflectors = [pods, objects, follow(cache.nodes), follow(holds.claims), follow(holds.volumes)]
+        self._binder = Binder(cluster, cache, answers, settings.bind_timeout, clock, lambda: pods.version)
+        self._has_synced = False
 
     def loops(self) -> list[Coroutine[Any, Any, object]]:
         """What must run for as long as the verbs are served."""
-        return [self._keep_time(), self.requeuer.run(), *(each.run() for each in self.reflectors)]
+        own = self._keep_time(), self._compare_versions(), self._leadership.run(), self.requeuer.run()
+        return [*own, *(each.run() for each in self.reflectors)]
 
     async def handle(self, request: web.BaseRequest, body: bytes) -> web.Response:
         verb, started = request.path.strip("/"), self._clock.now()
@@ -74,49 +86,38 @@ class Extender:
         if verb == "bind":
             return {"Error": await self._bind(parse_request(BindRequest, body), request)}
         if verb == "preempt":
-            return self._preempt(parse_request(PreemptRequest, body))
+            return {"NodeNameToMetaVictims": self._preempt(parse_request(PreemptRequest, body))}
         asked = parse_request(NodesRequest, body)
-        pod, nodes = pod_info(asked.pod), asked.node_names or []
-        return await (self._filter(pod, nodes) if verb == "filter" else self._prioritize(pod, nodes))
-
-    async def _filter(self, pod: PodInfo, nodes: list[str]) -> Json:
-        if not self._needs_verdict(pod):
-            return filter_reply(dict.fromkeys(nodes, PASSES))
-        deadline = self._clock.now() + _LONGEST_WAIT
-        while True:
-            answers, is_whole = await self._answers.scan(pod, nodes, self.requeuer.woken_for(pod.uid))
-            if not nodes or any(not answer.refusal for answer in answers.values()):
-                self.requeuer.passed(pod.uid)
-                return filter_reply(answers)
-            self.requeuer.refused(pod, nodes, needs_full_search=not is_whole)
-            if not (is_whole and await self._wait_for_freed_room(pod, answers, deadline)):
-                return filter_reply(answers)
-
-    async def _wait_for_freed_room(self, pod: PodInfo, nodes: Collection[str], deadline: float) -> bool:
-        """The scheduler retries when a pod ends, just before its agent says so. A refusal would cost a back-off."""
-        for name, seconds in self.cache.just_freed().items():
-            left = min(seconds, deadline - self._clock.now())
-            if left > 0 and name in nodes and self.cache[name].without_ended().judge_managers(pod).admitted:
-                self.requeuer.passed(pod.uid)
-                await self._clock.wait_for(self.cache.next_change(name), left)
-                return True
-        return False
-
-    async def _prioritize(self, pod: PodInfo, nodes: list[str]) -> list[Json]:
-        if not self._needs_verdict(pod):
+        if verb == "filter":
+            return filter_reply(await self._filter(asked.pod, asked.node_names or []))
+        if not self._needs_verdict(pod := pod_info(asked.pod)):
             return []
-        answers, _ = await self._answers.scan(pod, nodes)
-        points = scores([answer.leftover for answer in answers.values()], pack=self._settings.scoring == "pack")
-        return [{"Host": name, "Score": score} for name, score in zip(answers, points, strict=True)]
+        scores = await self._filtering.prioritize(pod, asked.node_names or [], pack=self._settings.scoring == "pack")
+        return [{"Host": name, "Score": score} for name, score in scores.items() if score]
+
+    async def _filter(self, body: Json, nodes: list[str]) -> dict[str, Answer]:
+        try:
+            pod = pod_info(body)
+        except (
+            InputError
+        ) as error:  # as a reason it reaches the pod's Event, where an error would show as a status code
+            return dict.fromkeys(nodes, Answer(f"{names.MIGHT_REJECT}: cannot read the {error}"))
+        if not self._needs_verdict(pod):
+            return dict.fromkeys(self._filtering.sample(nodes), PASSES)
+        await self._leadership.confirm()  # a change of leader must not drop what this call notes
+        return await self._filtering.filter(pod, nodes)
 
     def _preempt(self, asked: PreemptRequest) -> Json:
-        pod, kept = pod_info(asked.pod), {}
+        try:
+            pod, kept = pod_info(asked.pod), {}
+        except InputError:
+            return {}
         for name, victims in (asked.node_name_to_meta_victims or {}).items():
             uids, node = {victim.uid for victim in victims.pods or ()}, self.cache[name]
             after = node.without([each for each in node.pods if each.uid in uids])
             if not (self._needs_verdict(pod) and self._answers.on_node(pod, after if after.usage else node).refusal):
                 kept[name] = victims.model_dump(by_alias=True)
-        return {"NodeNameToMetaVictims": kept}
+        return kept
 
     async def _bind(self, asked: BindRequest, request: web.BaseRequest) -> str:
         """Returns why the pod is not bound, or nothing."""
@@ -127,10 +128,10 @@ class Extender:
                 pod = pod_info(body) if (body := await self._cluster.get(path)) else None
             if pod is None or pod.uid != asked.pod_uid or pod.node:
                 raise BindRefusedError("the pod has been deleted or bound meanwhile")
-            if self._needs_verdict(pod):
-                await self._binder.bind(pod, asked.node, lambda: request.transport is not None)
-            else:
-                await self._binder.post(pod, asked.node)
+            await self._leadership.confirm()
+            self._holds.chosen(pod, asked.node)
+            bind = self._binder.bind if self._needs_verdict(pod) else self._binder.bind_unjudged
+            await bind(pod, asked.node, lambda: request.transport is not None and self._leadership.is_leading)
         except BindRefusedError as reason:
             self.metrics.bindings.labels("refused").inc()
             log.info("held %s back from %s: %s", name, asked.node, reason)
@@ -152,7 +153,15 @@ class Extender:
             if not reflector.live:
                 cause = reflector.failure or "it is reading the cluster"
                 raise NrtError(f"the extender cannot judge the pod yet: {cause}")
+        self._resume_once()
         return True
+
+    def _resume_once(self) -> None:
+        """Takes up what an earlier process knew, from the first whole copy of the cluster."""
+        if not self._has_synced:
+            self._has_synced = True
+            self._holds.restore()
+            self._adopt_waiting()
 
     def _is_ours(self, pod: PodInfo) -> bool:
         return self._settings.scheduler_name in (None, pod.scheduler)
@@ -161,25 +170,45 @@ class Extender:
         self._answers.node_changed(name)
         self.requeuer.node_changed(name)
 
+    def _released(self, name: str) -> None:
+        self.requeuer.node_changed(name)
+
     def _pod_changed(self, old: PodInfo | None, new: PodInfo | None) -> None:
         if old and (new is None or new.node or new.terminating):
             self.requeuer.drop(old.uid)
         if new and new.node and not (old and old.node):
             self._binder.pod_bound(new)
+        self._holds.pod_changed(old, new if new and self._is_ours(new) else None)
+
+    def _adopt_waiting(self) -> None:
+        """After our restart the scheduler does not send the pods that it has set aside. A standby tracks none."""
+        if not self._leadership.is_leading:
+            self.requeuer.drop_all()
+        elif self._has_synced:
+            for pod in self.cache.pods.items.values():
+                if pod.was_refused and pod.may_pin and self._is_ours(pod):
+                    self.requeuer.refused(pod, None, needs_full_search=True)
+
+    async def _compare_versions(self) -> NoReturn:
+        ours = minor_version(self._settings.scheduler_version or "")
+        while True:
+            with suppress(ApiError):  # the watches report an outage
+                served = await self._cluster.get("/version") if ours else None
+                if ours and served and (theirs := minor_version(str(served.get("gitVersion")))):
+                    self.metrics.versions_behind.set(max(theirs - ours, 0))
+            await self._clock.sleep(_BETWEEN_VERSION_CHECKS)
 
     async def _keep_time(self) -> None:
         """Does what is due to time alone."""
         while not all(reflector.live for reflector in self.reflectors):
             self._health.beat()
             await self._clock.sleep(_TICK)
-        # After our restart the scheduler does not send the pods that it has set aside.
-        for pod in self.cache.pods.items.values():
-            if pod.was_refused and pod.may_pin and self._is_ours(pod):
-                self.requeuer.refused(pod, None, needs_full_search=True)
+        self._resume_once()
         for tick in count():
             self._health.beat()
             await self._clock.sleep(_TICK)
             self.cache.expire()
+            self._holds.expire()
             if tick % _TICKS_BETWEEN_SWEEPS == 0:
                 self.requeuer.drop_bound_or_deleted()
             await self._binder.confirm_assumed()

@@ -143,9 +143,11 @@ class _Reader:
         nodes = {str(metadata_of(body).get("name")): body for body in bodies or ()}
         reported = [NodeInfo.of(topology, nodes.get(topology.name)) for topology in objects.topologies]
         if (pods := await read_pods(related, self._reporter, detailed=self._query.make_room)) is not None:
-            return Snapshot.with_pods(reported, pods, time.time(), complete=isinstance(related, RelatedInCluster))
+            return Snapshot.with_pods(reported, pods, time.time(), live=isinstance(related, RelatedInCluster))
         if self._query.make_room:
             raise NrtError(f"--make-room cannot plan: {related.lack('Pod')}")
+        if isinstance(related, RelatedInCluster):
+            self._notes.append(f"Pods that the objects do not show yet are not counted: {related.lack('Pod')}.")
         return Snapshot(reported)
 
     async def _evictions(self, related: Related) -> Evictions:

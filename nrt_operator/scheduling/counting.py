@@ -37,12 +37,13 @@ def unreported_pods(
     if counted is not None:
         return [pod for pod in pinning if not ((entry := counted.get(pod.uid)) and entry.admitted)]
     # The object does not say. A pod counts if the fingerprint includes it, or if any publisher has had time to see it.
-    recent = [pod for pod in pinning if not _started_before(pod, now - LONGEST_POLL)]
+    recent = [pod for pod in pinning if not started_before(pod, now - LONGEST_POLL)]
     included = _fingerprinted(published, pods) if recent and published else ()
     return [pod for pod in recent if not (pod.started_at and pod.uid in included)]
 
 
-def _started_before(pod: PodInfo, moment: float) -> bool:
+def started_before(pod: PodInfo, moment: float) -> bool:
+    """`moment` is a Unix time."""
     with suppress(ValueError):
         return datetime.fromisoformat(pod.started_at or "").timestamp() < moment
     return False

@@ -8,6 +8,7 @@ ends where it can, and splits it where it cannot.
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
+from heapq import nlargest
 
 from nrt_operator.admission.demand import Demand, Request
 from nrt_operator.admission.kubelet import preferred_zones, single_zones
@@ -16,6 +17,7 @@ from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.release import released
 from nrt_operator.admission.verdict import Verdict
 from nrt_operator.model.policies import STRICT_POLICIES, TopologyPolicy, TopologyScope
+from nrt_operator.model.versions import DEVICE_HINTS_SKIP_EMPTY_ZONES
 from nrt_operator.nrt.counted_pods import Holding
 from nrt_operator.nrt.topology import zone_name
 from nrt_operator.scheduling.usage import Usage, judge_managers
@@ -23,7 +25,8 @@ from nrt_operator.scheduling.usage import Usage, judge_managers
 MOST_CONTAINERS_REPLAYED = 320
 """For one pod on one node. A pod of four containers is replayed on up to 80 states."""
 _MIGHT_NOT_FIT = Verdict(False, "it fits now, but might not when a terminating pod or an init container there ends")
-_TOO_MANY = Verdict.unknown("too many pods there are terminating or initialising to try every order")
+_TOO_MANY = Verdict.unknown("it depends on the order in which many pods or init containers there end")
+_NOT_SAID = Verdict.unknown("a pod there is terminating, and the object does not say what it holds")
 
 Ending = Sequence[Holding]
 """What is given back at one time."""
@@ -34,11 +37,11 @@ Counts = tuple[int, ...]
 def objection(usage: Usage, demand: Demand) -> Verdict | None:
     """For a pod that the node admits now: why it might not after some endings, or None if it always would."""
     has_init_containers = "|^" in (usage.counted_text or "")
-    if not (usage.ending or has_init_containers) or (holdings := usage.holdings()) is None:
-        return None
     demand = demand.on(usage.state)
-    if _gains_by_room(usage.state, demand):
+    if not (usage.ending or has_init_containers) or _gains_by_room(usage.state, demand):
         return None
+    if (holdings := usage.holdings()) is None or usage.without(usage.ending) is None:
+        return _NOT_SAID
     endings: list[Ending] = []
     staying: list[Ending] = []
     for key, held in holdings.items():
@@ -131,11 +134,24 @@ def _has_ties(state: NodeState, demand: Demand) -> bool:
     )
 
 
+def _reuse_decides(state: NodeState, demand: Demand) -> bool:
+    """`full-pcpus-only` counts only free CPUs, so it can matter whether a container takes over an init container's."""
+    if not (
+        state.cpus and state.cpus.whole_cores and any(each.cpus and not each.long_running for each in demand.containers)
+    ):
+        return False
+    return (state.cpus.free & ~state.cpus.layout.reserved_cores).bit_count() < _sum(demand.containers).cpus
+
+
 def _gains_by_room(state: NodeState, demand: Demand) -> bool:
     """Whether a pod that this state admits is surely admitted with any more room too."""
+    if _reuse_decides(state, demand):
+        return False
     if state.policy not in STRICT_POLICIES and not (state.memory and any(each.memory for each in demand.containers)):
         return True
     if state.policy == TopologyPolicy.NONE and len(demand.containers) == 1:
+        return True
+    if state.policy not in STRICT_POLICIES and _memory_fits_any_mask(state, demand):
         return True
     state, whole = _aligning(state), _sum(demand.containers)
     if whole.memory.keys() != demand.whole.memory.keys():
@@ -146,6 +162,26 @@ def _gains_by_room(state: NodeState, demand: Demand) -> bool:
         return _fits_wherever_it_starts(state, demand)
     # Wherever the first containers go, a zone that could hold them all still has room for the next.
     return bool(single_zones(state, whole))
+
+
+def _memory_fits_any_mask(state: NodeState, demand: Demand) -> bool:
+    """Under `best-effort`, memory follows a part of a mask that its manager has offered.
+
+    That fails only if the part lacks the memory, or is two or more zones of a still wider memory group.
+    """
+    whole, zones = _sum(demand.containers), len(state.zones)
+    assert state.memory
+    is_ample = all(min(state.memory.row(state.memory.free, name)) >= size for name, size in whole.memory.items())
+    pools = [(pool, whole.devices[name]) for name, pool in state.devices.items() if name in whole.devices]
+    # Newer device managers leave zones out, so that their masks may have nothing in common with the others.
+    may_disagree = pools and (state.kubelet_minor or 0) >= DEVICE_HINTS_SKIP_EMPTY_ZONES
+    if not is_ample or may_disagree or any(group.bit_count() > 2 for group in state.memory.groups):
+        return False
+    if zones <= 2 or len(demand.containers) == 1:
+        return True
+    needs = [(pool.by_zone(pool.free, zones), count) for pool, count in pools]
+    needs += [(state.cpus.layout.counts(state.cpus.free), whole.cpus)] if state.cpus else []
+    return not _has_ties(state, demand) and all(sum(nlargest(2, free)) >= need for free, need in needs)
 
 
 def _fits_wherever_it_starts(state: NodeState, demand: Demand) -> bool:
@@ -165,7 +201,7 @@ def _fits_wherever_it_starts(state: NodeState, demand: Demand) -> bool:
 
 def _placed_alike(least: NodeState, most: NodeState, demand: Demand) -> bool:
     """Whether each container gets the same single zone at both ends of a range of room, and so in between."""
-    placed = _single_zones(least, demand)
+    placed = None if _reuse_decides(least, demand) else _single_zones(least, demand)
     if placed is None or (_has_ties(_aligning(least), demand) and len(set(placed) - {0}) > 1):
         return False
     return placed == _single_zones(most, demand)

@@ -1,6 +1,6 @@
 """A node with the pods that are bound to it, leaving it or expected there."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -18,11 +18,12 @@ from nrt_operator.scheduling.endings import objection
 from nrt_operator.scheduling.node_report import NodeReport, report_of
 from nrt_operator.scheduling.node_selection import NodeTraits, traits_of
 from nrt_operator.scheduling.pod_info import PodInfo
-from nrt_operator.scheduling.reservation import Cause, Reservation
+from nrt_operator.scheduling.reservation import Cause, Reservation, displaced
 from nrt_operator.scheduling.usage import Usage, judge_managers
 
+OVERDUE = Verdict.unknown("its agent has not reported the last pod yet; is the agent running?")
 _PINS_NOTHING = Verdict(True)
-_RESERVED = Verdict(False, "its room is kept for a pod that has preempted others")
+_KEPT_FOR = {Cause.VOLUMES: "whose volumes or devices are being set up", Cause.NOMINATION: "that has preempted others"}
 
 
 class NodeDetails(NamedTuple):
@@ -45,6 +46,8 @@ class NodeInfo:
     """Those that were read, and those that were added. The object's figures also count pods that were not read."""
     unreported: tuple[PodInfo, ...] = ()
     """The bound pods that pin something which the object still shows as free."""
+    is_overdue: bool = False
+    """Whether one of those has been missing for so long that the object cannot be trusted."""
     reservations: tuple[Reservation, ...] = ()
     """Those whose pods would reach the kubelet after a newcomer."""
     traits: NodeTraits | None = None
@@ -79,7 +82,8 @@ class NodeInfo:
             return replace(self, pods=tuple(pods))
         counted, by_hash = usage.counted, {pod_hash(pod.uid): pod for pod in pods}
         unreported = unreported_pods(usage.state, counted, self.report.fingerprint, pods, now)
-        ending = {key for key, pod in by_hash.items() if pod.may_pin and (pod.terminating or pod.finished)}
+        # Only `countedPods` shows whether a pod that has finished is still in the figures.
+        ending = {key for key, pod in by_hash.items() if pod.may_pin and (counted if pod.finished else pod.terminating)}
         if counted:
             ending &= {*counted.pods, *(pod_hash(pod.uid) for pod in unreported)}
             ending |= {key for key, pod in counted.pods.items() if complete and pod.holdings and key not in by_hash}
@@ -88,13 +92,13 @@ class NodeInfo:
         unknown = [pod for key, pod in by_hash.items() if key not in counted.pods] if counted else unreported
         usage = usage.with_requests(pod.demand.totals for pod in unknown if not pod.finished) if unknown else usage
         for pod in unreported:
-            usage = _admitted(usage, pod)
+            usage = usage.after_arrival(pod)
         usage = usage._replace(ending=frozenset(ending)) if ending else usage
         return replace(self, usage=usage, pods=tuple(pods), unreported=tuple(unreported))
 
     def with_pod(self, pod: PodInfo, verdict: Verdict | None = None) -> Self:
         """The node once the pod is bound to it. This node's `verdict` on the pod saves working it out again."""
-        usage = self.usage and _admitted(self.usage, pod, verdict).with_requests([pod.demand.totals])
+        usage = self.usage and self.usage.after_arrival(pod, verdict).with_requests([pod.demand.totals])
         kept = tuple(each for each in self.reservations if each.pod.uid != pod.uid)
         return replace(self, usage=usage, pods=(*self.pods, pod), reservations=kept)
 
@@ -157,14 +161,12 @@ class NodeInfo:
         """An admission must outlast the pods that are ending, and leave room for those that are expected."""
         if not (verdict.admitted and pod.may_pin):
             return verdict
+        if self.is_overdue and self.pins(pod):
+            return OVERDUE
         if doubt := objection(usage, demand):
             return doubt
-        if expected := [each for each in self.reservations if each.holds_against(pod)]:
-            fitting = set(_fitting(usage, expected))
-            # The pod may reach the kubelet before the ending pods leave, or after.
-            for before in (usage, usage.without(usage.ending) or usage) if usage.ending else (usage,):
-                if not fitting <= set(_fitting(_admitted(before, pod), expected)):
-                    return _RESERVED
+        if other := self.reservations and displaced(usage, pod, self.reservations):
+            return Verdict(False, f"its room is kept for a pod {_KEPT_FOR[other.cause]}")
         return verdict
 
     def _releasing(self, keys: Collection[str]) -> Self:
@@ -173,21 +175,3 @@ class NodeInfo:
         return replace(
             self, usage=None, report=self.report._replace(fault="its object does not say what each pod holds")
         )
-
-
-def _admitted(usage: Usage, pod: PodInfo, verdict: Verdict | None = None) -> Usage:
-    """After the pod has reached the kubelet. One that is rejected takes nothing."""
-    outcome = (verdict or judge_managers(usage.state, pod.demand)).outcome if pod.may_pin else None
-    key = pod_hash(pod.uid) if pod.uid else f"imagined {len(usage.added)}"
-    return usage.with_pod(key, pod.demand, outcome) if outcome else usage
-
-
-def _fitting(usage: Usage, reservations: Sequence[Reservation]) -> Iterator[str]:
-    """The UIDs of the pods that the kubelet would admit, if they came in this order."""
-    for each in reservations:
-        if each.cause == Cause.NOMINATION:
-            usage = usage.without(usage.ending) or usage
-        verdict = judge_managers(usage.state, each.pod.demand)
-        if verdict.admitted and not objection(usage, each.pod.demand):
-            usage = _admitted(usage, each.pod, verdict)
-            yield each.pod.uid

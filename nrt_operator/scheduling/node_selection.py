@@ -156,6 +156,12 @@ def selection_like(spec: Json) -> NodeSelection:
     return _selection(to_json({key: spec.get(key) for key in ("nodeSelector", "affinity", "tolerations")}))
 
 
+def volume_selection(required: bytes) -> NodeSelection:
+    """The nodes that can use a PersistentVolume, from the JSON of its `nodeAffinity.required`."""
+    spec = {"affinity": {"nodeAffinity": {_REQUIRED: from_json(required)}}, "tolerations": [{"operator": "Exists"}]}
+    return selection_like(spec)
+
+
 @lru_cache(maxsize=1024)
 def _selection(fields: bytes) -> NodeSelection:
     return NodeSelection.of(without_nulls(from_json(fields)))

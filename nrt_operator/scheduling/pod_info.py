@@ -1,6 +1,7 @@
 """A pod as scheduling sees it. It is small, since the extender keeps one for each of up to 150,000 pods."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -46,8 +47,17 @@ class PodInfo(NamedTuple):
     phase: str
     started_at: str | None
     terminating: bool
-    was_refused: bool
-    """Whether the scheduler's last attempt to place it ended with one of the extender's reasons."""
+    owner_kind: str | None
+    """The kind of its controller."""
+    unschedulable: bool = False
+    """Whether the scheduler's last attempt found no node. This field and the next four are empty once it is bound."""
+    was_refused: bool = False
+    """Whether that attempt ended with one of the extender's reasons."""
+    volume_claims: tuple[str, ...] = ()
+    """Its PersistentVolumeClaims, as `namespace/name`."""
+    has_device_claims: bool = False
+    prefers_spreading: bool = False
+    """Whether it has a topology spread constraint of its own that is only a preference."""
     selection: NodeSelection | None = None
     """Which nodes it may use, where that is ours to judge."""
     details: PodDetails = PodDetails()
@@ -115,8 +125,8 @@ def detailed_pod_info(body: Json, claims: tuple[Json, ...] = ()) -> PodInfo:
 def _read(body: Json) -> PodInfo:
     metadata, spec, status = body.get("metadata") or {}, body["spec"], body.get("status") or {}
     node, nominated = spec.get("nodeName"), status.get("nominatedNodeName")
-    messages = () if node else (condition.get("message") or "" for condition in status.get("conditions") or ())
-    return PodInfo(
+    owner = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), None)
+    pod = PodInfo(
         sys.intern(str(metadata.get("namespace") or "default")),
         str(metadata.get("name", "")),
         str(metadata.get("uid", "")),
@@ -128,5 +138,26 @@ def _read(body: Json) -> PodInfo:
         sys.intern(str(status.get("phase") or "Pending")),
         status.get("startTime") and str(status["startTime"]),
         bool(metadata.get("deletionTimestamp")),
-        any(names.WOULD_REJECT in message or names.MIGHT_REJECT in message for message in messages),
+        owner and sys.intern(str(owner["kind"])),
     )
+    return pod if node else _with_scheduling_fields(pod, spec, status)
+
+
+def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
+    scheduled: Json = next((each for each in status.get("conditions") or () if each.get("type") == "PodScheduled"), {})
+    message, spreads = scheduled.get("message") or "", spec.get("topologySpreadConstraints") or ()
+    return pod._replace(
+        unschedulable=scheduled.get("reason") == "Unschedulable",
+        was_refused=names.WOULD_REJECT in message or names.MIGHT_REJECT in message,
+        volume_claims=tuple(f"{pod.namespace}/{name}" for name in _claim_names(pod.name, spec)),
+        has_device_claims=bool(spec.get("resourceClaims")),
+        prefers_spreading=any(each.get("whenUnsatisfiable") == "ScheduleAnyway" for each in spreads),
+    )
+
+
+def _claim_names(pod_name: str, spec: Json) -> Iterator[str]:
+    for volume in spec.get("volumes") or ():
+        if volume.get("ephemeral"):
+            yield f"{pod_name}-{volume.get('name')}"
+        elif claim := volume.get("persistentVolumeClaim"):
+            yield claim.get("claimName", "")

@@ -1,10 +1,16 @@
 """Room on a node that is held for a pod which is not bound yet."""
 
 import math
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from itertools import islice, permutations
 from typing import NamedTuple
 
+from nrt_operator.scheduling.endings import objection
 from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.usage import Usage, judge_managers
+
+_MOST_ORDERS = 24
 
 
 class Cause(IntEnum):
@@ -12,7 +18,9 @@ class Cause(IntEnum):
 
     BINDING = 0
     """The pod waits for its turn in `bind`, so it reaches the kubelet before any newcomer."""
-    NOMINATION = 1
+    VOLUMES = 1
+    """The scheduler is tying the pod's volumes or DRA devices to the node, so it can go nowhere else."""
+    NOMINATION = 2
     """The pod has preempted others, and comes once they have ended."""
 
 
@@ -24,11 +32,60 @@ class Reservation(NamedTuple):
     expires: float = math.inf
     """By the extender's clock. One that the pod's own status shows ends with that status."""
 
+    @property
+    def rank(self) -> tuple[Cause, int, str]:
+        """Of two reservations that exclude each other, the lower one counts."""
+        return self.cause, -self.pod.priority, self.pod.uid
+
     def holds_against(self, newcomer: PodInfo) -> bool:
         """Whether the newcomer, which reaches the kubelet first, must leave this room free."""
-        return newcomer.uid != self.pod.uid and self.pod.priority >= newcomer.priority
+        gives_way = self.cause == Cause.NOMINATION and self.pod.priority < newcomer.priority
+        return newcomer.uid != self.pod.uid and not gives_way
 
 
 def nomination_of(pod: PodInfo) -> Reservation | None:
     """The room that the pod's status claims on its nominated node."""
     return Reservation(pod, Cause.NOMINATION) if pod.nominated_node and pod.may_pin and not pod.terminating else None
+
+
+def displaced(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -> Reservation | None:
+    """A reservation that fits the node now, and would not if the pod reached the kubelet first."""
+    own = next((each for each in reservations if each.pod.uid == pod.uid), None)
+    others = _most_that_fit(usage, [each for each in reservations if each.holds_against(pod)])
+    # The pod may reach the kubelet before the ending pods leave, or after.
+    starts = [usage, usage.without(usage.ending) or usage] if usage.ending and others else [usage]
+    for start in starts:
+        still_fitting = _most_that_fit(start.after_arrival(pod), others)
+        lost = [each for each in others if each not in still_fitting]
+        if lost and own and len(_most_that_fit(usage, [*others, own])) <= len(others):
+            # No order has room for all. Without a rank, such pods would wait for each other for ever.
+            lost = [each for each in lost if each.rank < own.rank]
+        if lost:
+            return lost[0]
+    slow = [each for each in others if each.cause == Cause.VOLUMES]
+    if slow and not own and (pod.volume_claims or pod.has_device_claims):
+        last = Reservation(pod, Cause.VOLUMES)  # there is no telling whose volumes will be ready first
+        return None if last in _fitting(usage, [*slow, last]) else slow[0]
+    return None
+
+
+def _most_that_fit(usage: Usage, reservations: Sequence[Reservation]) -> list[Reservation]:
+    """`bind` lets a reserved pod go only if the others still fit, so they find an order that works if there is one."""
+    largest_first = sorted(reservations, key=lambda each: -each.pod.demand.whole.cpus)
+    best: list[Reservation] = []
+    for order in (reservations, *islice(permutations(largest_first), _MOST_ORDERS * (len(reservations) > 1))):
+        best = max(best, list(_fitting(usage, sorted(order, key=lambda each: each.cause))), key=len)
+        if len(best) == len(reservations):
+            break
+    return best
+
+
+def _fitting(usage: Usage, reservations: Sequence[Reservation]) -> Iterator[Reservation]:
+    """The reservations whose pods the kubelet would admit, if they came in this order."""
+    for each in reservations:
+        if each.cause == Cause.NOMINATION:
+            usage = usage.without(usage.ending) or usage
+        verdict = judge_managers(usage.state, each.pod.demand)
+        if verdict.admitted and not objection(usage, each.pod.demand):
+            usage = usage.after_arrival(each.pod, verdict)
+            yield each

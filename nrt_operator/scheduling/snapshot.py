@@ -3,12 +3,17 @@
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Self, cast
 
 from nrt_operator.admission.verdict import Verdict
+from nrt_operator.scheduling.counting import started_before
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.reservation import Reservation, nomination_of
+
+_OVERDUE_AFTER = 10.0
+"""Seconds from a pod's start, with room for clocks that differ a little."""
 
 
 class Snapshot:
@@ -19,15 +24,21 @@ class Snapshot:
         self._nodes = ChainMap({}, cast("MutableMapping[str, NodeInfo]", given))
 
     @classmethod
-    def with_pods(cls, nodes: Iterable[NodeInfo], pods: Iterable[PodInfo], now: float, *, complete: bool) -> Self:
-        """Joins the nodes, as they were reported, with the pods that are bound or nominated to them."""
+    def with_pods(cls, nodes: Iterable[NodeInfo], pods: Iterable[PodInfo], now: float, *, live: bool) -> Self:
+        """Joins the nodes, as they were reported, with the pods that are bound or nominated to them.
+
+        Saved files are not `live`: they may hold only some pods, and their age is unknown.
+        """
         bound: dict[str | None, list[PodInfo]] = {}
         nominated: dict[str | None, list[Reservation]] = {}
         for pod in pods:
             bound.setdefault(pod.node, []).append(pod)
             if reservation := nomination_of(pod):
                 nominated.setdefault(pod.nominated_node, []).append(reservation)
-        joined = (node.with_bound_pods(bound.get(node.name, ()), now, complete=complete) for node in nodes)
+        joined = [node.with_bound_pods(bound.get(node.name, ()), now, complete=live) for node in nodes]
+        for index, node in enumerate(joined if live else ()):
+            if any(started_before(pod, now - _OVERDUE_AFTER) for pod in node.unreported):
+                joined[index] = replace(node, is_overdue=True)
         return cls(node.with_reservations(nominated.get(node.name, ())) for node in joined)
 
     def __iter__(self) -> Iterator[NodeInfo]:

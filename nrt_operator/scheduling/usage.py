@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nrt_operator.admission.demand import Demand
-from nrt_operator.admission.kubelet import Outcome, finished
+from nrt_operator.admission.kubelet import finished
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.release import released, taken_between
 from nrt_operator.admission.verdict import Verdict, judge
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt.attributes import COUNTED_PODS
-from nrt_operator.nrt.counted_pods import CountedPods, Holding
+from nrt_operator.nrt.counted_pods import CountedPods, Holding, pod_hash
+from nrt_operator.scheduling.pod_info import PodInfo
 
 
 def judge_managers(state: NodeState, demand: Demand) -> Verdict:
@@ -46,9 +47,12 @@ class Usage(NamedTuple):
         published = {key: pod.holdings for key, pod in counted.pods.items() if key not in self.removed}
         return published | {each.pod: [taken_between(each.before, each.after)] for each in self.added}
 
-    def with_pod(self, key: str, demand: Demand, outcome: Outcome) -> "Usage":
-        """After an admission on this state. The totals stay as they are."""
-        after = finished(outcome, demand)._replace(totals=self.state.totals)
+    def after_arrival(self, pod: PodInfo, verdict: Verdict | None = None) -> "Usage":
+        """After the pod has reached the kubelet. One that is rejected takes nothing. The totals stay as they are."""
+        if not pod.may_pin or not (outcome := (verdict or judge_managers(self.state, pod.demand)).outcome):
+            return self
+        key = pod_hash(pod.uid) if pod.uid else f"imagined {len(self.added)}"
+        after = finished(outcome, pod.demand)._replace(totals=self.state.totals)
         return self._replace(state=after, added=(*self.added, _Admission(key, self.state, after)))
 
     def without(self, keys: Collection[str]) -> "Usage | None":

@@ -11,6 +11,7 @@ from nrt_operator.admission.masks import members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.model.policies import STRICT_POLICIES, TopologyPolicy, TopologyScope
 from nrt_operator.nrt.counted_pods import Holding
+from nrt_operator.nrt.names import is_memory
 from nrt_operator.nrt.topology import zone_name
 
 ByZone: TypeAlias = Counter[tuple[str, str]]
@@ -41,6 +42,7 @@ class _Supply(NamedTuple):
     free: Sequence[int]
     most_free: int
     up_to: float
+    is_memory: bool
 
 
 class ZoneSupply(NamedTuple):
@@ -55,7 +57,9 @@ class ZoneSupply(NamedTuple):
         if node.policy not in STRICT_POLICIES or gaps.problem or gaps.unlocated or gaps.topology_options:
             return cls()
         supplies = (
-            _Supply(name, free, max(free), up_to) for name, free, up_to in _rows(node) if name not in gaps.excluded
+            _Supply(name, free, max(free), up_to, is_memory(name))
+            for name, free, up_to in _rows(node)
+            if name not in gaps.excluded
         )
         return cls(tuple(supplies), node.scope == TopologyScope.POD)
 
@@ -65,8 +69,9 @@ class ZoneSupply(NamedTuple):
             return []
         return [
             (supply, need)
-            for request in ((demand.whole,) if self.by_pod else demand.containers)
             for supply in self.supplies
+            # Where no zone has a whole pod's memory, the manager gives no hint, and then places each container alone.
+            for request in ((demand.whole,) if self.by_pod and not supply.is_memory else demand.containers)
             if supply.most_free < (need := _need(request, supply.resource)) <= supply.up_to
         ]
 

@@ -1,15 +1,18 @@
 """The extender's settings."""
 
 import ipaddress
+import re
 from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from nrt_operator.errors import InputError
+from nrt_operator.model.versions import minor_version
 from nrt_operator.settings.base import ServiceSettings
 from nrt_operator.settings.duration import Duration, duration_field
 from nrt_operator.text.printable import quoted
+from nrt_operator.text.selector import Selector, parse_selector
 
 
 def _loopback(address: str) -> str:
@@ -22,12 +25,43 @@ def _loopback(address: str) -> str:
     )
 
 
+def _selectors(text: str) -> list[Selector]:
+    return [parse_selector(part) for part in text.split(";") if part.strip()] or [Selector()]
+
+
+def _readable_selectors(text: str) -> str:
+    _selectors(text)
+    return text
+
+
+def _lease(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*", text):
+        raise InputError(f"{quoted(text)} does not name a Lease", "write it like kube-system/kube-scheduler")
+    return text
+
+
+def _version(text: str) -> str:
+    if minor_version(text) is None:
+        raise InputError(f"{quoted(text)} is not a version of Kubernetes", "write it like v1.34.1")
+    return text
+
+
 class ExtenderSettings(ServiceSettings):
     """Where the extender listens, and how it chooses among nodes."""
 
     address: Annotated[str, AfterValidator(_loopback)] = Field("127.0.0.1", description="loopback address of the verbs")
     port: int = Field(8888, ge=1, le=65535, description="port of the verbs")
     scheduler_name: str | None = Field(None, description="judge only the pods with this schedulerName (default: all)")
+    leader_lease: Annotated[str, AfterValidator(_lease)] | None = Field(
+        None, description="kube-scheduler's Lease, as NAMESPACE/NAME; with several replicas, only the leader's writes"
+    )
+    scheduler_version: Annotated[str, AfterValidator(_version)] | None = Field(
+        None, description="kube-scheduler's version, to report in a metric how far it is behind the cluster's"
+    )
+    numa_nodes: Annotated[str, AfterValidator(_readable_selectors)] | None = Field(
+        None,
+        description="label selectors, separated by semicolons, of the nodes that must have an object (default: all)",
+    )
     scoring: Literal["pack", "spread"] = Field("pack", description="prefer the fullest zone that fits, or the emptiest")
     when_unknown: Literal["refuse", "allow"] = Field(
         "refuse", description="what to do with a pod that pins something on a node whose answer cannot be told"
@@ -35,3 +69,8 @@ class ExtenderSettings(ServiceSettings):
     bind_timeout: Duration = duration_field(
         "4s", "how long a binding waits for the node's earlier pods; keep it below the scheduler's httpTimeout"
     )
+
+    @property
+    def numa_node_selectors(self) -> list[Selector]:
+        """A node must have an object if it matches any of these."""
+        return _selectors(self.numa_nodes or "")

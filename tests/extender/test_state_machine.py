@@ -20,7 +20,8 @@ from nrt_operator.cli.main import main
 from sandbox import NIC, container, pod
 from tests.support.simulation.api import BINDING_FAULTS
 from tests.support.simulation.kubelet import TOPOLOGIES
-from tests.support.simulation.world import USUAL_LAGS, World
+from tests.support.simulation.volumes import volume_node, with_volume
+from tests.support.simulation.world import HOSTS, USUAL_LAGS, World
 
 SHAPES = {
     "9 CPUs": pod("", container(9)),
@@ -38,6 +39,7 @@ SHAPES = {
     "100m with init": pod("", container("100m", "100Mi"), init=[container("100m", "200Mi")]),
     "8 CPUs with init": pod("", container(8), init=[container(2, "12Gi")]),
 }
+ONE_CONTAINER = ["9 CPUs", "6 CPUs", "a whole zone", "much memory", "CPUs and NICs"]
 NODES = st.tuples(
     st.sampled_from(["single-numa-node", "single-numa-node", "restricted", "best-effort", "none"]),
     st.sampled_from(["container", "pod"]),
@@ -62,7 +64,7 @@ class Scheduling(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            if not (self.world.rejected or self.world.extender is None):
+            if not (self.world.rejected or self.world.leader is None):
                 self.events_stop()
         finally:
             self.world.close()
@@ -70,6 +72,10 @@ class Scheduling(RuleBasedStateMachine):
     @property
     def running(self):
         return {name: kubelet for kubelet in self.world.kubelets.values() for name in kubelet.running}
+
+    @property
+    def unreserved_nodes(self):
+        return [node for node in self.world.kubelets if node not in self.world.leader.extender.cache.reserved]
 
     @initialize(nodes=st.lists(NODES, min_size=1, max_size=3), seed=st.integers(0, 999))
     def start(self, nodes, seed):
@@ -93,6 +99,16 @@ class Scheduling(RuleBasedStateMachine):
         for shape in shapes * copies:
             manifest = SHAPES[shape] | {"metadata": {"name": f"p{next(self.serial)}"}}
             self.world.create_pod(manifest, priority, drain, init)
+        self.world.advance(pause)
+
+    @precondition(lambda self: len(self.world.pods) < 40)
+    @rule(shapes=st.lists(st.sampled_from(ONE_CONTAINER), min_size=1, max_size=5), plain=st.booleans(), pause=PAUSES)
+    def pods_with_volumes_arrive(self, shapes, plain, pause):
+        for shape in shapes:
+            manifest = SHAPES[shape] | {"metadata": {"name": f"p{next(self.serial)}"}}
+            self.world.create_pod(with_volume(self.world.api, manifest))
+            if plain:
+                self.pods_arrive([shape], 1, 0, 0, 0, 0)
         self.world.advance(pause)
 
     @precondition(lambda self: self.world.pods)
@@ -142,9 +158,9 @@ class Scheduling(RuleBasedStateMachine):
             self.world.restart_scheduler()
         self.world.advance(pause)
 
-    @rule(pause=PAUSES)
-    def scheduler_restarts(self, pause):
-        self.world.restart_scheduler()
+    @rule(on_other_host=st.booleans(), pause=PAUSES)
+    def scheduler_restarts(self, on_other_host, pause):
+        self.world.restart_scheduler(on_other_host=on_other_host)
         self.world.advance(pause)
 
     @invariant()
@@ -153,18 +169,25 @@ class Scheduling(RuleBasedStateMachine):
 
     @rule()
     def events_stop(self):
-        """Then no pod waits that fits somewhere, and writes stop."""
+        """Then no pod waits that fits somewhere or that a volume has tied to a node, and writes stop."""
         world = self.world
         world.lags, versions = dict(USUAL_LAGS), []
+        world.advance(5)
+        standby = next(host for host in HOSTS if host != world.api.leader)
+        of_standby = world.api.writes[standby]
         world.api.binding_faults.clear()
         while len(versions) < 2 or versions[-1] != versions[-2]:
             assert len(versions) < 10, "the writes do not stop"
             world.advance(QUIET)
             versions.append((world.api.version, world.api.writes.total()))
-        assert world.rejected == []
+        assert (world.rejected, world.api.writes[standby]) == ([], of_standby)
         for name in world.waiting:
-            fitting = [node for node, kubelet in world.kubelets.items() if kubelet.surely_admits(world.pods[name])]
-            assert fitting == [], f"{name} waits: {world.pods[name]['status']}"
+            waiting, tied_to = world.pods[name], volume_node(world.api, world.pods[name])
+            if tied_to in world.kubelets:  # the node's totals are kube-scheduler's to keep
+                assert not world.scheduler.has_totals(waiting, tied_to), f"{name} is stranded: {waiting['status']}"
+            elif not tied_to:
+                fitting = [node for node in self.unreserved_nodes if world.kubelets[node].surely_admits(waiting)]
+                assert fitting == [], f"{name} waits: {waiting['status']}"
         event("pods waited" if world.waiting else "all pods ran")
 
     @invariant()
@@ -173,18 +196,23 @@ class Scheduling(RuleBasedStateMachine):
         world = self.world
         if not world.pods or world.scheduler.assumed:
             return
-        if len(world.client.watches) < 2 or not all(watch.is_current for watch in world.api.watches):
+        if len(world.leader.client.watches) < 5 or not all(watch.is_current for watch in world.api.watches):
             return
         version, manifest = world.api.version, world.pods[picked(world.pods, world.api.version)]
         probe = pod("probe", *manifest["spec"]["containers"], init=manifest["spec"].get("initContainers", ()))
         if not (nodes := [node for node in world.api.all(TOPOLOGIES) if world.scheduler.has_totals(probe, node)]):
             return
         reply = world.loop.run_until_complete(world.call("filter", {"Pod": probe, "NodeNames": nodes}))
-        if world.api.version == version and not world.scheduler.assumed and not world.extender.cache.assumed:
+        if world.api.version == version and not world.scheduler.assumed and not world.leader.extender.cache.assumed:
             for node, row in answer_of_fit(probe, world).items():
                 # Totals are kube-scheduler's part. Only the extender knows for how long an agent has been silent.
                 is_about_totals, refusal = " in all;" in row["reason"], reply["FailedAndUnresolvableNodes"].get(node)
-                if node in nodes and not is_about_totals and "agent" not in str(refusal):
+                if (
+                    node in nodes
+                    and node in self.unreserved_nodes
+                    and not is_about_totals
+                    and "agent" not in str(refusal)
+                ):
                     assert row["admitted"] == (refusal is None), (row, refusal)
             event("fit was compared with filter")
 

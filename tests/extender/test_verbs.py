@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nrt_operator.scheduling.scoring import scores
+from nrt_operator.scheduling.scoring import packing_scores
 from sandbox import container, pod
 from sandbox.made_up_nodes import holding_node
 from tests.support.commands import bound, gb200
@@ -23,10 +23,10 @@ def test_filter_gives_the_reasons_of_fit():
 
 
 @pytest.mark.parametrize(
-    ("setting", "passed"), [("refuse", ["none"]), ("allow", ["absent", "stale", "memory", "none"])]
+    ("setting", "passed"), [("refuse", ["none"]), ("allow", ["absent", "memory", "none", "stale"])]
 )
 def test_nodes_that_cannot_be_judged(setting, passed):
-    scene, nodes = Scene(when_unknown=setting), ("absent", "stale", "memory", "none")
+    scene, nodes = Scene(when_unknown=setting), ("absent", "memory", "none", "stale")
     for name, policy, memory in (
         ("stale", "restricted", "None"),
         ("memory", "none", "Static"),
@@ -56,20 +56,60 @@ def test_packing_keeps_large_zones_free(scoring, best):
 def test_best_effort_prefers_an_aligned_placement():
     loose = {"topology_manager_policy": "best-effort", "memory_manager_policy": "None"}
     scene = Scene(holding_node(bound("a", "n1", 9), bound("b", "n1", 9), **loose), holding_node(name="n2", **loose))
-    assert scene.ask("prioritize", pod("p", container(10)), "n1", "n2") == [
-        {"Host": "n1", "Score": 0},
-        {"Host": "n2", "Score": 10},
-    ]
+    assert scene.ask("prioritize", pod("p", container(10)), "n1", "n2") == [{"Host": "n2", "Score": 20_010}]
+    spread = [{"whenUnsatisfiable": "ScheduleAnyway"}]
+    own_spreading = pod("p", container(10), topologySpreadConstraints=spread)
+    assert scene.ask("prioritize", own_spreading, "n1", "n2") == [{"Host": "n2", "Score": 30}]
 
 
-@given(st.lists(st.none() | st.floats(0, 1)), st.booleans())
-def test_scores_are_in_range_and_in_order(leftovers, pack):
-    points = scores(leftovers, pack=pack)
-    assert all((point == 0) == (left is None) and point <= 10 for point, left in zip(points, leftovers, strict=True))
-    ranked = [
-        point for _, point in sorted((left, point) for left, point in zip(leftovers, points, strict=True) if point)
-    ]
-    assert ranked == sorted(ranked, reverse=pack)
+@given(st.sets(st.floats(0, 1)), st.booleans())
+def test_packing_scores_are_in_range_and_in_order(leftovers, pack):
+    points = [packing_scores(leftovers, pack=pack)[each] for each in sorted(leftovers)]
+    assert all(1 <= each <= 10 for each in points)
+    assert points == sorted(points, reverse=pack)
+
+
+def test_only_the_selected_nodes_must_have_an_object():
+    scene, nodes = Scene(numa_nodes="pool=numa; gpu"), ["gpu", "late", "ordinary", "unseen"]
+    for name, labels in (("gpu", {"gpu": "a100"}), ("late", {"pool": "numa"}), ("ordinary", {"pool": "web"})):
+        scene.see_node(name, labels)
+    assert scene.ask("filter", pod("p", container("100m")), *nodes)["NodeNames"] == ["ordinary"]
+    scene.see_node("ordinary", {"pool": "numa"})
+    assert scene.ask("filter", pod("p", container("100m")), *nodes)["NodeNames"] == []
+
+
+def test_a_daemon_sets_pod_needs_no_object_but_is_refused_where_it_cannot_fit():
+    scene = Scene(holding_node(name="small"))
+    assert scene.ask("filter", bound("plain", None, 20), "joining", "small")["NodeNames"] == []
+    assert scene.ask("filter", bound("cni", None, 20, "DaemonSet"), "joining", "small")["NodeNames"] == ["joining"]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "words"),
+    [
+        (pod("p", container("1e200")), "'1e200' is not a quantity"),
+        (pod("p", *[container()] * 300), "more than 256 containers"),
+    ],
+)
+def test_a_pod_that_cannot_be_read_gets_the_cause_as_its_reason(manifest, words):
+    reply = Scene(holding_node()).ask("filter", manifest, "n1")
+    assert (reply["Error"], words in reply["FailedAndUnresolvableNodes"]["n1"]) == ("", True)
+
+
+@pytest.mark.parametrize("guaranteed", [True, False])
+def test_a_large_cluster_is_sampled_in_turn(guaranteed):
+    scene, manifest = Scene(), pod("p", container(guaranteed=guaranteed))
+    nodes = scene.publish_copies(holding_node(), 300)
+    samples = [scene.ask("filter", manifest, *nodes)["NodeNames"] for _ in range(3)]
+    assert ([len(each) for each in samples], set().union(*samples)) == ([144] * 3, set(nodes))
+
+
+def test_sampling_finds_the_one_node_that_has_room():
+    scene = Scene(holding_node(name="spare"))
+    nodes = scene.publish_copies(holding_node(bound("a", "n1", 9), bound("b", "n1", 9)), 1000)
+    for position in (0, 500, 1000):
+        asked = *nodes[:position], "spare", *nodes[position:]
+        assert scene.ask("filter", pod("p", container(9)), *asked)["NodeNames"] == ["spare"]
 
 
 def test_a_binding_waits_until_the_previous_pod_is_counted_and_holds_up_no_other_node():
@@ -126,6 +166,12 @@ def test_a_nominated_pod_keeps_its_room_from_pods_up_to_its_priority(priority, p
     assert scene.ask("filter", waiting("p", 5, priority), "n1")["NodeNames"] == passed
     assert scene.ask("filter", waiting("small", 4, priority), "n1")["NodeNames"] == ["n1"]
     assert scene.ask("filter", nominated, "n1")["NodeNames"] == ["n1"]
+
+
+def test_of_two_nominated_pods_that_exclude_each_other_one_goes():
+    scene = Scene(holding_node(bound("a", "n1", 7)))
+    scene.see(bound("a", "n1", 7), *(both := [waiting(name, 10, 5, nominatedNodeName="n1") for name in "xy"]))
+    assert [scene.ask("filter", each, "n1")["NodeNames"] for each in both] == [["n1"], []]
 
 
 def test_a_newcomer_is_judged_before_the_victim_leaves_and_the_preemptor_after():

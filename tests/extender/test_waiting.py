@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.extender.answers import NOT_JUDGED
 from nrt_operator.extender.node_sets import NodeIndex
 from nrt_operator.nrt import names
 from nrt_operator.scheduling import usage
@@ -160,8 +161,9 @@ def test_a_search_that_ran_out_of_time_goes_on_and_wakes_the_pod(replays):
 
     async def test():
         replays.count, replays.seconds = 0, 0.1
-        await refuse(scene, body := waiting("p", 9), *nodes, "spare")
-        assert replays.count < 10
+        scene.see(body := waiting("p", 9))
+        reasons = (await scene.filter(body, *nodes, "spare"))["FailedAndUnresolvableNodes"]
+        assert (len(reasons), set(reasons.values()), replays.count < 10) == (51, {NOT_JUDGED.refusal}, True)
         await asyncio.sleep(10)
         assert scene.patched == ["p"]
         assert (await scene.filter(body, *nodes, "spare"))["NodeNames"] == ["spare"]

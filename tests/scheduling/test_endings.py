@@ -1,13 +1,20 @@
 """Admissions beside pods that are ending, checked against trying every subset of those."""
 
 import random
-from itertools import combinations
+from dataclasses import replace
+from itertools import combinations, permutations
 
 import pytest
 
+from nrt_operator.admission.masks import members
+from nrt_operator.admission.reading import read_state
+from nrt_operator.nrt.attributes import COUNTED_PODS
+from nrt_operator.nrt.counted_pods import CountedPod, CountedPods, Holding
+from nrt_operator.scheduling.endings import objection
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import pod_info
-from nrt_operator.scheduling.usage import judge_managers
+from nrt_operator.scheduling.usage import Usage, judge_managers
+from nrt_operator.scheduling.zone_bounds import ZoneSupply
 from nrt_operator.text.documents import without_nulls
 from sandbox import NIC, Hardware, container, pod
 from sandbox.made_up_nodes import idle_object
@@ -49,7 +56,7 @@ def test_the_verdict_is_that_of_trying_every_subset(policy, scope):
             if newcomer.may_pin and judge_managers(states[0], newcomer.demand).admitted:
                 always = all(judge_managers(state, newcomer.demand).admitted for state in states)
                 verdict = node.judge_managers(newcomer)
-                assert verdict.admitted == always or "too many" in verdict.reason
+                assert verdict.admitted == always or "many pods" in verdict.reason
                 outcomes.add(verdict.admitted)
     assert True in outcomes
 
@@ -86,3 +93,54 @@ def test_250_small_pods_that_are_ending_hold_up_no_pod(policy, scope, in_init):
         pod("with-init", container(2), init=[container(1)]),
     ):
         assert node.judge(pod_info(manifest)).reason == ""
+
+
+@pytest.mark.parametrize(
+    "newcomer", [pod("p", container(8), container(8), init=[container(2)]), pod("p", container(18), container(1))]
+)
+def test_best_effort_takes_a_wide_pod_beside_many_endings(newcomer):
+    held = [pod("", container(1, "200Mi"))] * 10
+    node = node_with(SimulatedNode("n1", idle("best-effort", "container")), held, lambda _: True)
+    assert node.judge(pod_info(newcomer)).reason == ""
+
+
+def test_whole_cores_can_run_out_when_an_init_containers_cpus_are_not_reused():
+    options = {"memory_manager_policy": "None", "cpu_manager_policy_options": {"full-pcpus-only": "true"}}
+    made = idle("none", "container", Hardware(cores_per_zone=4), **options)
+    state = read_state(made)
+    layout, demand = state.cpus.layout, pod_info(pod("p", container(8), container(4), init=[container(4)])).demand
+    doubts = 0
+    for taken, ending in permutations(layout.cores, 2):
+        now = state._replace(cpus=state.cpus._replace(layout=replace(layout, reserved=0, reserved_cores=0)))
+        now, later = (now._replace(cpus=now.cpus._replace(free=0xFFFF ^ held)) for held in (taken | ending, taken))
+        counted = CountedPods({"0" * 10: CountedPod(True, (Holding("app", cpus=frozenset(members(ending))),))})
+        if judge_managers(now, demand).admitted:
+            doubt = objection(Usage(now, counted.encode(), ending=frozenset(counted.pods)), demand)
+            assert (doubt is None) == judge_managers(later, demand).admitted
+            doubts += bool(doubt)
+    assert doubts
+
+
+def test_an_ending_whose_effect_the_object_does_not_give_makes_the_verdict_unknown():
+    simulated = SimulatedNode("n1", idle("single-numa-node", "container"))
+    pods = node_with(simulated, [pod("", container(10)), pod("", container(4))], lambda index: index == 1).pods
+    made = simulated.topology
+    brief = COUNTED_PODS.entry(replace(COUNTED_PODS.get(made.attributes), has_holdings=False))
+    node = NodeInfo.of(made.model_copy(update={"attributes": made.attributes | brief})).with_bound_pods(pods, 0)
+    assert node.judge(pod_info(pod("one-piece", container(8)))).admitted
+    assert not node.judge(pod_info(pod("tied", container(8), init=[container(2)]))).certain
+
+
+@pytest.mark.parametrize(("policy", "scope"), SETTINGS[:4])
+def test_the_quick_refusal_never_refuses_a_pod_that_is_admitted(policy, scope):
+    rng, refused = random.Random(f"{policy} {scope}"), 0
+    for _ in range(30):
+        setup, cpus = Setup("", rng.choice(MACHINES), policy, scope), rng.choice(["static", "none"])
+        simulated = SimulatedNode("n1", idle(policy, scope, setup.hardware, cpu_manager_policy=cpus))
+        state = node_with(simulated, [without_nulls(random_pod(rng, "p", setup)) for _ in range(6)], lambda _: 0).state
+        pages = pod("new", *[container(1, "1Gi", {"hugepages-2Mi": "600Mi"})] * 2)
+        for demand in (pod_info(each).demand for each in (pages, *(random_pod(rng, "new", setup) for _ in range(15)))):
+            if ZoneSupply.of(state).shortages(demand):
+                assert not judge_managers(state, demand).admitted
+                refused += 1
+    assert refused

@@ -49,6 +49,9 @@ class Scene:
         for body in bodies:
             self.extender.cache.pods.apply(self._versioned(body), deleted=deleted)
 
+    def see_node(self, name, labels):
+        self.extender.cache.nodes.apply(self._versioned({"metadata": {"name": name, "labels": labels}}))
+
     async def call(self, verb, body):
         request = SimpleNamespace(path=f"/{verb}", method="POST", transport=True)
         reply = await self.extender.handle(request, body if isinstance(body, bytes) else json.dumps(body).encode())

@@ -67,6 +67,8 @@ class Api:
         self.binding_faults = deque()
         self.writes = Counter()
         """By the name of the client."""
+        self.leader = None
+        """The host that holds the scheduler's Lease."""
         self.known_at_binding = {}
         """By pod, the version up to which the client that bound it had seen the pods."""
 
@@ -142,6 +144,9 @@ class Client:
         plural, name, _ = _parts(path)
         if plural is None:  # discovery
             return {"resources": [{"name": name} for name in ("noderesourcetopologies", *self._api.objects)]}
+        if plural == "leases":
+            renewed = {"renewTime": self._api.loop.time() // 2, "leaseDurationSeconds": 15}
+            return {"spec": {"holderIdentity": f"{self._api.leader}_uuid", **renewed}}
         return self._api.all(plural).get(name)
 
     async def patch(self, path, body):

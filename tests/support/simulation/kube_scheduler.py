@@ -11,6 +11,7 @@ from contextlib import suppress
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.quantity import parse_quantity
 from tests.support.simulation.api import Watch, key_of
+from tests.support.simulation.volumes import CLAIMS, SELECTED_NODE, claim_of, volume_node
 
 
 class ExtenderError(Exception):
@@ -132,7 +133,8 @@ class KubeScheduler:
         task.add_done_callback(self._bindings.discard)
 
     async def _filter(self, pod, nodes, reasons):
-        feasible = [node for node in nodes if self.has_totals(pod, node)]
+        tied_to = volume_node(self._api, pod)
+        feasible = [node for node in nodes if tied_to in (None, node) and self.has_totals(pod, node)]
         reasons |= {node: "Insufficient resources" for node in nodes if node not in feasible}
         if not feasible:
             return []
@@ -152,6 +154,11 @@ class KubeScheduler:
 
     async def _bind(self, pod, node):
         name = key_of(pod)
+        if claim := claim_of(self._api, pod):  # the plugin VolumeBinding
+            if not volume_node(self._api, pod):
+                self._api.patch(CLAIMS, key_of(claim), {"metadata": {"annotations": {SELECTED_NODE: node}}})
+            while not claim_of(self._api, pod)["spec"]:
+                await asyncio.sleep(1)
         await asyncio.sleep(random.random() * self._lag("binding"))  # so a later pod's calls can come first
         try:
             await self._call("bind", {"PodName": name, "PodNamespace": "default", "PodUID": name, "Node": node})

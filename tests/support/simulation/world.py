@@ -4,6 +4,7 @@ import asyncio
 import json
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import looptime
 
@@ -15,9 +16,22 @@ from tests.support.fake_clock import LoopClock
 from tests.support.simulation.api import LATENCY, Api, Client
 from tests.support.simulation.kube_scheduler import ExtenderError, KubeScheduler
 from tests.support.simulation.kubelet import INIT_SECONDS, TOPOLOGIES, Kubelet
+from tests.support.simulation.volumes import CLAIMS, provision
 
-USUAL_LAGS = {"kubelet": 0.01, "agent": 0.03, "scheduler": 0.005, "binding": 0.005, "pods": 0.005, TOPOLOGIES: 0.005}
-"""In seconds. The last two are the extender's watches."""
+USUAL_LAGS = {"kubelet": 0.01, "agent": 0.03, "scheduler": 0.005, "binding": 0.005, "provisioner": 3}
+USUAL_LAGS |= dict.fromkeys(("pods", TOPOLOGIES, CLAIMS), 0.005)
+"""In seconds. The last three are the extender's watches."""
+HOSTS = ("first", "second")
+
+
+class Replica:
+    """One extender, with the tasks that end when it is killed."""
+
+    def __init__(self, world, host):
+        self.client = Client(world.api, host, world.lag)
+        with patch("socket.gethostname", return_value=host):
+            self.extender = Extender(world.settings, self.client, Health(60), LoopClock())
+        self.tasks = {world.loop.create_task(each) for each in self.extender.loops()}
 
 
 @cache
@@ -30,15 +44,20 @@ class World:
 
     def __init__(self, **settings):
         self.loop = looptime.new_event_loop(start=1000, noop_cycles=0, _enabled=True)
-        self._settings, self._crashes = ExtenderSettings(**settings), []
+        self.settings, self._crashes = ExtenderSettings(leader_lease="default/scheduler", **settings), []
         self.loop.set_exception_handler(lambda _, context: self._crashes.append(context))
         self.api, self.lags, self.kubelets = Api(self.loop), dict(USUAL_LAGS), {}
         self.rejected, self.rejected_unforeseeably = [], []
-        self.extender, self._extender_tasks = None, set()
-        self.scheduler = KubeScheduler(self.api, self.call, self._lag)
-        self.start_extender()
+        self.api.leader, self.replicas = HOSTS[0], {host: Replica(self, host) for host in HOSTS}
+        self.scheduler = KubeScheduler(self.api, self.call, self.lag)
+        self._provisioner = self.loop.create_task(provision(self.api, self.lag))
 
-    def _lag(self, what):
+    @property
+    def leader(self):
+        """None while the leader's extender is down."""
+        return self.replicas.get(self.api.leader)
+
+    def lag(self, what):
         return self.lags.get(what, LATENCY)
 
     def close(self):
@@ -52,13 +71,14 @@ class World:
     def advance(self, seconds):
         self.loop.run_until_complete(asyncio.sleep(seconds))
         of_nodes = (task for kubelet in self.kubelets.values() for task in kubelet.tasks)
-        for task in (*self._extender_tasks, *self.scheduler.tasks, *of_nodes):
+        of_extenders = (task for replica in self.replicas.values() for task in replica.tasks)
+        for task in (self._provisioner, *of_extenders, *self.scheduler.tasks, *of_nodes):
             if task.done() and not task.cancelled():
                 task.result()
         assert not self._crashes
 
     def add_node(self, name, policy="single-numa-node", scope="container", memory="Static"):
-        self.kubelets[name] = kubelet = Kubelet(self.api, name, _idle(policy, scope, memory), self._lag)
+        self.kubelets[name] = kubelet = Kubelet(self.api, name, _idle(policy, scope, memory), self.lag)
         kubelet.rejected, kubelet.rejected_unforeseeably = self.rejected, self.rejected_unforeseeably
 
     def remove_node(self, name):
@@ -84,33 +104,31 @@ class World:
         self.api.put("pods", manifest | {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}})
 
     def start_extender(self):
-        clock, self.client = LoopClock(), Client(self.api, "extender", self._lag)
-        self.extender = Extender(self._settings, self.client, Health(60), clock)
-        self._extender_tasks = {self.loop.create_task(each) for each in self.extender.loops()}
+        self.replicas[self.api.leader] = Replica(self, self.api.leader)
 
     def kill_extender(self):
-        self.extender = None
-        for task in self._extender_tasks:
+        for task in self.replicas.pop(self.api.leader).tasks:
             task.cancel()
 
-    def restart_scheduler(self):
+    def restart_scheduler(self, *, on_other_host=False):
         self.scheduler.stop()
-        self.scheduler = KubeScheduler(self.api, self.call, self._lag)
+        if on_other_host:
+            self.advance(0.1)
+            self.api.leader = HOSTS[self.api.leader == HOSTS[0]]
+        self.scheduler = KubeScheduler(self.api, self.call, self.lag)
 
     async def call(self, verb, body):
         """Calls a verb as over HTTP: the handler goes on if its caller leaves."""
         await asyncio.sleep(LATENCY)
-        if self.extender is None:
+        if (replica := self.leader) is None:
             raise ExtenderError("connection refused")
         request = SimpleNamespace(path=f"/{verb}", method="POST", transport=True)
-        self._extender_tasks.add(
-            handler := asyncio.create_task(self.extender.handle(request, json.dumps(body).encode()))
-        )
+        replica.tasks.add(handler := asyncio.create_task(replica.extender.handle(request, json.dumps(body).encode())))
         try:
             await asyncio.wait([handler])
         finally:
             request.transport = None
-        self._extender_tasks.discard(handler)
+        replica.tasks.discard(handler)
         if handler.cancelled():
             raise ExtenderError("connection reset")
         reply = json.loads(handler.result().body)

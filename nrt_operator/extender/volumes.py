@@ -1,0 +1,180 @@
+"""Reserves a pod's room before kube-scheduler ties the pod's volumes or devices to a node.
+
+kube-scheduler does that before it calls `bind`, and a tie can be for good. `filter` does not learn which node is
+chosen. So it holds room on all the nodes that it passes, until a claim or `bind` shows the choice a moment later.
+"""
+
+import asyncio
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from pydantic_core import to_json
+
+from nrt_operator.cluster.informer import Informer
+from nrt_operator.cluster.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
+from nrt_operator.extender.cache import Cache
+from nrt_operator.model.schema import Json
+from nrt_operator.scheduling.node_selection import volume_selection
+from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.reservation import Cause, Reservation
+from nrt_operator.service.clock import Clock
+
+_USUAL_CHOICE = 0.5
+"""Other pods wait for this long after `filter`, so that room which will not be used does not turn them away."""
+_LONGEST_CHOICE = 15.0
+_LONGEST_PROVISIONING = 630.0
+"""kube-scheduler waits ten minutes for a volume."""
+
+
+class _Claim(NamedTuple):
+    is_bound: bool
+    selected_node: str | None
+    """Where the scheduler has asked for its volume to be made."""
+
+
+class _Volume(NamedTuple):
+    claim: str
+    node_affinity: bytes | None
+    """As JSON, which is small. Few are ever needed."""
+
+
+class _Hold(NamedTuple):
+    pod: PodInfo
+    nodes: frozenset[str]
+    since: float
+    is_tied: bool
+    """Whether a claim has shown the choice."""
+
+    @property
+    def expires(self) -> float:
+        return self.since + (_LONGEST_PROVISIONING if self.is_tied and len(self.nodes) == 1 else _LONGEST_CHOICE)
+
+
+def _claim(body: Json) -> _Claim:
+    annotations = body["metadata"].get("annotations") or {}
+    is_bound = bool(body["spec"].get("volumeName")) and "pv.kubernetes.io/bind-completed" in annotations
+    return _Claim(is_bound, None if is_bound else annotations.get("volume.kubernetes.io/selected-node"))
+
+
+def _volume(body: Json) -> _Volume | None:
+    claim, required = body["spec"].get("claimRef"), (body["spec"].get("nodeAffinity") or {}).get("required")
+    if not claim or (body.get("status") or {}).get("phase") in ("Released", "Failed"):
+        return None
+    return _Volume(f"{claim.get('namespace')}/{claim.get('name')}", to_json(required) if required else None)
+
+
+class VolumeHolds:
+    """A standby follows the claims too, so the holds of tied pods outlast a change of leader."""
+
+    def __init__(self, cache: Cache, clock: Clock) -> None:
+        self._cache, self._clock = cache, clock
+        self.claims = Informer(PERSISTENT_VOLUME_CLAIMS, _claim, lambda key, *_: self._claim_changed(key))
+        self.volumes = Informer(PERSISTENT_VOLUMES, _volume, self._volume_changed)
+        self._volume_of: dict[str, _Volume] = {}
+        self._users: dict[str, dict[str, PodInfo]] = {}
+        """By claim and then by UID, the unbound pods that pin something."""
+        self._holds: dict[str, _Hold] = {}
+        self._narrowed = asyncio.Event()
+
+    @property
+    def has_open_choice(self) -> bool:
+        """Whether room is held that will not all be used. A refusal is then no ground for an eviction or a new node."""
+        return any(len(hold.nodes) > 1 for hold in self._holds.values())
+
+    def will_be_tied(self, pod: PodInfo) -> bool:
+        return pod.has_device_claims or not all(map(self._is_bound, pod.volume_claims))
+
+    async def wait_for_choices(self, pod: PodInfo) -> None:
+        """Waits briefly until the nodes of the pods before this one are known."""
+        while True:
+            opened = [hold.since for uid, hold in self._holds.items() if len(hold.nodes) > 1 and uid != pod.uid]
+            if not opened or (seconds := max(opened) + _USUAL_CHOICE - self._clock.now()) <= 0:
+                return
+            self._narrowed.clear()
+            if not await self._clock.wait_for(self._narrowed, seconds):
+                return
+
+    def offered(self, pod: PodInfo, nodes: Collection[str]) -> None:
+        """Call with the nodes that `filter` passes, before anything can change."""
+        if (hold := self._holds.get(pod.uid)) and hold.is_tied and hold.nodes.issuperset(nodes):
+            return
+        self._hold(pod, nodes if self.will_be_tied(pod) else (), is_tied=False)
+
+    def chosen(self, pod: PodInfo, node: str) -> None:
+        """Call when the scheduler asks for the binding. The hold lasts through its retries."""
+        if pod.uid in self._holds:
+            self._hold(pod, [node], is_tied=bool(pod.volume_claims))
+
+    def pod_changed(self, old: PodInfo | None, new: PodInfo | None) -> None:
+        for claim in old.volume_claims if old else ():
+            assert old
+            if self._users.get(claim, {}).pop(old.uid, None) and not self._users[claim]:
+                del self._users[claim]
+        if new and new.may_pin and not (new.node or new.terminating):
+            for claim in new.volume_claims:
+                self._users.setdefault(claim, {})[new.uid] = new
+        elif old:
+            self._hold(old, (), is_tied=False)
+
+    def restore(self) -> None:
+        """After a start, holds the room of the pods that are tied to one node and on their way there."""
+        for pod in {pod.uid: pod for users in self._users.values() for pod in users.values()}.values():
+            is_on_its_way = self.will_be_tied(pod) or not pod.unschedulable
+            if is_on_its_way and len(nodes := self._tie(pod, self._cache) or ()) == 1:
+                self._hold(pod, nodes, is_tied=True)
+
+    def expire(self) -> None:
+        for hold in [hold for hold in self._holds.values() if hold.expires <= self._clock.now()]:
+            self._hold(hold.pod, (), is_tied=False)
+
+    def _is_bound(self, claim: str) -> bool:
+        return claim in self.claims.items and self.claims.items[claim].is_bound
+
+    def _volume_changed(self, _key: str, old: _Volume | None, new: _Volume | None) -> None:
+        if old and self._volume_of.get(old.claim) == old:
+            del self._volume_of[old.claim]
+        if new:
+            self._volume_of[new.claim] = new
+            self._claim_changed(new.claim)
+
+    def _claim_changed(self, key: str) -> None:
+        for pod in self._users.get(key, {}).values():
+            hold = self._holds.get(pod.uid)
+            if hold is None and self._is_bound(key):
+                continue
+            nodes = self._tie(pod, hold.nodes if hold else self._cache)
+            is_settled = all(self._is_bound(claim) or claim in self._volume_of for claim in pod.volume_claims)
+            if nodes is None:
+                # Its volumes can be used from any node, or the provisioner has given up.
+                if hold and not pod.has_device_claims and (is_settled or hold.is_tied):
+                    self._hold(pod, (), is_tied=False)
+            elif hold or len(nodes) == 1:
+                self._hold(pod, nodes, is_tied=True)
+
+    def _tie(self, pod: PodInfo, candidates: Iterable[str]) -> frozenset[str] | None:
+        """The nodes to which the pod's volumes confine it, or None if they do not."""
+        claims = [self.claims.items[key] for key in pod.volume_claims if key in self.claims.items]
+        if selected := next((claim.selected_node for claim in claims if claim.selected_node), None):
+            return frozenset([selected])
+        volumes = [self._volume_of[key] for key in pod.volume_claims if key in self._volume_of]
+        if not (selections := [volume_selection(each.node_affinity) for each in volumes if each.node_affinity]):
+            return None
+        traits = self._cache.nodes.items
+        return frozenset(
+            name for name in candidates if not any(each.obstacle(name, traits.get(name)) for each in selections)
+        )
+
+    def _hold(self, pod: PodInfo, nodes: Collection[str], *, is_tied: bool) -> None:
+        """Replaces the pod's hold. With no nodes, it ends it."""
+        old, new = self._holds.pop(pod.uid, None), _Hold(pod, frozenset(nodes), self._clock.now(), is_tied)
+        if old and is_tied and len(nodes) > 1:
+            new = new._replace(since=old.since)
+        if nodes:
+            self._holds[pod.uid] = new
+        reservation = Reservation(pod, Cause.VOLUMES, new.expires)
+        for name in new.nodes:
+            self._cache.reserve(name, reservation)
+        for name in old.nodes - new.nodes if old else ():
+            self._cache.release(name, pod.uid, Cause.VOLUMES)
+        if old:
+            self._narrowed.set()
