@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nrt_operator.diagnosis import caches, limits, objects, programs
+from nrt_operator.diagnosis import caches, chart_scheduler, limits, objects, programs
 from nrt_operator.diagnosis.cluster_facts import ClusterFacts, MissingKind
 from nrt_operator.diagnosis.findings import Finding, from_error
 from nrt_operator.diagnosis.kai import check_kai
@@ -39,7 +39,7 @@ def _check_contents(facts: ClusterFacts) -> list[Finding]:
     stale = objects.check_staleness(facts.topologies, ours, facts.leases, now)
     found = [*objects.check_validity(facts.bodies), *stale]
     if not facts.lacks("nodes"):
-        coverage = objects.check_coverage(facts.bodies, facts.nodes)
+        coverage = objects.check_coverage(facts.bodies, facts.nodes, chart_scheduler.extender_settings(facts))
         found = [*coverage, *found, *objects.check_capacity(facts.topologies, facts.nodes)]
     found += objects.check_publishers(facts.bodies, facts.topologies, facts.leases, facts.pods.publishers, now)
     # A stale object or a stopped agent explains an old fingerprint, so the fingerprint is not reported as well.
@@ -55,6 +55,7 @@ def _check_contents(facts: ClusterFacts) -> list[Finding]:
         rest = {name: cause for name, cause in mismatches.items() if not any(name in each.subjects for each in agents)}
         found += caches.check_fingerprints(rest, scheduler_found=bool(facts.schedulers))
         found += [*check_rejections(facts.pods.rejections, now), *programs.check_waiting_pods(facts.pods, now)]
+        found += [*chart_scheduler.check_leader(facts), *chart_scheduler.check_version(facts)]
         found += objects.check_alignment(facts.pods.misaligned)
     decoded = {name: facts.decoded(name)[0] for name in facts.topologies}
     found += [*limits.check_stalls(decoded), *limits.check_known(decoded, facts.nodes)]
@@ -69,6 +70,10 @@ def _check_omissions(facts: ClusterFacts) -> Iterator[Finding]:
             yield Finding("access", "note", message, each.fix)
         else:
             yield Finding("access", "note", f"{each.name} is left out, as {each.error}", "correct that field")
+    if unread := facts.pods.scheduler_lease_keys - facts.scheduler_leases.keys():
+        message = "the Lease of the chart's scheduler could not be read, so its leader is not checked"
+        fix = "grant `get` on it, or save it with the other objects"
+        yield Finding("access", "note", message, fix, dict.fromkeys(map("/".join, unread), ""))
     if facts.hidden_schedulers:
         hidden = {
             str(pod.key): f"its ConfigMap {pod.config_map} cannot be read" if pod.config_map else ""

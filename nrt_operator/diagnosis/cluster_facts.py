@@ -60,6 +60,10 @@ class ClusterFacts:
     omissions: list[MissingKind | UnreadableBody] = field(default_factory=list)
     controller_leases: list[Json] | None = None
     """The controllers' own Leases, or None if they were not looked for."""
+    scheduler_leases: dict[tuple[str, str], Json | None] = field(default_factory=dict)
+    """By namespace and name, those Leases of the chart's scheduler that could be read. None if it does not exist."""
+    server_minor: int | None = None
+    """The API server's minor version, if it was asked."""
     _by_name: dict[str, tuple[Decoded, CountedPods | None]] = field(default_factory=dict)
 
     def add_object(self, body: Json) -> None:

@@ -19,7 +19,7 @@ def check_managers(config: KubeletConfig, zones: int, minor: int | None) -> list
     limit = f'{MAX_ALLOWABLE_NUMA_NODES}: "{zones}" in topologyManagerPolicyOptions'
     may_align = not any(stall_findings(zones, aligns=True, pins_memory=False, minor=minor))
     if not aligns and may_align:
-        message = "the topology manager is off, so nothing is aligned and schedulers pass this node unchecked"
+        message = "the topology manager is off, so a pod's CPUs, memory and devices are not aligned"
         more = f" and {limit}," if zones > config.max_numa_nodes else ""
         fix = f"set topologyManagerPolicy: {TopologyPolicy.SINGLE_NUMA_NODE}{more} and restart the kubelet"
         found.append(Finding("managers", "warning", message, fix))

@@ -13,7 +13,9 @@ from nrt_operator.nrt import names
 from nrt_operator.nrt.decoded import Decoded, decode
 from nrt_operator.nrt.names import is_extended, is_memory
 from nrt_operator.nrt.topology import Topology, resource_order, zones_writer
+from nrt_operator.settings.extender import ExtenderSettings
 from nrt_operator.text.printable import counted
+from nrt_operator.text.selector import Selector
 from nrt_operator.validation.faults import Rule, format_reasons, recorded_fault
 from nrt_operator.validation.rules import find_faults
 
@@ -21,19 +23,33 @@ _MISSED_HEARTBEATS = 5
 """With the defaults, as long as the controller waits."""
 _CLOCK_ALLOWANCE = 5
 _AGENT_LOG = "its log and `doctor` on that node name the cause"
+_WITHOUT_OBJECT = {
+    None: "so no scheduler can tell which pods the kubelet admits there",
+    "refuse": "where the chart's scheduler therefore places no pods that pin something, except those of DaemonSets",
+    "allow": "which the chart's scheduler passes unchecked, as scheduler.whenUnknown is allow",
+}
 
 
-def check_coverage(objects: Collection[str], nodes: Collection[str]) -> list[Finding]:
+def check_coverage(
+    objects: Collection[str], nodes: Mapping[str, Node], extender: ExtenderSettings | None
+) -> list[Finding]:
+    """`extender` holds the settings of the chart's scheduler, which say what becomes of a node without an object."""
     found = []
-    if bare := dict.fromkeys((name for name in nodes if name not in objects), ""):
-        message = f"no object for {counted(len(bare), 'node')}, which schedulers therefore pass unchecked"
+    selectors = extender.numa_node_selectors if extender else [Selector()]
+    without = [node for name, node in nodes.items() if name not in objects]
+    if bare := {node.name: "" for node in without if any(each.matches(node.labels) for each in selectors)}:
+        effect = _WITHOUT_OBJECT[extender.when_unknown if extender else None]
+        message = f"no object for {counted(len(bare), 'node')}, {effect}"
         fix = f"run the agent there (see its DaemonSet's nodeSelector and tolerations); if it runs, {_AGENT_LOG}"
         found.append(Finding("coverage", "warning", message, fix, bare))
     if orphans := dict.fromkeys((name for name in objects if name not in nodes), ""):
         message = f"{counted(len(orphans), 'object')} without a Node"
         fix = f"run the controller, which collects them, or `kubectl delete {names.PLURAL} NAME`"
         found.append(Finding("coverage", "warning", message, fix, orphans))
-    return found or [Finding("coverage", "ok", f"{counted(len(objects), 'object')} for {counted(len(nodes), 'node')}")]
+    message = f"{counted(len(objects), 'object')} for {counted(len(nodes), 'node')}"
+    if without:
+        message += "; the others are outside scheduler.numaNodes, so they take pods as usual"
+    return found or [Finding("coverage", "ok", message)]
 
 
 def check_validity(bodies: Mapping[str, Json]) -> list[Finding]:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from nrt_operator.diagnosis.rejections import Rejection, workload_of
+from nrt_operator.diagnosis.replicas import Replica, replica_of
 from nrt_operator.diagnosis.schedulers import SchedulerPod, scheduler_pod
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod, PodName
 from nrt_operator.model.schema import Json
@@ -53,6 +54,8 @@ class PodFacts:
     last_handled: dict[str, datetime] = field(default_factory=dict)
     """By schedulerName, when the newest pod that has been looked at was created."""
     components: dict[PodName, Component] = field(default_factory=dict)
+    replicas: dict[PodName, Replica] = field(default_factory=dict)
+    """The pods of the chart's scheduler."""
     misaligned: dict[str, tuple[str, str]] = field(default_factory=dict)
     """By container, its node and what is not aligned."""
     _rejected_uids: dict[PodName, set[str]] = field(default_factory=dict)
@@ -68,7 +71,14 @@ class PodFacts:
             )
         if pod.node_name:
             self._note_bound(pod, pod.node_name, body, topologies)
+        is_scheduler = pod.key in self.components and self.components[pod.key].name == "scheduler"
+        if is_scheduler and not pod.finished and (replica := replica_of(body)):
+            self.replicas[pod.key] = replica
         return pod
+
+    @property
+    def scheduler_lease_keys(self) -> set[tuple[str, str]]:
+        return {each.lease for each in self.replicas.values() if each.lease}
 
     def _note_scheduling(self, pod: Pod, *, is_gated: bool) -> None:
         if (created := parse_time(pod.created_at)) is None or is_gated or pod.terminating:

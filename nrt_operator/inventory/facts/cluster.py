@@ -1,7 +1,7 @@
 """Reads what the cluster's checks need, from the API server or from saved files."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from nrt_operator.cluster.client import Cluster
@@ -14,6 +14,7 @@ from nrt_operator.inventory.objects import Selection, bulk_reading, load_objects
 from nrt_operator.inventory.reporter import SILENT, Reporter
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
 from nrt_operator.model.schema import Json, metadata_of
+from nrt_operator.model.versions import minor_version
 from nrt_operator.nrt import names
 from nrt_operator.settings.agent import AgentSettings
 
@@ -34,15 +35,17 @@ def read_saved_facts(selection: Selection, settings: AgentSettings, reporter: Re
     facts.add_all(facts.add_lease, saved.others.get("Lease", ()))
     facts.add_all(facts.pods.add_event, saved.others.get("Event", ()))
     facts.add_all(facts.add_shard, saved.others.get("SchedulingShard", ()))
-    maps = {
-        (str(metadata_of(body).get("namespace")), str(metadata_of(body).get("name"))): body
-        for body in saved.others.get("ConfigMap", ())
-    }
-    facts.find_schedulers(maps)
+    facts.find_schedulers(_by_namespace_and_name(saved.others.get("ConfigMap", ())))
+    leases = _by_namespace_and_name(saved.others.get("Lease", ()))
+    facts.scheduler_leases = {key: leases[key] for key in facts.pods.scheduler_lease_keys if key in leases}
     facts.narrow(selection.nodes, selection.selector)
     # The files were saved at about the time of their newest Lease.
     facts.read_at = newest_renewal(saved.others.get("Lease", ())) or facts.read_at
     return facts
+
+
+def _by_namespace_and_name(bodies: Iterable[Json]) -> dict[tuple[str, str], Json]:
+    return {(str(metadata_of(body).get("namespace")), str(metadata_of(body).get("name"))): body for body in bodies}
 
 
 async def read_cluster_facts(
@@ -85,6 +88,7 @@ class FactsReader:
         with suppress(ApiError):
             await self._list(_SHARDS, facts.add_shard)
         facts.find_schedulers(await self._scheduler_config_maps())
+        await self._read_chart_scheduler()
 
     async def read_node(self, name: str) -> None:
         """Reads one node's object and pods. It uses lists, since an agent's account may not `get` them."""
@@ -115,6 +119,17 @@ class FactsReader:
             async for page in self._cluster.pages(kind.path(), fields=fields, labels=labels, ahead=True):
                 self._facts.add_all(add, page["items"])
                 progress.count(done := done + len(page["items"]))
+
+    async def _read_chart_scheduler(self) -> None:
+        facts = self._facts
+        for namespace, name in facts.pods.scheduler_lease_keys:
+            with suppress(ApiError):
+                facts.scheduler_leases[namespace, name] = await self._cluster.get(LEASES.path(name, namespace))
+        if facts.pods.replicas:
+            with suppress(ApiError):
+                facts.server_minor = minor_version(
+                    str((await self._cluster.request("GET", "/version")).get("gitVersion"))
+                )
 
     async def _scheduler_config_maps(self) -> dict[tuple[str, str], Json]:
         found = {}
