@@ -15,6 +15,9 @@ tests:
       - {series: 'nrt_agent_publish_delay_seconds_bucket{node="n1", le="+Inf"}', values: 0+10x60}
       - {series: 'nrt_controller_leader{pod="a"}', values: 1x20 0x40}
       - {series: 'nrt_controller_leader{pod="b"}', values: 0x22 1x40}
+      - {series: 'nrt_extender_leader{pod="a"}', values: 1x20 0x40}
+      - {series: 'nrt_extender_leader{pod="b"}', values: 0x21 1x40}
+      - {series: nrt_extender_scheduler_versions_behind, values: 0x10 1x30 0x20}
       - {series: nrt_controller_errors_total, values: 0x20 3x40}
       - {series: 'nrt_controller_objects{state="sound"}', values: 5x60}
       - {series: 'nrt_controller_objects{state="stale"}', values: 0x20 1x3 0x40}
@@ -28,6 +31,7 @@ tests:
     interval: 1m
     input_series:
       - {series: nrt_controller_leader, values: 1x60}
+      - {series: nrt_extender_leader, values: 1x60}
       - {series: 'up{job="nrt-operator-agent", node="down"}', values: 0x60}
       - {series: 'up{job="nrt-operator-agent", node="unready"}', values: 1x60}
       - {series: 'nrt_ready{job="nrt-operator-agent", node="unready"}', values: 0x60}
@@ -52,6 +56,7 @@ tests:
     interval: 1m
     input_series:
       - {series: nrt_controller_leader, values: 1x60}
+      - {series: nrt_extender_leader, values: 1x60}
       - {series: nrt_controller_errors_total, values: 0+1x60}
       - {series: nrt_controller_agent_outage, values: 1x60}
       - {series: 'nrt_controller_objects{state="stale"}', values: 4x60}
@@ -77,6 +82,7 @@ tests:
     interval: 1m
     input_series:
       - {series: nrt_controller_leader, values: 0x60}
+      - {series: nrt_extender_leader, values: 1x60}
       - {series: 'nrt_ready{job="nrt-operator-controller"}', values: 0x60}
     promql_expr_test:
       - expr: *firing
@@ -87,6 +93,8 @@ tests:
 
   - name: no controller at all
     interval: 1m
+    input_series:
+      - {series: nrt_extender_leader, values: 1x60}
     promql_expr_test:
       - expr: *firing
         eval_time: 10m
@@ -97,6 +105,7 @@ tests:
     interval: 1m
     input_series:
       - {series: nrt_controller_leader, values: 1x60}
+      - {series: nrt_extender_leader, values: 1x60}
       - {series: nrt_extender_longest_wait_seconds, values: 0+60x60}
       - {series: 'nrt_extender_bindings_total{result="error"}', values: 0+1x60}
       - {series: 'nrt_node_misaligned_containers{node="n1"}', values: 2x60}
@@ -111,3 +120,38 @@ tests:
           - {labels: '{alertname="NrtPodsWaitForAlignment"}', value: 1}
           - {labels: '{alertname="NrtExtenderFailing"}', value: 1}
           - {labels: '{alertname="NrtContainersMisaligned", node="n1"}', value: 1}
+
+  - name: kube-scheduler is dead beside a ready extender
+    interval: 1m
+    input_series:
+      - {series: nrt_controller_leader, values: 1x60}
+      - {series: 'up{job="nrt-operator-scheduler"}', values: 1x60}
+      - {series: 'nrt_ready{job="nrt-operator-scheduler"}', values: 1x60}
+      - {series: nrt_extender_leader, values: 1x5 0x55}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="NrtSchedulerNoLeader"}', value: 1}
+
+  - name: no scheduler at all
+    interval: 1m
+    input_series:
+      - {series: nrt_controller_leader, values: 1x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="NrtSchedulerNoLeader"}', value: 1}
+
+  - name: the cluster was upgraded, and the chart was not
+    interval: 1m
+    input_series:
+      - {series: nrt_controller_leader, values: 1x90}
+      - {series: nrt_extender_leader, values: 1x90}
+      - {series: nrt_extender_scheduler_versions_behind, values: 0x5 1x85}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="NrtSchedulerVersionBehind"}', value: 1}

@@ -38,7 +38,7 @@ def queries_in(documents):
 def exported():
     registries = (
         AgentMetrics().registry,
-        ExtenderMetrics(list).registry,
+        ExtenderMetrics(list, bool).registry,
         ControllerMetrics(lambda: True, lambda: ClusterCounts({}, 0, False, 0, 0)).registry,
     )
     families = [family for registry in registries for family in registry.collect()]
@@ -60,6 +60,22 @@ def test_the_dashboards_queries_parse(documents, tmp_path):
     rules = [{"record": "panel", "expr": query.replace("$__rate_interval", "5m")} for query in queries_in(documents)]
     (tmp_path / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "dashboard", "rules": rules}]}))
     check_with_promtool(tmp_path, "check", "rules", "rules.yaml")
+
+
+@pytest.mark.parametrize(
+    ("controllers", "extenders", "total"), [([0], [3, 0], 3), ([], [3, 3], 3), ([2], [], 2), ([2], [0, 3], 5)]
+)
+def test_the_waiting_pods_are_those_of_both_schedulers(documents, tmp_path, controllers, extenders, total):
+    (query,) = (each for each in queries_in(documents) if "nrt_controller_waiting_pods" in each)
+    series = [
+        {"series": f'nrt_{program}_waiting_pods{{job="nrt-operator-{job}", pod="{pod}"}}', "values": str(count)}
+        for program, job, counts in (("controller", "controller", controllers), ("extender", "scheduler", extenders))
+        for pod, count in enumerate(counts)
+    ]
+    expected = {"expr": query, "eval_time": "0m", "exp_samples": [{"labels": "{}", "value": total}]}
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": [expected]}
+    (tmp_path / "case.yaml").write_text(yaml.safe_dump({"tests": [case]}))
+    check_with_promtool(tmp_path, "test", "rules", "case.yaml")
 
 
 def test_alerts_and_dashboard_use_only_metrics_that_exist(documents):

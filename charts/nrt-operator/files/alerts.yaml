@@ -75,7 +75,7 @@ groups:
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: "Nodes with no object, which schedulers pass unchecked: {{ $value }}."
+          summary: "Nodes with no object, where no scheduler can tell which pods the kubelet admits: {{ $value }}."
   - name: nrt-operator-scheduler
     rules:
       - alert: NrtPodsWaitForAlignment
@@ -92,3 +92,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: An extender is not ready, or cannot create Bindings.
+      - alert: NrtSchedulerNoLeader
+        expr: absent(nrt_extender_leader == 1)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No kube-scheduler with a working extender leads, so the pods that name this scheduler stay Pending.
+      - alert: NrtSchedulerVersionBehind
+        expr: max(nrt_extender_scheduler_versions_behind) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Minor versions by which the chart's kube-scheduler is behind the cluster: {{ $value }}."
