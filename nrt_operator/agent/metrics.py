@@ -8,9 +8,9 @@ from prometheus_client.registry import Collector
 
 from nrt_operator.accounting.inputs import Inputs
 from nrt_operator.diagnosis.containers import containers_on_node
-from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.scheduling.fragmentation import fragmentation_of
+from nrt_operator.scheduling.node_info import NodeInfo
 
 _FIGURES = {
     "capacity": "What the zone's hardware has",
@@ -61,7 +61,7 @@ class AgentMetrics(Collector):
                 for name, resource in zone.resources.items():
                     family.add_metric([zone.name, name], float(getattr(resource, figure)))
             yield family
-        fragmentation = fragmentation_of(decode(self.draft)) if self.draft else None
+        fragmentation = fragmentation_of(NodeInfo.of(self.draft)) if self.draft else None
         resources = sorted({name for zone in zones for name in zone.resources}) if fragmentation else ()
         for metric, (field, meaning) in _FRAGMENTATION.items():
             family = GaugeMetricFamily(metric, f"{meaning}, in CPUs, bytes or devices.", labels=["resource"])

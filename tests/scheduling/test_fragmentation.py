@@ -15,9 +15,9 @@ from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.machine import Cpu, Machine, NumaZone
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Pod, PodName
-from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.scheduling.fragmentation import fragmentation_of
+from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.settings.agent import AgentSettings
 from tests.support.captured import captured_inputs
 from tests.support.commands import cpu_zones, topology, zone
@@ -26,7 +26,7 @@ GIB = 2**30
 
 
 def room(zones, policy="single-numa-node", **attributes):
-    return fragmentation_of(decode(Topology.from_wire(topology("n1", zones, policy, attributes), "n1")))
+    return fragmentation_of(NodeInfo.of(Topology.from_wire(topology("n1", zones, policy, attributes), "n1")))
 
 
 def drafted(inputs):
@@ -71,7 +71,7 @@ def test_with_the_managers_off_zones_bound_nothing():
 def test_what_is_left_of_a_memory_group_is_stranded_under_a_strict_policy():
     inputs = captured_inputs("spanning-memory")
     config = inputs.kubelet.config.model_copy(update={"topology_manager_policy": "restricted"})
-    found = fragmentation_of(decode(drafted(replace(inputs, kubelet=replace(inputs.kubelet, config=config)))))
+    found = fragmentation_of(NodeInfo.of(drafted(replace(inputs, kubelet=replace(inputs.kubelet, config=config)))))
     assert (found.largest, found.stranded["memory"]) == ({}, 17 * GIB)
 
 
@@ -106,7 +106,7 @@ def test_fit_admits_the_largest_pod_and_none_with_more_cpus(published):
         pod = Pod(containers=[{"name": "app", "resources": {"limits": limits}}])
         return judge(read_state(published), Demand.of(pod)).admitted
 
-    largest = fragmentation_of(decode(published)).largest
+    largest = fragmentation_of(NodeInfo.of(published)).largest
     assert not largest or admits(**largest)
     larger = range(largest.get("cpu", 0) + 1, largest.get("cpu", 0) + 3)
     assert not any(admits(cpu, memory) for cpu in larger for memory in (1, 16 * GIB + 1, 32 * GIB + 1))

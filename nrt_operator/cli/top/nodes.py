@@ -1,8 +1,9 @@
 """What `top` knows of a node. The tables and the JSON are both made from this."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import NamedTuple, TypeAlias
 
 from nrt_operator.accounting.koordinator.tiers import BATCH_FREE, tier_figures
@@ -10,10 +11,11 @@ from nrt_operator.errors import InputError
 from nrt_operator.inventory.objects import Entry
 from nrt_operator.model.quantity import Amount, format_quantity
 from nrt_operator.model.schema import Json, labels_of, metadata_of
-from nrt_operator.nrt import names
-from nrt_operator.nrt.decoded import Decoded, decode
+from nrt_operator.nrt import attributes, names
+from nrt_operator.nrt.decoded import decode
 from nrt_operator.nrt.topology import Topology, Zone, ZoneResource, resource_order, zone_name
 from nrt_operator.scheduling.fragmentation import Fragmentation, fragmentation_of
+from nrt_operator.scheduling.node_info import NodeInfo
 
 Figures: TypeAlias = Mapping[str, ZoneResource]
 
@@ -28,13 +30,11 @@ class NodeUsage:
     name: str
     problem: str | None
     reasons: str | None
-    decoded: Decoded | None = None
+    topology: Topology | None = None
     """None if the object cannot be read."""
     fragmentation: Fragmentation | None = None
-
-    @property
-    def topology(self) -> Topology | None:
-        return self.decoded.topology if self.decoded else None
+    fault: str = ""
+    """Why no pod can be judged by the object, if that is so."""
 
     @property
     def zones(self) -> list[Zone]:
@@ -58,14 +58,14 @@ class NodeUsage:
                 if figures.allocatable > 0:
                     available[name] = available.get(name, 0) + figures.available
                     allocatable[name] = allocatable.get(name, 0) + figures.allocatable
-        for group in self.decoded.device_groups if self.decoded else ():
+        for group in (self.topology and attributes.DEVICE_GROUPS.get(self.topology.attributes)) or ():
             if group.zones and group.resource in available:  # a device on several zones is listed in each
                 available[group.resource] -= (len(group.zones) - 1) * group.available
                 allocatable[group.resource] -= (len(group.zones) - 1) * group.allocatable
         return {name: Total(available[name], allocatable[name]) for name in available if allocatable[name] > 0}
 
-    def is_shared(self, resource: str) -> bool:
-        return self.decoded is not None and not self.decoded.managers.pins(resource)
+    def not_pinned(self, resources: Iterable[str]) -> set[str]:
+        return set(filterfalse(decode(self.topology).managers.pins, resources)) if self.topology else set()
 
     def to_json(self) -> Json:
         topology, fragmentation = self.topology, self.fragmentation
@@ -93,8 +93,9 @@ def node_usage(entry: Entry) -> NodeUsage:
     problem = labels_of(entry.body).get(names.PROBLEM_LABEL)
     if entry.topology is None:
         return NodeUsage(entry.name, problem or "unreadable", str(entry.error).removeprefix(f"{entry.source}: "))
-    decoded = decode(entry.topology)
-    return NodeUsage(entry.name, problem, reasons if problem else None, decoded, fragmentation_of(decoded))
+    node = NodeInfo.of(entry.topology)
+    fault = node.report.fault if node.topology.numa_zones else ""
+    return NodeUsage(entry.name, problem, reasons if problem else None, node.topology, fragmentation_of(node), fault)
 
 
 def zone_figures(zone: Zone) -> Figures:

@@ -11,7 +11,6 @@ from nrt_operator.model.cpuset import format_cpu_list
 from nrt_operator.model.quantity import Amount, counts_bytes
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import Zone, resource_order
-from nrt_operator.scheduling.fragmentation import Fragmentation
 from nrt_operator.text.printable import printable
 
 _USED, _AVAILABLE = "█", "░"
@@ -116,13 +115,14 @@ class Page:
                 kind = "no resources" if zone.numa_id is not None else zone.type
                 facts = (kind, zone.parent and f"in {zone.parent}", zone.attributes.get(names.CPUSET))
                 yield from wrapped(f"  {printable(zone.name):<11}  ", ", ".join(filter(None, facts)), self._width)
-        for label, text in self._verdicts(node.fragmentation):
+        for label, text in self._verdicts(node):
             yield from wrapped(f"  {label:<13}", text, self._width)
 
     @staticmethod
-    def _verdicts(fragmentation: Fragmentation | None) -> Iterator[tuple[str, str]]:
-        if fragmentation is None:
-            yield "largest pod", "not known: the object lacks a policy, or NUMA zones with CPUs or memory"
+    def _verdicts(node: NodeUsage) -> Iterator[tuple[str, str]]:
+        if (fragmentation := node.fragmentation) is None:
+            cause = node.fault or "the object lacks a policy, or NUMA zones with CPUs or memory"
+            yield "largest pod", f"not known: {cause}"
             return
         where = f" in node-{format_cpu_list(fragmentation.zones)}" if len(fragmentation.zones) == 1 else ""
         if len(fragmentation.zones) > 1:
@@ -139,9 +139,10 @@ class Page:
         resources = {name for row in rows for name, figures in row.items() if figures.capacity or figures.allocatable}
         labels = [_plain(""), *(_plain(zone.name) for zone in zones)]
         indent = max(label.width for label in labels) + 2 * len(_GAP)
+        not_pinned = node.not_pinned(resources)
         band: list[tuple[list[_Cell], int]] = []
         for name in sorted(resources, key=_order):
-            heading = printable(_title(name)) + (" (not pinned)" if node.is_shared(name) else "")
+            heading = printable(_title(name)) + (" (not pinned)" if name in not_pinned else "")
             totals = (Total(row[name].available, row[name].allocatable) if name in row else None for row in rows)
             column = [_Cell(self._paint(heading, "bold"), len(heading)), *(self._cell(each, name) for each in totals)]
             width = max(cell.width for cell in column)
