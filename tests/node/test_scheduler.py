@@ -3,9 +3,24 @@
 import pytest
 
 from sandbox import PODS, create_pod, wait_until
-from tests.support.node_steps import PATIENCE, cgroup_of, free_cpus, guaranteed, start
+from sandbox.vm.host import step
+from tests.support.node_steps import (
+    NAMESPACE,
+    PATIENCE,
+    ROLLOUT_PATIENCE,
+    cgroup_of,
+    free_cpus,
+    guaranteed,
+    is_ready,
+    metric_of,
+    restarts,
+    signal_container,
+    start,
+)
 
 SCHEDULER = "numa-scheduler"
+LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/{SCHEDULER}"
+BOUND = 'nrt_extender_bindings_total{result="bound"}'
 # The node has 192Mi of hugepages, but its zones have 64Mi and 128Mi.
 TOO_WIDE = "160Mi"
 
@@ -34,3 +49,42 @@ def test_it_holds_back_a_pod_that_the_kubelet_would_reject(chart):
 
     rejected = start(vm, guaranteed("by-default-scheduler", hugepages=TOO_WIDE), phase="Failed")
     assert rejected["status"]["reason"] == "TopologyAffinityError"
+
+
+def leader_and_standby(chart):
+    """Waits until both replicas are Ready, and one holds the Lease."""
+
+    def roles():
+        holder = (chart.vm.api.get(LEASE)["spec"].get("holderIdentity") or "").partition("_")[0]
+        ready = {each["metadata"]["name"]: each for each in chart.pods("scheduler") if is_ready(each)}
+        return (ready.pop(holder), *ready.values()) if len(ready) == 2 and holder in ready else None
+
+    return wait_until(roles, "a leader and a standby", ROLLOUT_PATIENCE, 1)
+
+
+def place(vm, name):
+    with step(f"Placing the pod {name}"):
+        create_pod(vm, guaranteed(name, schedulerName=SCHEDULER))
+        wait_until(lambda: vm.api.get(f"{PODS}/{name}")["spec"].get("nodeName"), "the pod to be bound", PATIENCE, 0.5)
+
+
+def test_failover_from_a_hung_extender(chart):
+    vm, (leader, standby) = chart.vm, leader_and_standby(chart)
+    before = [metric_of(vm, each, BOUND) for each in (leader, standby)]
+    signal_container(vm, leader, "extender", "SIGSTOP")
+    try:
+        place(vm, "after-a-hang")
+    finally:
+        signal_container(vm, leader, "extender", "SIGCONT")
+    # The resumed extender still has kube-scheduler's call in its socket.
+    assert metric_of(vm, leader, "nrt_extender_leader") == 0
+    assert [metric_of(vm, each, BOUND) for each in (leader, standby)] == [before[0], before[1] + 1]
+
+
+def test_failover_from_a_killed_extender(chart):
+    """Either replica may place the pod, since the kubelet restarts the extender at once."""
+    leader, _ = leader_and_standby(chart)
+    signal_container(chart.vm, leader, "extender", "SIGKILL")
+    place(chart.vm, "after-a-kill")
+    (again,) = (each for each in leader_and_standby(chart) if each["metadata"]["uid"] == leader["metadata"]["uid"])
+    assert restarts(again)["extender"] == restarts(leader)["extender"] + 1

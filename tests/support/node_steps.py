@@ -85,7 +85,9 @@ class Installation:
         for each in self.pods():
             for status in container_statuses(each):
                 waiting = status["state"].get("waiting", {})
-                hopeless = waiting.get("reason") in ("ErrImagePull", "ImagePullBackOff") or status["restartCount"] > 2
+                # kube-scheduler is restarted until its extender answers, which takes long under emulation.
+                crashes = status["restartCount"] > 2 and status["name"] != "kube-scheduler"
+                hopeless = waiting.get("reason") in ("ErrImagePull", "ImagePullBackOff") or crashes
                 assert not hopeless, f"{each['metadata']['name']} cannot start:\n{json.dumps(status, indent=2)}"
 
 
@@ -95,6 +97,19 @@ def container_statuses(found):
 
 def restarts(found):
     return {status["name"]: status["restartCount"] for status in container_statuses(found)}
+
+
+def signal_container(vm, found, name, signal):
+    (status,) = (each for each in container_statuses(found) if each["name"] == name)
+    vm.ssh(f"ctr --namespace k8s.io tasks kill --signal {signal} {status['containerID'].removeprefix('containerd://')}")
+
+
+def metric_of(vm, found, series):
+    """The value of one series of one of the chart's pods."""
+    page = vm.kubectl(
+        "get", "--raw", f"/api/v1/namespaces/{NAMESPACE}/pods/{found['metadata']['name']}:8080/proxy/metrics"
+    )
+    return next(float(line.split()[-1]) for line in page.splitlines() if line.startswith(f"{series} "))
 
 
 def is_ready(found):
