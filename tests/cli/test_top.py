@@ -41,6 +41,12 @@ def test_data_has_what_the_table_has(top, style):
     assert (found["stranded"], found["problem"]) == ({"cpu": "6", "memory": "8Gi"}, "stale")
 
 
+def test_an_object_that_fit_cannot_use_keeps_its_bars_and_names_the_cause(top):
+    text = " ".join(top([topology("n1", cpu_zones(6, 17))]).out.split())
+    assert "17/16" in text
+    assert "largest pod not known: the object's figures contradict each other: node-1 has cpu" in text
+
+
 def test_a_bar_is_empty_or_full_only_if_the_zone_is(top):
     lines = top([topology("n1", cpu_zones(1000, 999, 1, 0, size=1000))]).out.splitlines()
     assert [line.split()[1] for line in lines[2:6]] == ["░░░░░░░░", "█░░░░░░░", "███████░", "████████"]

@@ -39,9 +39,13 @@ def test_a_missing_socket_and_a_damaged_state_file(add_node, recorder):
     away = directory.rename(directory.with_name("away"))
     agent.wait_not_ready("there is no kubelet socket at /var/lib/kubelet/pod-resources/kubelet.sock")
     wait_until(lambda: agent.metric("nrt_agent_kubelet_errors_total") > 2, "retries")
+    wait_until(lambda: "kubeletDown" in attributes(recorder.latest(node)), "the kubelet to count as down")
     away.rename(directory)
     agent.wait_ready()
-    assert recorder.versions(node, since) == []
+    # A kubelet that is starting has no socket either.
+    wait_until(lambda: "kubeletDown" not in attributes(recorder.latest(node)), "the kubelet to count as back")
+    said = [attributes(version.topology).get("kubeletDown") for version in recorder.versions(node, since)]
+    assert said == ["true", None]
 
     state = node.kubelet_dir / "cpu_manager_state"
     state.write_bytes(state.read_bytes()[:40])
