@@ -39,6 +39,7 @@ NODES = Kind("", "v1", "nodes")
 EVENTS = Kind("", "v1", "events")
 PERSISTENT_VOLUMES = Kind("", "v1", "persistentvolumes")
 PERSISTENT_VOLUME_CLAIMS = Kind("", "v1", "persistentvolumeclaims")
+DISRUPTION_BUDGETS = Kind("policy", "v1", "poddisruptionbudgets")
 LEASES = Kind("coordination.k8s.io", "v1", "leases")
 
 

@@ -114,9 +114,12 @@ class Answers:
             return None
         if verdict.certain:
             return f"{names.WOULD_REJECT}: {verdict.reason}"
+        return None if self._allow_unknown or self.is_exempt(pod, node) else f"{names.MIGHT_REJECT}: {verdict.reason}"
+
+    def is_exempt(self, pod: PodInfo, node: NodeInfo) -> bool:
+        """Whether the pod may go to the node even if the verdict cannot be told."""
         # A DaemonSet's pod has no other node, and the agent may need it to start, as it does the network plugin.
-        is_exempt = pod.owner_kind == "DaemonSet" or not (node.report.can_reject and self._needs_object(node.name))
-        return None if is_exempt or self._allow_unknown else f"{names.MIGHT_REJECT}: {verdict.reason}"
+        return pod.owner_kind == "DaemonSet" or not (node.report.can_reject and self._needs_object(node.name))
 
     def _needs_object(self, name: str) -> bool:
         """A node whose labels we have not seen yet is protected."""

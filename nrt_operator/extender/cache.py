@@ -5,7 +5,8 @@ docs/architecture.md has a drawing of a pod's states.
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -22,12 +23,13 @@ from nrt_operator.scheduling.zone_bounds import ZoneSupply
 from nrt_operator.service.clock import Clock
 
 _PER_PAGE = 200
+_LONGEST_EVICTION = 15.0
 _USUAL_AGENT_DELAY = 0.5
 """An agent that works has published the end of a pod by then."""
 
 
 class Assumed(NamedTuple):
-    """A pod whose Binding we have sent, and which the watch does not show as bound yet."""
+    """A pod whose Binding or eviction is on its way, and not shown by the watch yet."""
 
     pod: PodInfo
     since: float
@@ -65,7 +67,7 @@ class Cache(Mapping[str, NodeInfo]):
     ) -> None:
         self._patience, self._clock, self._on_node, self._on_pod = patience, clock, on_node, on_pod
         self._on_release = on_release
-        self.nodes = Informer(NODES, _traits, lambda name, *_: self._changed(name), metadata_only=True)
+        self.nodes = Informer(NODES, _traits, lambda name, *_: self._rebuild(name))
         self.objects = Informer(topologies(names.VERSIONS[0]), read_report, lambda name, *_: self._rebuild(name))
         self.pods = Informer(PODS, pod_info, self._pod_changed)
         self.objects.page_size = self.pods.page_size = _PER_PAGE
@@ -73,9 +75,14 @@ class Cache(Mapping[str, NodeInfo]):
         """By UID, the oldest first."""
         self.reserved: dict[str, dict[tuple[str, Cause], Reservation]] = {}
         """By node, and then by the pod's UID and the cause."""
+        self._bindings = self._repelling_bindings = 0
         self._entries: dict[str, _Entry] = {}
         self._with_unreported: set[str] = set()
         self._freed_at: dict[str, float] = {}
+        self._priorities: Counter[int] = Counter()
+        """Of the bound pods."""
+        self._about_to_leave: dict[str, Assumed] = {}
+        """By UID, the victims that the watch does not show as terminating yet."""
         self._events: dict[str, asyncio.Event] = {}
 
     def __getitem__(self, name: str) -> NodeInfo:
@@ -101,6 +108,24 @@ class Cache(Mapping[str, NodeInfo]):
         if entry := self._entries.get(name):
             entry.supply = supply
         return supply
+
+    def unbound(self, pod: PodInfo) -> PodInfo | None:
+        """The pod as it is now, unless it has been bound or deleted."""
+        current = self.pods.items.get(str(pod.key))
+        return current if current and current.uid == pod.uid and not current.node else None
+
+    def bindings_that_concern(self, pod: PodInfo) -> int:
+        """How many pods have been bound so far that could turn one of the scheduler's other rules against this one."""
+        return self._bindings if pod.has_other_rules else self._repelling_bindings
+
+    def has_pods_below(self, priority: int) -> bool:
+        return any(count and each < priority for each, count in self._priorities.items())
+
+    def expect_to_leave(self, victims: Iterable[PodInfo]) -> None:
+        """Takes the pods for terminating until the watch has had time to show that."""
+        for pod in victims:
+            self._about_to_leave[pod.uid] = Assumed(pod, self._clock.now())
+            self._rebuild(str(pod.node))
 
     def just_freed(self) -> dict[str, float]:
         """The nodes on which a pod has just ended, each with the seconds within which its object should show that."""
@@ -141,6 +166,10 @@ class Cache(Mapping[str, NodeInfo]):
         for name, reservations in list(self.reserved.items()):
             for each in [each for each in reservations.values() if each.expires <= now]:
                 self.release(name, each.pod.uid, each.cause)
+        for pod, since in list(self._about_to_leave.values()):
+            if now > since + _LONGEST_EVICTION:
+                del self._about_to_leave[pod.uid]
+                self._rebuild(str(pod.node))
         trailing, self._with_unreported = self._with_unreported, set()
         for name in trailing:
             self._rebuild(name)
@@ -153,11 +182,17 @@ class Cache(Mapping[str, NodeInfo]):
         return node.with_reservations(each for each in self.reserved[name].values() if each.cause in causes)
 
     def _unreserved(self, name: str) -> NodeInfo:
-        if (report := self.objects.items.get(name)) is None:
-            return NodeInfo.reported(name, NO_REPORT)
+        report = self.objects.items.get(name, NO_REPORT)
+        if report is NO_REPORT and name not in self._entries:
+            return NodeInfo.reported(name, report, self.nodes.items.get(name))
         entry = self._entry(name)
         if entry.node is None:
-            entry.node = node = NodeInfo.reported(name, report).with_bound_pods(entry.pods.values(), time.time())
+            pods = [
+                pod._replace(terminating=True) if uid in self._about_to_leave else pod
+                for uid, pod in entry.pods.items()
+            ]
+            reported = NodeInfo.reported(name, report, self.nodes.items.get(name))
+            entry.node = node = reported.with_bound_pods(pods, time.time())
             now = self._clock.now()
             entry.unreported_since = {pod.uid: entry.unreported_since.get(pod.uid, now) for pod in node.unreported}
             if node.unreported:
@@ -198,6 +233,11 @@ class Cache(Mapping[str, NodeInfo]):
             self.release(old.nominated_node, old.uid, Cause.NOMINATION)
         if new and new.nominated_node and (reservation := nomination_of(new)):
             self.reserve(new.nominated_node, reservation)
+        self._priorities.subtract([old.priority] if old and old.node else [])
+        self._priorities.update([new.priority] if new and new.node else [])
+        if new and new.node and not (old and old.node):
+            self._bindings += 1
+            self._repelling_bindings += new.repels_pods
         if pod.node:
             self._bound_pod_changed(pod.node, pod, was_live=bool(old and not old.finished), is_gone=new is None)
 

@@ -1,8 +1,8 @@
-"""The verbs `filter` and `prioritize`, for a pod that pins something."""
+"""The verbs `filter` and `prioritize`."""
 
 from collections.abc import Collection, Sequence
 
-from nrt_operator.extender.answers import NOT_JUDGED, Answer, Answers
+from nrt_operator.extender.answers import NOT_JUDGED, PASSES, Answer, Answers
 from nrt_operator.extender.cache import Cache
 from nrt_operator.extender.requeue import Requeuer
 from nrt_operator.extender.volumes import VolumeHolds
@@ -22,9 +22,17 @@ class Filtering:
         self._cache, self._answers, self._requeuer, self._holds, self._clock = cache, answers, requeuer, holds, clock
         self._start = 0
 
-    def sample(self, nodes: Sequence[str]) -> list[str]:
-        """The nodes to score for a pod that any of them takes."""
-        return self._in_turn(nodes)[: nodes_to_score(len(nodes))]
+    def filter_unpinned(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, Answer]:
+        """Any node takes a pod that pins nothing, unless its totals are kept for a preemptor."""
+        reserved = () if pod.may_pin else self._cache.reserved  # one that pins is another profile's
+        answers, wanted = {}, nodes_to_score(len(nodes))
+        for name in self._in_turn(nodes):
+            answers[name] = answer = self._answers.on_node(pod, self._cache[name]) if name in reserved else PASSES
+            if not answer.refusal and (wanted := wanted - 1) == 0:
+                break
+        if nodes and not _passed(answers):
+            self._requeuer.refused(pod, nodes, needs_full_search=False)
+        return answers
 
     async def filter(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, Answer]:
         await self._holds.wait_for_choices(pod)

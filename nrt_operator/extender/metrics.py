@@ -20,7 +20,9 @@ class ExtenderMetrics:
             registry=registry,
         )
         waiting = Gauge(
-            "nrt_extender_waiting_pods", "Pods that were refused on every node that was left.", registry=registry
+            "nrt_extender_waiting_pods",
+            "Pods that it has refused on every node, or whose preemption it has refused or awaits.",
+            registry=registry,
         )
         waiting.set_function(lambda: len(waits()))
         longest = Gauge(
@@ -33,6 +35,15 @@ class ExtenderMetrics:
         self.requeues = Counter(
             "nrt_extender_requeues", "Writes made to have a waiting pod tried again.", registry=registry
         )
+        self.preemptions = Counter(
+            "nrt_extender_preemptions",
+            "Preemptions whose victims it chose, by who evicted them.",
+            ["by"],
+            registry=registry,
+        )
+        for by in ("scheduler", "extender"):
+            self.preemptions.labels(by)
+        self.victims = Counter("nrt_extender_preemption_victims", "Pods that it chose as victims.", registry=registry)
         self.requests = Histogram(
             "nrt_extender_request_seconds",
             "Time to answer the scheduler, by verb.",

@@ -11,6 +11,7 @@ from nrt_operator.errors import InputError
 from nrt_operator.extender.answers import Answer
 from nrt_operator.model.schema import Json, explain, field_path
 from nrt_operator.nrt import names
+from nrt_operator.scheduling.victims import Preemption
 
 MAX_REQUEST_BYTES = 8 * 2**20
 """Room for the largest pod, and for the names of 15,000 nodes."""
@@ -76,8 +77,10 @@ def parse_request(kind: type[Request], body: bytes) -> Request:
         raise InputError(": ".join(filter(None, (field_path(first["loc"]), cause)))) from None
 
 
-def filter_reply(answers: Mapping[str, Answer]) -> Json:
+def filter_reply(answers: Mapping[str, Answer], awaited: str | None = None) -> Json:
     """Refused nodes are unresolvable: before Kubernetes 1.38 a preemption there would end in an error.
+
+    The node whose room the pod has `awaited` is not, or the scheduler would drop the nomination and preempt again.
 
     The scheduler writes and retries the pod for each new message, so the reasons must not depend on the nodes' order.
     """
@@ -87,7 +90,15 @@ def filter_reply(answers: Mapping[str, Answer]) -> Json:
         brief = {reason: f"{_start_of(reason)}: `kubectl nrt fit` says why" for reason in rare}
         refused = {name: brief.get(reason, reason) for name, reason in refused.items()}
     passed = [name for name in answers if name not in refused]
-    return {"NodeNames": passed, "FailedNodes": {}, "FailedAndUnresolvableNodes": refused, "Error": ""}
+    resolvable = {awaited: refused.pop(awaited)} if awaited and awaited in refused else {}
+    return {"NodeNames": passed, "FailedNodes": resolvable, "FailedAndUnresolvableNodes": refused, "Error": ""}
+
+
+def preempt_reply(plan: Preemption | None) -> Json:
+    if plan is None:
+        return {"NodeNameToMetaVictims": {}}
+    victims = {"Pods": [{"UID": each.uid} for each in plan.victims], "NumPDBViolations": plan.broken_budgets}
+    return {"NodeNameToMetaVictims": {plan.node: victims}}
 
 
 def _start_of(reason: str) -> str:

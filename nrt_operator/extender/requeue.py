@@ -16,6 +16,7 @@ from nrt_operator.extender.answers import Answers
 from nrt_operator.extender.cache import Cache
 from nrt_operator.extender.node_sets import ALL_NODES, NodeIndex, NodeSet
 from nrt_operator.nrt import names
+from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.service.clock import Clock
@@ -36,13 +37,15 @@ class _Waiting:
     pod: PodInfo
     since: float
     writes: TokenBucket
-    nodes: NodeSet = ALL_NODES
+    nodes: NodeSet = 0
     """Those that passed the scheduler's own plugins."""
     needs_full_search: bool = False
     """Some of them may have room already, so it is not enough to look at those that change."""
     is_asleep: bool = True
     """False while the scheduler is about to try it, or is binding it."""
     woken_for: str | None = None
+    proposed: NodeSet = 0
+    """Those on which the scheduler would preempt."""
 
 
 class Requeuer:
@@ -61,9 +64,13 @@ class Requeuer:
         self._cluster, self._cache, self._answers = cluster, cache, answers
         self._health, self._clock, self._on_write = health, clock, on_write
         self._is_leading = is_leading
+        self.would_preempt: Callable[[PodInfo, NodeInfo, bool], bool] = lambda *_: False
+        """Whether the pod could preempt on the node, given whether the scheduler has proposed that node."""
         self._waiting: dict[str, _Waiting] = {}
         self._index = NodeIndex()
         self._changed: set[str] = set()
+        self._retries: dict[str, float] = {}
+        """By UID, when to wake a pod whose preemption had to wait."""
         self._again: set[str] = set()
         self._wake = asyncio.Event()
         self._writes = TokenBucket(burst=50, interval=0.05, clock=clock)
@@ -75,12 +82,26 @@ class Requeuer:
 
     def refused(self, pod: PodInfo, nodes: Collection[str] | None, *, needs_full_search: bool) -> None:
         """Notes that we have refused the pod on all these nodes. None stands for nodes that are not known."""
-        writes = TokenBucket(burst=5, interval=10, clock=self._clock)
-        waiting = self._waiting.setdefault(pod.uid, _Waiting(pod, self._clock.now(), writes))
-        waiting.pod, waiting.nodes = pod, ALL_NODES if nodes is None else self._index.set_of(nodes)
-        waiting.is_asleep, waiting.needs_full_search = True, needs_full_search
+        waiting = self._asleep(pod)
+        waiting.nodes = ALL_NODES if nodes is None else self._index.set_of(nodes)
+        waiting.proposed, waiting.needs_full_search = ALL_NODES if nodes is None else 0, needs_full_search
         if needs_full_search:
             self._wake.set()
+
+    def refused_preemption(self, pod: PodInfo, nodes: Collection[str]) -> None:
+        """Notes that the pod waits after the scheduler has proposed victims on these nodes."""
+        self._asleep(pod).proposed = self._index.set_of(nodes)
+
+    def retry_in(self, uid: str, seconds: float) -> None:
+        """Has the pod woken then, whatever changes."""
+        self._retries[uid] = self._clock.now() + seconds
+        self._wake.set()
+
+    def _asleep(self, pod: PodInfo) -> _Waiting:
+        writes = TokenBucket(burst=5, interval=10, clock=self._clock)
+        waiting = self._waiting.setdefault(pod.uid, _Waiting(pod, self._clock.now(), writes))
+        waiting.pod, waiting.is_asleep = pod, True
+        return waiting
 
     def passed(self, uid: str) -> None:
         """Notes that the scheduler has been offered a node for the pod."""
@@ -100,9 +121,7 @@ class Requeuer:
     def drop_bound_or_deleted(self) -> None:
         """The watch may have shown the end of a pod's wait just before we refused the pod."""
         for uid, waiting in list(self._waiting.items()):
-            current = self._cache.pods.items.get(str(waiting.pod.key))
-            is_over = not current or current.node or current.uid != uid
-            if is_over and self._clock.now() > waiting.since + _LONGEST_WATCH_LAG:
+            if not self._cache.unbound(waiting.pod) and self._clock.now() > waiting.since + _LONGEST_WATCH_LAG:
                 self.drop(uid)
 
     def node_changed(self, name: str) -> None:
@@ -113,7 +132,7 @@ class Requeuer:
     async def run(self) -> NoReturn:
         again_at = 0.0
         while True:
-            await self._clock.wait_for(self._wake, again_at - self._clock.now() if self._again else 60)
+            await self._clock.wait_for(self._wake, again_at - self._clock.now() if self._again or self._retries else 60)
             self._wake.clear()
             started, changed, self._changed = self._clock.now(), self._changed, set()
             if started >= again_at:
@@ -121,8 +140,9 @@ class Requeuer:
             if len(self._index) > max(_MOST_NODE_NAMES, 2 * len(self._cache)):
                 self._index = NodeIndex()
                 for waiting in self._waiting.values():
-                    waiting.nodes = ALL_NODES
+                    waiting.nodes = waiting.proposed = ALL_NODES
             await self._wake_those_that_fit(changed)
+            await self._wake_those_due()
             # The verbs come first.
             await self._clock.sleep(max(_BETWEEN_PASSES, min(4 * (self._clock.now() - started), _LOOK_AGAIN)))
 
@@ -133,11 +153,13 @@ class Requeuer:
         changed, snapshot = self._index.set_of(changed_nodes), Snapshot(self._cache)
         everywhere = self._index.set_of(self._cache) if any(each.needs_full_search for each in asleep) else 0
         without_room: dict[Hashable, NodeSet] = {}
+        reserving = {uid for each in self._cache.reserved.values() for uid, _ in each}
         slices = TimeSlices(self._clock, rest=0.01)
         for waiting in asleep:
             pod, nodes = waiting.pod, changed | everywhere if waiting.needs_full_search else changed
             waiting.needs_full_search = False
-            alike = pod.shape, pod.priority, pod.owner_kind, (pod.nominated_node or pod.volume_claims) and pod.uid
+            has_own_room = pod.volume_claims or pod.uid in reserving
+            alike = pod.shape, pod.priority, pod.owner_kind, has_own_room and pod.uid
             for name, as_set in self._index.members(nodes & waiting.nodes & ~without_room.setdefault(alike, 0)):
                 if slices.is_over:
                     await slices.pause()
@@ -149,8 +171,26 @@ class Requeuer:
                     snapshot.add(snapshot[name].with_pod(pod))
                     await self._requeue(waiting, name)
                     break
+            if waiting.is_asleep and pod.may_preempt and self._cache.has_pods_below(pod.priority):
+                await self._look_for_victims(waiting, nodes & (waiting.nodes | waiting.proposed), slices)
 
-    async def _requeue(self, waiting: _Waiting, node: str) -> None:
+    async def _look_for_victims(self, waiting: _Waiting, nodes: NodeSet, slices: TimeSlices) -> None:
+        for name, as_set in self._index.members(nodes) if waiting.pod.uid not in self._retries else ():
+            if slices.is_over:
+                await slices.pause()
+            if self.would_preempt(waiting.pod, self._cache[name], bool(as_set & waiting.proposed)):
+                self._retries[waiting.pod.uid] = self._clock.now()
+                return
+
+    async def _wake_those_due(self) -> None:
+        for uid in [uid for uid, due in self._retries.items() if due <= self._clock.now()]:
+            waiting = self._waiting.get(uid)
+            if not (waiting and waiting.writes.wait()):
+                self._retries.pop(uid, None)
+                if waiting:
+                    await self._requeue(waiting, None)
+
+    async def _requeue(self, waiting: _Waiting, node: str | None) -> None:
         await self._clock.sleep(self._writes.wait())
         pod = waiting.pod
         if pod.uid not in self._waiting or not waiting.is_asleep or not self._is_leading():

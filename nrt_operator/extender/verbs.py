@@ -15,13 +15,22 @@ from nrt_operator.cluster.discovery import served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import PODS
 from nrt_operator.errors import InputError, NrtError
-from nrt_operator.extender.answers import PASSES, Answer, Answers
+from nrt_operator.extender.answers import Answer, Answers
 from nrt_operator.extender.binder import Binder, BindRefusedError
 from nrt_operator.extender.cache import Cache
+from nrt_operator.extender.evictor import Evictor
 from nrt_operator.extender.filtering import Filtering
 from nrt_operator.extender.leadership import Leadership
 from nrt_operator.extender.metrics import ExtenderMetrics
-from nrt_operator.extender.protocol import BindRequest, NodesRequest, PreemptRequest, filter_reply, parse_request
+from nrt_operator.extender.preemption import Preemptor
+from nrt_operator.extender.protocol import (
+    BindRequest,
+    NodesRequest,
+    PreemptRequest,
+    filter_reply,
+    parse_request,
+    preempt_reply,
+)
 from nrt_operator.extender.requeue import Requeuer
 from nrt_operator.extender.volumes import VolumeHolds
 from nrt_operator.model.schema import Json
@@ -55,16 +64,28 @@ class Extender:
             cluster, cache, answers, health, clock, metrics.requeues.inc, lambda: leadership.is_leading
         )
         self._filtering = Filtering(cache, answers, self.requeuer, holds, clock)
+        self._preemptor = preemptor = Preemptor(
+            cache,
+            answers,
+            self.requeuer,
+            Evictor(cluster, cache, health, lambda: leadership.is_leading),
+            metrics,
+            clock,
+            evicts_itself=settings.preempt,
+            is_settled=lambda: all(each.live for each in self.reflectors) and not holds.has_open_choice,
+        )
+        self.requeuer.would_preempt = preemptor.would_help
         follow = partial(Reflector, cluster, health=health, clock=clock)
         pods, objects = follow(cache.pods), follow(cache.objects, discover=partial(served_topologies, cluster))
-        self.reflectors = [pods, objects, follow(cache.nodes), follow(holds.claims), follow(holds.volumes)]
+        others = cache.nodes, holds.claims, holds.volumes, preemptor.budget_informer
+        self.reflectors: list[Reflector] = [pods, objects, *map(follow, others)]
         self._binder = Binder(cluster, cache, answers, settings.bind_timeout, clock, lambda: pods.version)
         self._has_synced = False
 
     def loops(self) -> list[Coroutine[Any, Any, object]]:
         """What must run for as long as the verbs are served."""
         own = self._keep_time(), self._compare_versions(), self._leadership.run(), self.requeuer.run()
-        return [*own, *(each.run() for each in self.reflectors)]
+        return [*own, self._preemptor.run(), *(each.run() for each in self.reflectors)]
 
     async def handle(self, request: web.BaseRequest, body: bytes) -> web.Response:
         verb, started = request.path.strip("/"), self._clock.now()
@@ -86,38 +107,41 @@ class Extender:
         if verb == "bind":
             return {"Error": await self._bind(parse_request(BindRequest, body), request)}
         if verb == "preempt":
-            return {"NodeNameToMetaVictims": self._preempt(parse_request(PreemptRequest, body))}
+            return await self._preempt(parse_request(PreemptRequest, body))
         asked = parse_request(NodesRequest, body)
         if verb == "filter":
-            return filter_reply(await self._filter(asked.pod, asked.node_names or []))
+            return await self._filter(asked.pod, asked.node_names or [])
         if not self._needs_verdict(pod := pod_info(asked.pod)):
             return []
         scores = await self._filtering.prioritize(pod, asked.node_names or [], pack=self._settings.scoring == "pack")
         return [{"Host": name, "Score": score} for name, score in scores.items() if score]
 
-    async def _filter(self, body: Json, nodes: list[str]) -> dict[str, Answer]:
+    async def _filter(self, body: Json, nodes: list[str]) -> Json:
         try:
             pod = pod_info(body)
-        except (
-            InputError
-        ) as error:  # as a reason it reaches the pod's Event, where an error would show as a status code
-            return dict.fromkeys(nodes, Answer(f"{names.MIGHT_REJECT}: cannot read the {error}"))
+        except InputError as error:
+            # As a reason it reaches the pod's Event, where an error would show as a status code.
+            return filter_reply(dict.fromkeys(nodes, Answer(f"{names.MIGHT_REJECT}: cannot read the {error}")))
         if not self._needs_verdict(pod):
-            return dict.fromkeys(self._filtering.sample(nodes), PASSES)
+            return filter_reply(self._filtering.filter_unpinned(pod, nodes))
         await self._leadership.confirm()  # a change of leader must not drop what this call notes
-        return await self._filtering.filter(pod, nodes)
+        answers = await self._filtering.filter(pod, nodes)
+        is_refused = all(answer.refusal for answer in answers.values())
+        self._preemptor.filtered(pod, nodes if is_refused and self._leadership.is_leading else ())
+        awaited = self._preemptor.awaited.node_of(pod) if is_refused and pod.nominated_node else None
+        return filter_reply(answers, awaited)
 
-    def _preempt(self, asked: PreemptRequest) -> Json:
+    async def _preempt(self, asked: PreemptRequest) -> Json:
+        proposed = asked.node_name_to_meta_victims or {}
         try:
-            pod, kept = pod_info(asked.pod), {}
-        except InputError:
-            return {}
-        for name, victims in (asked.node_name_to_meta_victims or {}).items():
-            uids, node = {victim.uid for victim in victims.pods or ()}, self.cache[name]
-            after = node.without([each for each in node.pods if each.uid in uids])
-            if not (self._needs_verdict(pod) and self._answers.on_node(pod, after if after.usage else node).refusal):
-                kept[name] = victims.model_dump(by_alias=True)
-        return kept
+            pod = pod_info(asked.pod)
+        except InputError:  # `filter` would refuse it
+            return preempt_reply(None)
+        if not self._needs_verdict(pod):
+            return {"NodeNameToMetaVictims": {name: each.model_dump(by_alias=True) for name, each in proposed.items()}}
+        await self._leadership.confirm()
+        uids = {name: {victim.uid for victim in each.pods or ()} for name, each in proposed.items()}
+        return preempt_reply(await self._preemptor.answer(pod, uids))
 
     async def _bind(self, asked: BindRequest, request: web.BaseRequest) -> str:
         """Returns why the pod is not bound, or nothing."""
@@ -168,13 +192,15 @@ class Extender:
 
     def _node_changed(self, name: str) -> None:
         self._answers.node_changed(name)
-        self.requeuer.node_changed(name)
+        self._released(name)
 
     def _released(self, name: str) -> None:
         self.requeuer.node_changed(name)
+        self._preemptor.proposals.node_changed(name)
 
     def _pod_changed(self, old: PodInfo | None, new: PodInfo | None) -> None:
         if old and (new is None or new.node or new.terminating):
+            self._preemptor.drop(old.uid)
             self.requeuer.drop(old.uid)
         if new and new.node and not (old and old.node):
             self._binder.pod_bound(new)
@@ -184,9 +210,14 @@ class Extender:
         """After our restart the scheduler does not send the pods that it has set aside. A standby tracks none."""
         if not self._leadership.is_leading:
             self.requeuer.drop_all()
+            self._preemptor.drop_all()
         elif self._has_synced:
-            for pod in self.cache.pods.items.values():
-                if pod.was_refused and pod.may_pin and self._is_ours(pod):
+            pending = [
+                pod for pod in self.cache.pods.items.values() if pod.may_pin and not pod.node and self._is_ours(pod)
+            ]
+            self._preemptor.resume(pending)
+            for pod in pending:
+                if pod.was_refused or pod.nominated_node:
                     self.requeuer.refused(pod, None, needs_full_search=True)
 
     async def _compare_versions(self) -> NoReturn:
@@ -209,6 +240,7 @@ class Extender:
             await self._clock.sleep(_TICK)
             self.cache.expire()
             self._holds.expire()
+            self._preemptor.awaited.renew_all()
             if tick % _TICKS_BETWEEN_SWEEPS == 0:
                 self.requeuer.drop_bound_or_deleted()
             await self._binder.confirm_assumed()

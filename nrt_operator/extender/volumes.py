@@ -22,6 +22,8 @@ from nrt_operator.service.clock import Clock
 _USUAL_CHOICE = 0.5
 """Other pods wait for this long after `filter`, so that room which will not be used does not turn them away."""
 _LONGEST_CHOICE = 15.0
+_AFTER_RESTART = 60.0
+"""For a pod whose volumes are ready. It may have been on its way, or may have waited for long."""
 _LONGEST_PROVISIONING = 630.0
 """kube-scheduler waits ten minutes for a volume."""
 
@@ -44,10 +46,7 @@ class _Hold(NamedTuple):
     since: float
     is_tied: bool
     """Whether a claim has shown the choice."""
-
-    @property
-    def expires(self) -> float:
-        return self.since + (_LONGEST_PROVISIONING if self.is_tied and len(self.nodes) == 1 else _LONGEST_CHOICE)
+    expires: float
 
 
 def _claim(body: Json) -> _Claim:
@@ -117,11 +116,10 @@ class VolumeHolds:
             self._hold(old, (), is_tied=False)
 
     def restore(self) -> None:
-        """After a start, holds the room of the pods that are tied to one node and on their way there."""
+        """After a start, holds the room of the pods that are tied to one node."""
         for pod in {pod.uid: pod for users in self._users.values() for pod in users.values()}.values():
-            is_on_its_way = self.will_be_tied(pod) or not pod.unschedulable
-            if is_on_its_way and len(nodes := self._tie(pod, self._cache) or ()) == 1:
-                self._hold(pod, nodes, is_tied=True)
+            if len(nodes := self._tie(pod, self._cache) or ()) == 1:
+                self._hold(pod, nodes, is_tied=True, seconds=None if self.will_be_tied(pod) else _AFTER_RESTART)
 
     def expire(self) -> None:
         for hold in [hold for hold in self._holds.values() if hold.expires <= self._clock.now()]:
@@ -164,11 +162,12 @@ class VolumeHolds:
             name for name in candidates if not any(each.obstacle(name, traits.get(name)) for each in selections)
         )
 
-    def _hold(self, pod: PodInfo, nodes: Collection[str], *, is_tied: bool) -> None:
+    def _hold(self, pod: PodInfo, nodes: Collection[str], *, is_tied: bool, seconds: float | None = None) -> None:
         """Replaces the pod's hold. With no nodes, it ends it."""
-        old, new = self._holds.pop(pod.uid, None), _Hold(pod, frozenset(nodes), self._clock.now(), is_tied)
-        if old and is_tied and len(nodes) > 1:
-            new = new._replace(since=old.since)
+        old = self._holds.pop(pod.uid, None)
+        since = old.since if old and is_tied and len(nodes) > 1 else self._clock.now()
+        seconds = seconds or (_LONGEST_PROVISIONING if is_tied and len(nodes) == 1 else _LONGEST_CHOICE)
+        new = _Hold(pod, frozenset(nodes), since, is_tied, since + seconds)
         if nodes:
             self._holds[pod.uid] = new
         reservation = Reservation(pod, Cause.VOLUMES, new.expires)

@@ -30,6 +30,8 @@ REQUEUE_ANNOTATION = "nrt-operator.io/requeued-at"
 WOULD_REJECT = "node(s) would reject the pod"
 MIGHT_REJECT = "node(s) might reject the pod"
 """How the extender's reasons start in a pod's status. The scheduler puts a count in front of each."""
+EXTENDER_REFUSALS = (WOULD_REJECT, MIGHT_REJECT, "no candidate node for preemption")
+"""The last is what the scheduler writes when `preempt` has dropped all its nodes."""
 FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint"
 
 # Attributes of the object.

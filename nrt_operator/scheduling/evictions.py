@@ -7,35 +7,15 @@ from pydantic import AliasPath, Field
 from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Owner
 from nrt_operator.model.schema import Json, Value
+from nrt_operator.scheduling.budgets import Budgets, disruption_budget
 from nrt_operator.scheduling.node_info import NodeInfo
-from nrt_operator.scheduling.node_selection import CORDON, Expression, Toleration
+from nrt_operator.scheduling.node_selection import CORDON, Toleration
 from nrt_operator.scheduling.pod_info import PodInfo
-from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.printable import quoted
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _UNMOVABLE_OWNERS = ("DaemonSet", "Node", "Job")
 """A static pod's owner is its Node. A Job counts a deleted pod as a failure, and may give up."""
-
-
-class _LabelSelector(Value):
-    match_labels: dict[str, str] = {}
-    match_expressions: tuple[Expression, ...] = ()
-
-
-class DisruptionBudget(Value):
-    """A PodDisruptionBudget."""
-
-    namespace: str = Field("default", validation_alias=AliasPath("metadata", "namespace"))
-    selector: _LabelSelector | None = Field(None, validation_alias=AliasPath("spec", "selector"))
-    allowed: int = Field(0, validation_alias=AliasPath("status", "disruptionsAllowed"))
-
-    def covers(self, labels: dict[str, str]) -> bool:
-        """An empty selector covers every pod of the namespace, and a missing one covers none."""
-        if self.selector is None:
-            return False
-        has_labels = self.selector.match_labels.items() <= labels.items()
-        return has_labels and all(each.matches(labels) for each in self.selector.match_expressions)
 
 
 class _PriorityClass(Value):
@@ -47,7 +27,6 @@ class _PriorityClass(Value):
 class _PodHead(Value):
     """The few fields that decide whether a pod may move. They are far quicker to read than a whole Pod."""
 
-    labels: dict[str, str] | None = Field(None, validation_alias=AliasPath("metadata", "labels"))
     owners: tuple[Owner, ...] | None = Field(None, validation_alias=AliasPath("metadata", "ownerReferences"))
     claims: tuple[Json, ...] | None = Field(None, validation_alias=AliasPath("spec", "resourceClaims"))
     tolerations: tuple[Toleration, ...] | None = Field(None, validation_alias=AliasPath("spec", "tolerations"))
@@ -64,12 +43,7 @@ class Evictions:
 
     def __init__(self, budgets: Iterable[Json], priority_classes: Iterable[Json]) -> None:
         self._classes = [_PriorityClass.parse(body, "a PriorityClass") for body in priority_classes]
-        self._budgets: dict[str, list[DisruptionBudget]] = {}
-        for body in budgets:
-            budget = DisruptionBudget.parse(without_nulls(body), "a PodDisruptionBudget")
-            self._budgets.setdefault(budget.namespace, []).append(budget)
-        self._covering: dict[str, list[DisruptionBudget]] = {}
-        """By the pod's UID."""
+        self.budgets = Budgets(map(disruption_budget, budgets))
 
     def movable(self, node: NodeInfo, priority: int) -> Iterator[PodInfo]:
         """The node's pods that a pod of this priority may displace."""
@@ -77,15 +51,13 @@ class Evictions:
             if pod.priority > priority or pod.terminating or pod.finished:
                 continue
             head = _PodHead.parse(pod.details.body, f"Pod {pod.key}")
-            covering = [each for each in self._budgets.get(pod.namespace, ()) if each.covers(head.labels or {})]
-            self._covering[pod.uid] = covering
             # The API server never evicts a pod that has two budgets.
-            if head.comes_back and not head.claims and len(covering) <= 1 and self.allow([pod]):
+            if head.comes_back and not head.claims and len(self.budgets.covering(pod)) <= 1 and self.allow([pod]):
                 yield pod
 
     def allow(self, pods: Sequence[PodInfo]) -> bool:
         """Whether the PodDisruptionBudgets allow all of these movable pods to be down at once."""
-        budgets = [budget for pod in pods for budget in self._covering[pod.uid]]
+        budgets = [budget for pod in pods for budget in self.budgets.covering(pod)]
         return all(sum(other is budget for other in budgets) <= budget.allowed for budget in budgets)
 
     def priority_of(self, pod: PodInfo) -> int:

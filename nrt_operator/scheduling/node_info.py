@@ -18,12 +18,11 @@ from nrt_operator.scheduling.endings import objection
 from nrt_operator.scheduling.node_report import NodeReport, report_of
 from nrt_operator.scheduling.node_selection import NodeTraits, traits_of
 from nrt_operator.scheduling.pod_info import PodInfo
-from nrt_operator.scheduling.reservation import Cause, Reservation, displaced
+from nrt_operator.scheduling.reservation import Cause, Reservation, displaced, short_of_totals
 from nrt_operator.scheduling.usage import Usage, judge_managers
 
 OVERDUE = Verdict.unknown("its agent has not reported the last pod yet; is the agent running?")
 _PINS_NOTHING = Verdict(True)
-_KEPT_FOR = {Cause.VOLUMES: "whose volumes or devices are being set up", Cause.NOMINATION: "that has preempted others"}
 
 
 class NodeDetails(NamedTuple):
@@ -50,8 +49,12 @@ class NodeInfo:
     """Whether one of those has been missing for so long that the object cannot be trusted."""
     reservations: tuple[Reservation, ...] = ()
     """Those whose pods would reach the kubelet after a newcomer."""
+    arriving: Reservation | None = None
+    """That of a preemptor which is among `pods` already, though its Binding may not have landed."""
     traits: NodeTraits | None = None
     details: NodeDetails | None = None
+    has_all_pods: bool = False
+    """Whether `pods` are all that are bound to it."""
 
     @classmethod
     def of(cls, topology: Topology, node: Json | None = None, slices: Iterable[Json] = ()) -> Self:
@@ -60,8 +63,8 @@ class NodeInfo:
         return replace(cls.reported(topology.name, report_of(topology)), traits=traits or None, details=details)
 
     @classmethod
-    def reported(cls, name: str, report: NodeReport) -> Self:
-        return cls(name, report, report.state and Usage(report.state, report.counted_pods))
+    def reported(cls, name: str, report: NodeReport, traits: NodeTraits | None = None) -> Self:
+        return cls(name, report, report.state and Usage(report.state, report.counted_pods), traits=traits)
 
     @property
     def state(self) -> NodeState | InputError:
@@ -72,6 +75,28 @@ class NodeInfo:
         """Its object, as a command has read it."""
         assert self.details
         return self.details.topology
+
+    @property
+    def has_leaving_pods(self) -> bool:
+        """Whether a pod is terminating, or has ended and is still in the object."""
+        return any(pod.terminating and not pod.finished for pod in self.pods) or self._shows_ended_pods
+
+    @property
+    def is_reported(self) -> bool:
+        """Whether the object counts all pods that pin something here or are about to, and none that has ended."""
+        is_behind = self.usage is None or self.unreported or self._shows_ended_pods
+        return not is_behind and all(pod.node for pod in self.pods)
+
+    @property
+    def _shows_ended_pods(self) -> bool:
+        if self.usage is None or (counted := self.usage.counted) is None:
+            return False
+        live = {pod_hash(pod.uid) for pod in self.pods if not pod.finished}
+        return any(pod.admitted and key not in live for key, pod in counted.pods.items())
+
+    def has_victim_of(self, pod: PodInfo) -> bool:
+        """Whether a pod of lower priority is terminating here because it was preempted."""
+        return any(each.was_preempted and each.priority < pod.priority for each in self.pods)
 
     def with_bound_pods(self, pods: Collection[PodInfo], now: float, *, complete: bool = True) -> Self:
         """Joins a node as it was reported with the pods that are bound to it, in the order of their binding.
@@ -94,7 +119,7 @@ class NodeInfo:
         for pod in unreported:
             usage = usage.after_arrival(pod)
         usage = usage._replace(ending=frozenset(ending)) if ending else usage
-        return replace(self, usage=usage, pods=tuple(pods), unreported=tuple(unreported))
+        return replace(self, usage=usage, pods=tuple(pods), unreported=tuple(unreported), has_all_pods=complete)
 
     def with_pod(self, pod: PodInfo, verdict: Verdict | None = None) -> Self:
         """The node once the pod is bound to it. This node's `verdict` on the pod saves working it out again."""
@@ -114,14 +139,26 @@ class NodeInfo:
         live = {pod_hash(pod.uid) for pod in self.pods if not pod.finished}
         return self._releasing(self.usage.ending - live) if self.usage else self
 
+    def drained(self, but: Collection[PodInfo] = ()) -> Self:
+        """The node once all pods that are leaving have ended, apart from these."""
+        node = self.without_ended()
+        node = node.without([pod for pod in node.pods if pod.terminating and pod not in but])
+        if not (node.usage and node.has_all_pods and node.traits and node.traits.allocatable):
+            return node
+        # The object's totals trail a pod's end, and a pod that is gone no longer shows what it requested.
+        empty = node.usage._replace(state=node.usage.state._replace(totals=node.traits.allocatable))
+        return replace(node, usage=empty.with_requests(pod.demand.totals for pod in node.pods if not pod.finished))
+
     def with_reservations(self, reservations: Iterable[Reservation]) -> Self:
         """A pod counts once, however many reservations it has here."""
         node = self
         for each in sorted(reservations, key=lambda each: each.cause):
-            if any(pod.uid == each.pod.uid for pod in (*node.pods, *(other.pod for other in node.reservations))):
-                continue
-            is_next = each.cause == Cause.BINDING
-            node = node.with_pod(each.pod) if is_next else replace(node, reservations=(*node.reservations, each))
+            if any(pod.uid == each.pod.uid for pod in node.pods):
+                node = replace(node, arriving=each) if each.cause >= Cause.PREEMPTION else node
+            elif each.cause == Cause.BINDING:
+                node = node.with_pod(each.pod)
+            elif all(other.pod.uid != each.pod.uid for other in node.reservations):
+                node = replace(node, reservations=(*node.reservations, each))
         return node
 
     def pins(self, pod: PodInfo) -> bool:
@@ -152,22 +189,34 @@ class NodeInfo:
     def judge_managers(self, pod: PodInfo) -> Verdict:
         """The part of `judge` that kube-scheduler cannot do itself, since it checks only selectors and totals."""
         if not self.pins(pod):
-            return _PINS_NOTHING
+            return self._kept_totals(pod) or _PINS_NOTHING
         if self.usage is None:
             return Verdict.unknown(self.report.fault)
         return self._beside_others(self.usage, pod, pod.demand, judge_managers(self.usage.state, pod.demand))
 
     def _beside_others(self, usage: Usage, pod: PodInfo, demand: Demand, verdict: Verdict) -> Verdict:
         """An admission must outlast the pods that are ending, and leave room for those that are expected."""
-        if not (verdict.admitted and pod.may_pin):
+        if not verdict.admitted:
             return verdict
+        if (kept := self._kept_totals(pod)) or not pod.may_pin:
+            return kept or verdict
         if self.is_overdue and self.pins(pod):
             return OVERDUE
         if doubt := objection(usage, demand):
             return doubt
         if other := self.reservations and displaced(usage, pod, self.reservations):
-            return Verdict(False, f"its room is kept for a pod {_KEPT_FOR[other.cause]}")
+            return Verdict(False, other.reason)
         return verdict
+
+    def _kept_totals(self, pod: PodInfo) -> Verdict | None:
+        """kube-scheduler keeps a pod's totals only while it is nominated, and any error ends a nomination."""
+        has_preemptor = self.arriving or any(each.cause >= Cause.PREEMPTION for each in self.reservations)
+        if not (has_preemptor and (usage := self.drained().usage)):
+            return None
+        if self.arriving and self.arriving.holds_against(pod) and not usage.has_totals(pod.demand):
+            return Verdict(False, self.arriving.reason)
+        other = short_of_totals(usage, pod, self.reservations)
+        return other and Verdict(False, other.reason)
 
     def _releasing(self, keys: Collection[str]) -> Self:
         if self.usage is None or (usage := self.usage.without(keys)):

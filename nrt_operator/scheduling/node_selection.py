@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import AliasPath, Field
 from pydantic_core import from_json, to_json
 
-from nrt_operator.model.schema import Json, Value, labels_of
+from nrt_operator.model.schema import Json, Quantity, Value, labels_of
 from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.selector import Requirement
 
@@ -60,17 +60,32 @@ class Expression(Value):
         return Requirement(self.key, _OPERATORS[self.operator], self.values).matches(labels)
 
 
+class LabelSelector(Value):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.match_labels or self.match_expressions)
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        has_labels = self.match_labels.items() <= labels.items()
+        return has_labels and all(each.matches(labels) for each in self.match_expressions)
+
+
 class NodeTraits(Value):
     """What a Node object says about which pods may go there."""
 
     labels: dict[str, str] = Field({}, validation_alias=AliasPath("metadata", "labels"))
     taints: tuple[Taint, ...] = Field((), validation_alias=AliasPath("spec", "taints"))
     unschedulable: bool = Field(False, validation_alias=AliasPath("spec", "unschedulable"))
+    allocatable: dict[str, Quantity] = Field({}, validation_alias=AliasPath("status", "allocatable"))
 
 
 def traits_of(node: Json, name: str) -> NodeTraits:
     """Reads a Node's body."""
     parts = {"metadata": {"labels": labels_of(node)}, "spec": without_nulls(node.get("spec"))}
+    parts["status"] = {"allocatable": (node.get("status") or {}).get("allocatable") or {}}
     return NodeTraits.parse(parts, f"Node {name}")
 
 
@@ -172,6 +187,11 @@ class _Affinities(Value):
     anti_affinity: tuple[Json, ...] = Field((), validation_alias=AliasPath("affinity", "podAntiAffinity", _REQUIRED))
     topology_spread_constraints: tuple[Json, ...] = ()
     volumes: tuple[Json, ...] = ()
+
+
+def required_terms(spec: Json, kind: str) -> list[Json]:
+    """The terms of a pod's required `podAffinity` or `podAntiAffinity`."""
+    return ((spec.get("affinity") or {}).get(kind) or {}).get(_REQUIRED) or []
 
 
 class _Ports(Value):

@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
 
 from nrt_operator.admission.demand import Demand
 from nrt_operator.admission.node import NodeState
@@ -12,10 +14,14 @@ from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.schema import Json, metadata_of
 from nrt_operator.nrt import names
-from nrt_operator.scheduling.node_selection import NodeSelection
+from nrt_operator.scheduling.node_selection import LabelSelector, NodeSelection, required_terms, selection_like
 from nrt_operator.scheduling.shape import Shape, shape_of
+from nrt_operator.text.documents import without_nulls
 
 _DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
+_USUAL_GRACE = 60
+_LOCAL_VOLUME_KEYS = {"name", "configMap", "secret", "projected", "downwardAPI", "emptyDir", "hostPath", "image"}
+"""No other pod's volume can conflict with one of these kinds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +55,30 @@ class PodInfo(NamedTuple):
     terminating: bool
     owner_kind: str | None
     """The kind of its controller."""
-    unschedulable: bool = False
-    """Whether the scheduler's last attempt found no node. This field and the next four are empty once it is bound."""
+    labels_json: bytes
+    """As JSON, which is far smaller than a dict."""
+    repels_pods: bool
+    """Whether it has a required anti-affinity."""
+    drains_slowly: bool
+    """Whether it is terminating with a grace period of over a minute."""
+    was_preempted: bool
+    """Whether it is terminating as the victim of a preemption."""
+
+    # The fields below are empty once it is bound.
     was_refused: bool = False
-    """Whether that attempt ended with one of the extender's reasons."""
+    """Whether the scheduler's last attempt to place it ended with a refusal by the extender."""
+    may_preempt: bool = False
     volume_claims: tuple[str, ...] = ()
     """Its PersistentVolumeClaims, as `namespace/name`."""
     has_device_claims: bool = False
     prefers_spreading: bool = False
     """Whether it has a topology spread constraint of its own that is only a preference."""
+    has_other_rules: bool = False
+    """Whether host ports, pod affinity, spreading, volumes or DRA claims can keep it from a node."""
+    needed_pods: tuple[LabelSelector, ...] = ()
+    """The pods that its required affinity names."""
     selection: NodeSelection | None = None
-    """Which nodes it may use, where that is ours to judge."""
+    """Which nodes it may use."""
     details: PodDetails = PodDetails()
 
     @property
@@ -69,6 +88,10 @@ class PodInfo(NamedTuple):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return dict(from_json(self.labels_json))
 
     @property
     def demand(self) -> Demand:
@@ -126,6 +149,7 @@ def _read(body: Json) -> PodInfo:
     metadata, spec, status = body.get("metadata") or {}, body["spec"], body.get("status") or {}
     node, nominated = spec.get("nodeName"), status.get("nominatedNodeName")
     owner = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), None)
+    is_terminating = bool(metadata.get("deletionTimestamp"))
     pod = PodInfo(
         sys.intern(str(metadata.get("namespace") or "default")),
         str(metadata.get("name", "")),
@@ -137,22 +161,53 @@ def _read(body: Json) -> PodInfo:
         str(nominated) if nominated and not node else None,
         sys.intern(str(status.get("phase") or "Pending")),
         status.get("startTime") and str(status["startTime"]),
-        bool(metadata.get("deletionTimestamp")),
+        is_terminating,
         owner and sys.intern(str(owner["kind"])),
+        _shared(to_json(metadata.get("labels") or {}, fallback=str)),
+        bool(required_terms(spec, "podAntiAffinity")),
+        is_terminating and int(metadata.get("deletionGracePeriodSeconds") or 0) > _USUAL_GRACE,
+        is_terminating and _condition(status, "DisruptionTarget").get("reason") == "PreemptionByScheduler",
     )
     return pod if node else _with_scheduling_fields(pod, spec, status)
 
 
 def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
-    scheduled: Json = next((each for each in status.get("conditions") or () if each.get("type") == "PodScheduled"), {})
-    message, spreads = scheduled.get("message") or "", spec.get("topologySpreadConstraints") or ()
+    message, spreads = (
+        _condition(status, "PodScheduled").get("message") or "",
+        spec.get("topologySpreadConstraints") or (),
+    )
+    needed = [term.get("labelSelector") or {} for term in required_terms(spec, "podAffinity")]
     return pod._replace(
-        unschedulable=scheduled.get("reason") == "Unschedulable",
-        was_refused=names.WOULD_REJECT in message or names.MIGHT_REJECT in message,
+        was_refused=any(words in message for words in names.EXTENDER_REFUSALS),
+        may_preempt=spec.get("preemptionPolicy") != "Never",
         volume_claims=tuple(f"{pod.namespace}/{name}" for name in _claim_names(pod.name, spec)),
         has_device_claims=bool(spec.get("resourceClaims")),
         prefers_spreading=any(each.get("whenUnsatisfiable") == "ScheduleAnyway" for each in spreads),
+        has_other_rules=bool(needed or pod.repels_pods or spec.get("resourceClaims")) or _has_other_rules(spec),
+        needed_pods=tuple(LabelSelector.parse(without_nulls(each), "spec.affinity.podAffinity") for each in needed),
+        selection=selection_like(spec),
     )
+
+
+def _has_other_rules(spec: Json) -> bool:
+    containers = (*(spec.get("initContainers") or ()), *spec["containers"])
+    return (
+        any(port.get("hostPort") for each in containers for port in each.get("ports") or ())
+        or any(
+            each.get("whenUnsatisfiable") != "ScheduleAnyway" for each in spec.get("topologySpreadConstraints") or ()
+        )
+        or any(each.keys() - _LOCAL_VOLUME_KEYS for each in spec.get("volumes") or ())
+    )
+
+
+def _condition(status: Json, kind: str) -> Json:
+    return next((each for each in status.get("conditions") or () if each.get("type") == kind), {})
+
+
+@lru_cache(maxsize=1024)
+def _shared(labels: bytes) -> bytes:
+    """One copy for the replicas of a workload."""
+    return labels
 
 
 def _claim_names(pod_name: str, spec: Json) -> Iterator[str]:

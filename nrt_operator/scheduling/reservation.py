@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from itertools import islice, permutations
+from itertools import chain, islice, permutations
 from typing import NamedTuple
 
 from nrt_operator.scheduling.endings import objection
@@ -20,8 +20,10 @@ class Cause(IntEnum):
     """The pod waits for its turn in `bind`, so it reaches the kubelet before any newcomer."""
     VOLUMES = 1
     """The scheduler is tying the pod's volumes or DRA devices to the node, so it can go nowhere else."""
-    NOMINATION = 2
+    PREEMPTION = 2
     """The pod has preempted others, and comes once they have ended."""
+    NOMINATION = 3
+    """The same, as the pod's status shows it."""
 
 
 class Reservation(NamedTuple):
@@ -35,17 +37,24 @@ class Reservation(NamedTuple):
     @property
     def rank(self) -> tuple[Cause, int, str]:
         """Of two reservations that exclude each other, the lower one counts."""
-        return self.cause, -self.pod.priority, self.pod.uid
+        return min(self.cause, Cause.PREEMPTION), -self.pod.priority, self.pod.uid
+
+    @property
+    def reason(self) -> str:
+        """Why another pod is refused."""
+        has_preempted = self.cause >= Cause.PREEMPTION
+        which = "that has preempted others" if has_preempted else "whose volumes or devices are being set up"
+        return f"its room is kept for a pod {which}"
 
     def holds_against(self, newcomer: PodInfo) -> bool:
         """Whether the newcomer, which reaches the kubelet first, must leave this room free."""
-        gives_way = self.cause == Cause.NOMINATION and self.pod.priority < newcomer.priority
+        gives_way = self.cause >= Cause.PREEMPTION and self.pod.priority < newcomer.priority
         return newcomer.uid != self.pod.uid and not gives_way
 
 
 def nomination_of(pod: PodInfo) -> Reservation | None:
     """The room that the pod's status claims on its nominated node."""
-    return Reservation(pod, Cause.NOMINATION) if pod.nominated_node and pod.may_pin and not pod.terminating else None
+    return Reservation(pod, Cause.NOMINATION) if pod.nominated_node and not pod.terminating else None
 
 
 def displaced(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -> Reservation | None:
@@ -69,12 +78,35 @@ def displaced(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -
     return None
 
 
+def short_of_totals(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -> Reservation | None:
+    """A preemptor for which the node's totals suffice now, and would not beside the pod."""
+    own = next((each for each in reservations if each.pod.uid == pod.uid), None)
+    for each in sorted(reservations, key=lambda each: each.rank):
+        if each is own:
+            break
+        if each.holds_against(pod) and usage.has_totals(each.pod.demand):
+            usage = usage.with_requests([each.pod.demand.totals])
+            if each.cause >= Cause.PREEMPTION and not usage.has_totals(pod.demand):
+                return each
+    return None
+
+
+def fits_in_turn(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -> bool:
+    """Whether a preemptor fits beside the reserved pods, if need be by letting some of them go first."""
+    others = _most_that_fit(usage, [each for each in reservations if each.holds_against(pod)])
+    return len(_most_that_fit(usage, [*others, Reservation(pod, Cause.PREEMPTION)])) > len(others)
+
+
 def _most_that_fit(usage: Usage, reservations: Sequence[Reservation]) -> list[Reservation]:
     """`bind` lets a reserved pod go only if the others still fit, so they find an order that works if there is one."""
     largest_first = sorted(reservations, key=lambda each: -each.pod.demand.whole.cpus)
     best: list[Reservation] = []
-    for order in (reservations, *islice(permutations(largest_first), _MOST_ORDERS * (len(reservations) > 1))):
-        best = max(best, list(_fitting(usage, sorted(order, key=lambda each: each.cause))), key=len)
+    tried = set()
+    for order in chain([reservations], islice(permutations(largest_first), _MOST_ORDERS)):
+        arrivals = sorted(order, key=lambda each: min(each.cause, Cause.PREEMPTION))
+        if (shapes := tuple(each.pod.shape for each in arrivals)) not in tried:
+            tried.add(shapes)
+            best = max(best, list(_fitting(usage, arrivals)), key=len)
         if len(best) == len(reservations):
             break
     return best
@@ -83,7 +115,7 @@ def _most_that_fit(usage: Usage, reservations: Sequence[Reservation]) -> list[Re
 def _fitting(usage: Usage, reservations: Sequence[Reservation]) -> Iterator[Reservation]:
     """The reservations whose pods the kubelet would admit, if they came in this order."""
     for each in reservations:
-        if each.cause == Cause.NOMINATION:
+        if each.cause >= Cause.PREEMPTION:
             usage = usage.without(usage.ending) or usage
         verdict = judge_managers(usage.state, each.pod.demand)
         if verdict.admitted and not objection(usage, each.pod.demand):

@@ -67,6 +67,10 @@ class Usage(NamedTuple):
         added = tuple(each for each in self.added if each.pod not in keys)
         return Usage(state, self.counted_text, self.removed.union(keys), added, self.ending.difference(keys))
 
+    def has_totals(self, demand: Demand) -> bool:
+        """Whether the node's totals suffice, as far as they are known."""
+        return all(amount <= self.state.totals.get(name, amount) for name, amount in demand.totals.items())
+
     def with_requests(self, requests: Iterable[Mapping[str, Amount]], sign: int = 1) -> "Usage":
         """With these requests taken from the node's totals, or for a `sign` of -1 given back."""
         totals = dict(self.state.totals)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
 from typing import NamedTuple, TypeAlias
 
@@ -10,6 +10,7 @@ from nrt_operator.admission.demand import Demand, Request
 from nrt_operator.admission.masks import members
 from nrt_operator.admission.node import NodeState
 from nrt_operator.model.policies import STRICT_POLICIES, TopologyPolicy, TopologyScope
+from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt.counted_pods import Holding
 from nrt_operator.nrt.names import is_memory
 from nrt_operator.nrt.topology import zone_name
@@ -74,6 +75,11 @@ class ZoneSupply(NamedTuple):
             for request in ((demand.whole,) if self.by_pod and not supply.is_memory else demand.containers)
             if supply.most_free < (need := _need(request, supply.resource)) <= supply.up_to
         ]
+
+
+def amount_in(requests: Mapping[str, Amount], resource: str) -> int:
+    """The most that a pod with these requests can hold of a resource."""
+    return math.ceil(requests.get(resource, 0))
 
 
 def _need(request: Request, resource: str) -> int:

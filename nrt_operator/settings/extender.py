@@ -66,6 +66,7 @@ class ExtenderSettings(ServiceSettings):
     when_unknown: Literal["refuse", "allow"] = Field(
         "refuse", description="what to do with a pod that pins something on a node whose answer cannot be told"
     )
+    preempt: bool = Field(True, description="evict pods of lower priority where only alignment keeps a pod from a node")
     bind_timeout: Duration = duration_field(
         "4s", "how long a binding waits for the node's earlier pods; keep it below the scheduler's httpTimeout"
     )

@@ -17,9 +17,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from nrt_operator.cli.main import main
+from nrt_operator.cluster.informer import version_of
 from sandbox import NIC, container, pod
-from tests.support.simulation.api import BINDING_FAULTS
-from tests.support.simulation.kubelet import TOPOLOGIES
+from tests.support.simulation.api import BINDING_FAULTS, key_of
+from tests.support.simulation.kube_scheduler import priority_of
+from tests.support.simulation.kubelet import TOPOLOGIES, has_several_containers
 from tests.support.simulation.volumes import volume_node, with_volume
 from tests.support.simulation.world import HOSTS, USUAL_LAGS, World
 
@@ -51,6 +53,8 @@ FOREVER = 10**6
 PRIORITIES, DRAINS, INITS = (0, 0, 100, 1000), (0, 0.05, 2, FOREVER), (0.02, 2, FOREVER)
 QUIET = 45
 """Longer than any back-off, expiry or rate limit that a pod can wait for."""
+LONGEST_BACKOFF = 330
+"""Of a preemptor that has lost its room."""
 
 
 def picked(choices, index):
@@ -61,10 +65,18 @@ class Scheduling(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world, self.serial = World(), count()
+        self.last_fault = 0
+        """The resource version at that time."""
+        self.forgotten = set()
+        """The pods that waited when an extender restarted alone. It has lost the victims that were proposed."""
 
     def teardown(self):
         try:
             if not (self.world.rejected or self.world.leader is None):
+                self.events_stop()
+                for kubelet in self.world.kubelets.values():
+                    for name in list(kubelet.draining):
+                        self.world.api.remove("pods", name)
                 self.events_stop()
         finally:
             self.world.close()
@@ -111,6 +123,13 @@ class Scheduling(RuleBasedStateMachine):
                 self.pods_arrive([shape], 1, 0, 0, 0, 0)
         self.world.advance(pause)
 
+    @precondition(lambda self: len(self.world.pods) < 45)
+    @rule(
+        shape=st.sampled_from(list(SHAPES)), priority=st.sampled_from([500, 2000]), many=st.integers(1, 3), pause=PAUSES
+    )
+    def urgent_pods_arrive(self, shape, priority, many, pause):
+        self.pods_arrive([shape], many, priority, 0, 0.02, pause)
+
     @precondition(lambda self: self.world.pods)
     @rule(first=PICK, many=st.sampled_from([1, 1, 3, 10]), pause=PAUSES)
     def pods_are_deleted(self, first, many, pause):
@@ -154,13 +173,17 @@ class Scheduling(RuleBasedStateMachine):
         self.world.kill_extender()
         self.world.advance(down_for)
         self.world.start_extender()
+        self.last_fault = self.world.api.version
         if with_scheduler:
             self.world.restart_scheduler()
+        else:
+            self.forgotten.update(self.world.waiting)
         self.world.advance(pause)
 
     @rule(on_other_host=st.booleans(), pause=PAUSES)
     def scheduler_restarts(self, on_other_host, pause):
         self.world.restart_scheduler(on_other_host=on_other_host)
+        self.last_fault = self.world.api.version
         self.world.advance(pause)
 
     @invariant()
@@ -176,6 +199,8 @@ class Scheduling(RuleBasedStateMachine):
         standby = next(host for host in HOSTS if host != world.api.leader)
         of_standby = world.api.writes[standby]
         world.api.binding_faults.clear()
+        world.scheduler.retry_after_five_minutes(self.forgotten)
+        self.forgotten.clear()
         while len(versions) < 2 or versions[-1] != versions[-2]:
             assert len(versions) < 10, "the writes do not stop"
             world.advance(QUIET)
@@ -188,7 +213,51 @@ class Scheduling(RuleBasedStateMachine):
             elif not tied_to:
                 fitting = [node for node in self.unreserved_nodes if world.kubelets[node].surely_admits(waiting)]
                 assert fitting == [], f"{name} waits: {waiting['status']}"
+        if self.waiting_beside_victims():
+            world.advance(LONGEST_BACKOFF)
+        could_preempt, in_vain = self.waiting_beside_victims(), list(filter(self.was_in_vain, world.api.evictions))
+        assert not could_preempt, f"these pods could preempt: {could_preempt}"
+        assert not in_vain, f"evicted in vain: {in_vain}"
         event("pods waited" if world.waiting else "all pods ran")
+        event("pods were preempted" if world.api.evictions else "no pod was preempted")
+
+    def awaits_room(self, name):
+        """Whether the pod will fit where it has a reservation, once the pods that are draining there have ended."""
+        world = self.world
+        return any(
+            kubelet.draining and kubelet.surely_admits(world.pods[name], kubelet.draining)
+            for node, kubelet in world.kubelets.items()
+            if any(uid == name for uid, _ in world.leader.extender.cache.reserved.get(node, ()))
+        )
+
+    def waiting_beside_victims(self):
+        world, found = self.world, []
+        for name in [name for name in world.waiting if not self.awaits_room(name)]:
+            if world.scheduler.waits_for_victims(world.pods[name]):  # even if the room has gone to a more urgent pod
+                continue
+            for node in self.unreserved_nodes:
+                kubelet, priority = world.kubelets[node], priority_of(world.pods[name])
+                lower = {each for each in kubelet.running if priority_of(world.pods[each]) < priority}
+                if lower - kubelet.draining and kubelet.surely_admits(world.pods[name], lower):
+                    found.append((name, node))
+        return found
+
+    def was_in_vain(self, eviction):
+        """Short of a fault or a pod of higher priority, the preemptor runs, and has one set of victims."""
+        world, preemptor = self.world, self.world.pods.get(eviction.preemptor)
+        if preemptor is None or eviction.node not in world.kubelets:
+            return False
+        victims = {each.victim for each in world.api.evictions}
+        if has_several_containers(preemptor) and world.kubelets[eviction.node].ended_after(eviction.version) - victims:
+            return False  # more room can get such a pod rejected
+        for each in arrivals(world.api, eviction.node, after=eviction.version):
+            is_new = key_of(each) != eviction.preemptor
+            if is_new and (priority_of(each) > priority_of(preemptor) or self.last_fault > eviction.version):
+                return False
+        own = [each for each in world.api.evictions if each.preemptor == eviction.preemptor]
+        if any(each.version > eviction.version and each.node != eviction.node for each in own):
+            return True
+        return not (preemptor["spec"].get("nodeName") or self.awaits_room(eviction.preemptor))
 
     @invariant()
     def fit_and_filter_agree(self):
@@ -196,7 +265,9 @@ class Scheduling(RuleBasedStateMachine):
         world = self.world
         if not world.pods or world.scheduler.assumed:
             return
-        if len(world.leader.client.watches) < 5 or not all(watch.is_current for watch in world.api.watches):
+        if len(world.leader.client.watches) < len(world.leader.extender.reflectors) or not all(
+            watch.is_current for watch in world.api.watches
+        ):
             return
         version, manifest = world.api.version, world.pods[picked(world.pods, world.api.version)]
         probe = pod("probe", *manifest["spec"]["containers"], init=manifest["spec"].get("initContainers", ()))
@@ -215,6 +286,19 @@ class Scheduling(RuleBasedStateMachine):
                 ):
                     assert row["admitted"] == (refusal is None), (row, refusal)
             event("fit was compared with filter")
+
+
+def arrivals(api, node, after):
+    """The pods that were bound or nominated to the node after this resource version."""
+    earlier = set()
+    for body in (each["object"] for each in api.history["pods"]):
+        if version_of(body) <= after:
+            earlier.update([key_of(body)] if body["spec"].get("nodeName") else [])
+        elif key_of(body) not in earlier and node in (
+            body["spec"].get("nodeName"),
+            body["status"].get("nominatedNodeName"),
+        ):
+            yield body
 
 
 def answer_of_fit(manifest, world):

@@ -2,11 +2,19 @@
 
 import asyncio
 from collections import Counter, deque
+from typing import NamedTuple
 
 from nrt_operator.cluster.errors import ApiError
 
 LATENCY = 0.002
 BINDING_FAULTS = ("fails", "is lost", "lands unanswered", "lands late")
+
+
+class Eviction(NamedTuple):
+    victim: str
+    preemptor: str
+    node: str
+    version: int
 
 
 def merged(body, patch):
@@ -71,6 +79,8 @@ class Api:
         """The host that holds the scheduler's Lease."""
         self.known_at_binding = {}
         """By pod, the version up to which the client that bound it had seen the pods."""
+        self.evictions = []
+        """Each pod that was running when it was preempted."""
 
     def all(self, plural):
         return self.objects.setdefault(plural, {})
@@ -91,9 +101,13 @@ class Api:
     def delete_pod(self, name):
         """A bound pod stays until its kubelet has stopped it."""
         if (pod := self.all("pods").get(name)) and pod["spec"].get("nodeName"):
-            self.patch("pods", name, {"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})
+            grace = {"deletionGracePeriodSeconds": int(pod["spec"]["terminationGracePeriodSeconds"])}
+            self.patch("pods", name, {"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", **grace}})
         else:
             self.remove("pods", name)
+
+    def note_eviction(self, victim, preemptor, node):
+        self.evictions.append(Eviction(victim, preemptor, node, self.version))
 
     def _announce(self, plural, change, body):
         self.version += 1
@@ -154,7 +168,19 @@ class Client:
         self._check(plural, name, body.get("metadata", {}))
         return self._api.patch(plural, name, body)
 
-    async def request(self, method, path, body=None):
+    async def delete(self, path, preconditions):
+        plural, name, _ = await self._write(path)
+        self._check(plural, name, preconditions)
+        self._api.delete_pod(name)
+
+    async def create(self, path, body):
+        assert (await self._write(path))[0] == "events"
+        if body["reason"] == "Preempted":
+            self._api.note_eviction(body["regarding"]["name"], body["related"]["name"], body["note"].split()[-1])
+
+    async def request(self, method, path, body=None, headers=None):
+        if method == "PATCH":  # a bound pod has no other condition here
+            return await self.patch(path, body)
         assert (method, _parts(path)[2]) == ("POST", "binding")
         known = self.watches["pods"].version
         fault = self._api.binding_faults.popleft() if self._api.binding_faults else None
@@ -172,6 +198,7 @@ class Client:
         if fault in ("is lost", "lands unanswered"):
             await asyncio.sleep(10)
             raise ApiError("cannot reach the API server")
+        return {}
 
     async def _write(self, path):
         await asyncio.sleep(LATENCY)

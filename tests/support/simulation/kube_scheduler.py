@@ -1,6 +1,6 @@
-"""kube-scheduler's queue, its check of a node's totals, and its calls to an extender, in the order of its source.
+"""kube-scheduler's queue, check of a node's totals, preemption and calls to an extender, in the order of its source.
 
-It leaves out the retry after five minutes, so a pod that nothing requeues waits for good.
+The retry after five minutes comes only on request, so a pod that nothing requeues waits for good.
 """
 
 import asyncio
@@ -12,6 +12,8 @@ from nrt_operator.model.pod import Pod
 from nrt_operator.model.quantity import parse_quantity
 from tests.support.simulation.api import Watch, key_of
 from tests.support.simulation.volumes import CLAIMS, SELECTED_NODE, claim_of, volume_node
+
+UNCHANGED = object()
 
 
 class ExtenderError(Exception):
@@ -26,6 +28,15 @@ def is_finished(pod):
     return pod["status"]["phase"] in ("Succeeded", "Failed")
 
 
+def priority_of(pod):
+    return pod["spec"]["priority"]
+
+
+def was_preempted(pod):
+    reasons = [each.get("reason") for each in pod["status"].get("conditions", ())]
+    return "deletionTimestamp" in pod["metadata"] and "PreemptionByScheduler" in reasons
+
+
 class KubeScheduler:
     """`call(verb, body)` asks the extender."""
 
@@ -34,7 +45,10 @@ class KubeScheduler:
         self._pods, self._nodes, self._requests = {}, {}, {}
         self.assumed = {}
         self._ready_at, self._unschedulable, self._attempts = {}, {}, Counter()
-        self._in_flight, self._stirred = None, False
+        self._in_flight, self._stirred, self._updated = None, False, False
+        self._nominated = {}
+        self._refused_by_extender = set()
+        """An update of the pod itself requeues only these."""
         self._wake = asyncio.Event()
         self._bindings = set()
         followers = (self._follow("pods", self._pod_changed), self._follow("nodes", self._node_changed))
@@ -48,13 +62,23 @@ class KubeScheduler:
         for task in (*self.tasks, *self._bindings):
             task.cancel()
 
-    def has_totals(self, pod, node):
-        """The plugin NodeResourcesFit."""
+    def retry_after_five_minutes(self, names):
+        for name in set(names) - self._refused_by_extender:
+            self._requeue(name)
+
+    def has_totals(self, pod, node, without=()):
+        """The plugin NodeResourcesFit, with the nominated pods that it must give way to."""
         used = Counter(self._requests.get(key_of(pod)) or requests_of(pod))
         wanted = set(used)
-        for name in self._pods_on(node):
+        nominated = [name for name, at in self._nominated.items() if at == node and name != key_of(pod)]
+        ahead = [name for name in nominated if priority_of(self._pods[name]) >= pod["spec"].get("priority", 0)]
+        for name in {*self._pods_on(node), *ahead}.difference(without):
             used.update(self._requests[name])
         return all(used[name] <= self._nodes[node].get(name, 0) for name in wanted)
+
+    def waits_for_victims(self, pod):
+        nominated = pod["status"].get("nominatedNodeName")
+        return bool(nominated) and any(map(was_preempted, self._below(pod, nominated)))
 
     def _pods_on(self, node):
         return [name for name, pod in self._pods.items() if pod["spec"].get("nodeName", self.assumed.get(name)) == node]
@@ -78,6 +102,8 @@ class KubeScheduler:
         if deleted or is_finished(pod) or pod["spec"].get("nodeName"):
             for each in (self._ready_at, self._unschedulable, self.assumed):
                 each.pop(name, None)
+            if self._nominated.pop(name, None):
+                self._requeue_all()
         if deleted or is_finished(pod):
             if self._pods.pop(name, None) and pod["spec"].get("nodeName"):
                 self._requeue_all()
@@ -88,8 +114,19 @@ class KubeScheduler:
         if not pod["spec"].get("nodeName"):
             if old is None:
                 self._ready_at[name] = 0
-            self._stirred |= name == self._in_flight
-            self._requeue(name)
+                self._wake.set()
+            was, now = old and old["status"].get("nominatedNodeName"), pod["status"].get("nominatedNodeName")
+            if was != now:
+                self._nominate(name, now)
+            self._updated |= name == self._in_flight
+            if name in self._refused_by_extender:
+                self._requeue(name)
+
+    def _nominate(self, name, node):
+        if self._nominated.pop(name, node) != node:
+            self._requeue_all()
+        if node:
+            self._nominated[name] = node
 
     def _requeue_all(self):
         self._stirred = True
@@ -105,9 +142,10 @@ class KubeScheduler:
         while True:
             now = self._api.loop.time()
             if ready := [name for name, at in self._ready_at.items() if at <= now]:
-                name = max(ready, key=lambda name: self._pods[name]["spec"]["priority"])
+                name = max(ready, key=lambda name: priority_of(self._pods[name]))
                 del self._ready_at[name]
-                self._in_flight, self._stirred = name, False
+                self._in_flight, self._stirred, self._updated = name, False, False
+                self._refused_by_extender.discard(name)
                 self._attempts[name] += 1
                 await self._schedule(self._pods[name])
                 self._in_flight = None
@@ -119,30 +157,85 @@ class KubeScheduler:
 
     async def _schedule(self, pod):
         try:
-            reasons = {}
-            if not (passed := await self._filter(pod, list(self._nodes), reasons)):
+            reasons, unresolvable, passed = {}, set(), []
+            if (nominated := pod["status"].get("nominatedNodeName")) in self._nodes:
+                with suppress(ExtenderError):
+                    passed = await self._filter(pod, [nominated], reasons, unresolvable)
+            if not (passed := passed or await self._filter(pod, list(self._nodes), reasons, unresolvable)):
                 counted = sorted(f"{count} {reason}" for reason, count in Counter(reasons.values()).items())
-                self._failed(pod, "Unschedulable", ", ".join(counted))
+                nomination, why = await self._preempt(pod, unresolvable)
+                self._failed(pod, "Unschedulable", ", ".join([*counted, f"preemption: {why}"]), nomination)
                 return
             node = await self._best(pod, passed)
         except ExtenderError as error:
             self._failed(pod, "SchedulerError", str(error))
             return
         self.assumed[key_of(pod)] = node
+        self._nominated.pop(key_of(pod), None)
         self._bindings.add(task := asyncio.create_task(self._bind(pod, node)))
         task.add_done_callback(self._bindings.discard)
 
-    async def _filter(self, pod, nodes, reasons):
+    async def _filter(self, pod, nodes, reasons, unresolvable):
         tied_to = volume_node(self._api, pod)
         feasible = [node for node in nodes if tied_to in (None, node) and self.has_totals(pod, node)]
         reasons |= {node: "Insufficient resources" for node in nodes if node not in feasible}
+        unresolvable.update(node for node in nodes if tied_to not in (None, node))
         if not feasible:
             return []
         random.shuffle(feasible)  # the real one checks nodes in parallel
         reply = await self._call("filter", {"Pod": pod, "NodeNames": feasible})
         reasons |= reply["FailedNodes"] | reply["FailedAndUnresolvableNodes"]
+        unresolvable.difference_update(feasible)
+        unresolvable.update(reply["FailedAndUnresolvableNodes"])
         assert set(reply["NodeNames"]) <= set(feasible)
+        if len(reply["NodeNames"]) < len(feasible):
+            self._refused_by_extender.add(key_of(pod))
         return reply["NodeNames"]
+
+    async def _preempt(self, pod, unresolvable):
+        """The pod's nomination from now on, and the message."""
+        if (pod := self._pods.get(key_of(pod))) is None:
+            return UNCHANGED, "the pod is gone"
+        if self.waits_for_victims(pod) and pod["status"]["nominatedNodeName"] not in unresolvable:
+            return UNCHANGED, "not eligible due to a terminating pod on the nominated node"
+        found = {node: self._victims(pod, node) for node in self._nodes if node not in unresolvable}
+        if not (proposed := {node: {"Pods": [{"UID": uid} for uid in uids]} for node, uids in found.items() if uids}):
+            return (UNCHANGED, "expected at least one victim pod") if [] in found.values() else (None, "not helpful")
+        try:
+            reply = await self._call("preempt", {"Pod": pod, "NodeNameToMetaVictims": proposed})
+        except ExtenderError as error:
+            return UNCHANGED, str(error)
+        for node, victims in reply["NodeNameToMetaVictims"].items():
+            names = [each["UID"] for each in victims["Pods"]]
+            assert names
+            if not set(names) <= set(self._pods_on(node)):
+                return UNCHANGED, "the extender names a pod that is not on the node"
+            self._evict(pod, node, names)
+            return node, "found a potential placement"
+        return UNCHANGED, "no candidate node for preemption"
+
+    def _below(self, pod, node):
+        return [each for each in map(self._pods.get, self._pods_on(node)) if priority_of(each) < priority_of(pod)]
+
+    def _victims(self, pod, node):
+        victims = [key_of(each) for each in sorted(self._below(pod, node), key=priority_of, reverse=True)]
+        if not (victims and self.has_totals(pod, node, victims)):
+            return None
+        for spared in list(victims):
+            if self.has_totals(pod, node, rest := [each for each in victims if each != spared]):
+                victims = rest
+        return victims
+
+    def _evict(self, pod, node, victims):
+        condition = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+        for name in victims:
+            victim = self._api.patch("pods", name, {"status": {"conditions": [condition]}})
+            if victim and "deletionTimestamp" not in victim["metadata"]:
+                self._api.note_eviction(name, key_of(pod), node)
+                self._api.delete_pod(name)
+        for name, at in list(self._nominated.items()):
+            if at == node and priority_of(self._pods[name]) < priority_of(pod):
+                self._api.patch("pods", name, {"status": {"nominatedNodeName": None}})
 
     async def _best(self, pod, nodes):
         scores = {}
@@ -167,14 +260,19 @@ class KubeScheduler:
                 self._requeue_all()
                 self._failed(pod, "SchedulerError", str(error))
 
-    def _failed(self, pod, reason, message):
+    def _failed(self, pod, reason, message, nomination=None):
         name = key_of(pod)
         if name not in self._pods or self._pods[name]["spec"].get("nodeName"):
             return
-        waits = reason == "Unschedulable" and not self._stirred
+        is_stirred = self._stirred or (self._updated and name in self._refused_by_extender)
+        waits = reason == "Unschedulable" and not is_stirred
         backoff = min(2 ** (self._attempts[name] - 1), 10)
         (self._unschedulable if waits else self._ready_at)[name] = self._api.loop.time() + backoff
         self._wake.set()
-        condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+        status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason, "message": message}]}
+        if nomination is not UNCHANGED:
+            self._nominate(name, nomination)
+            if nomination != self._pods[name]["status"].get("nominatedNodeName"):
+                status["nominatedNodeName"] = nomination
         if (current := self._api.all("pods").get(name)) and not current["spec"].get("nodeName"):
-            self._api.patch("pods", name, {"status": {"conditions": [condition]}})
+            self._api.patch("pods", name, {"status": status})

@@ -16,6 +16,10 @@ INIT_SECONDS = "example.com/init-seconds"
 _MOST_WAYS = 600
 
 
+def has_several_containers(pod):
+    return len(pod["spec"]["containers"]) + len(pod["spec"].get("initContainers", ())) > 1
+
+
 class Kubelet:
     """Runs the pods of one node. A pod drains for its whole grace period."""
 
@@ -46,6 +50,10 @@ class Kubelet:
         self._release(name)
         self._api.patch("pods", name, {"status": {"phase": phase}})
         self._end_announced.setdefault(name, self._api.version)
+
+    def ended_after(self, version):
+        """The pods whose end was announced after this resource version."""
+        return {name for name, announced in self._end_announced.items() if announced > version}
 
     def surely_admits(self, manifest, without=()):
         """Whether it admits the pod, whichever of its draining pods and init containers end first."""
@@ -92,9 +100,7 @@ class Kubelet:
 
     def _was_unforeseeable(self, pod):
         """More room can get a pod of several containers rejected, and no binder knows of an end that is unannounced."""
-        known = self._api.known_at_binding[key_of(pod)]
-        has_several = len(pod["spec"]["containers"]) + len(pod["spec"].get("initContainers", ())) > 1
-        return has_several and any(version > known for version in self._end_announced.values())
+        return has_several_containers(pod) and self.ended_after(self._api.known_at_binding[key_of(pod)])
 
     def _later(self, seconds, action, name):
         self._timers.append(self._api.loop.call_later(seconds, action, name))

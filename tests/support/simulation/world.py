@@ -13,8 +13,8 @@ from nrt_operator.service.health import Health
 from nrt_operator.settings.extender import ExtenderSettings
 from sandbox.made_up_nodes import idle_object
 from tests.support.fake_clock import LoopClock
-from tests.support.simulation.api import LATENCY, Api, Client
-from tests.support.simulation.kube_scheduler import ExtenderError, KubeScheduler
+from tests.support.simulation.api import LATENCY, Api, Client, Watch, key_of, merged
+from tests.support.simulation.kube_scheduler import ExtenderError, KubeScheduler, was_preempted
 from tests.support.simulation.kubelet import INIT_SECONDS, TOPOLOGIES, Kubelet
 from tests.support.simulation.volumes import CLAIMS, provision
 
@@ -50,7 +50,7 @@ class World:
         self.rejected, self.rejected_unforeseeably = [], []
         self.api.leader, self.replicas = HOSTS[0], {host: Replica(self, host) for host in HOSTS}
         self.scheduler = KubeScheduler(self.api, self.call, self.lag)
-        self._provisioner = self.loop.create_task(provision(self.api, self.lag))
+        self._controllers = [self.loop.create_task(each) for each in (provision(self.api, self.lag), self._replace())]
 
     @property
     def leader(self):
@@ -72,7 +72,7 @@ class World:
         self.loop.run_until_complete(asyncio.sleep(seconds))
         of_nodes = (task for kubelet in self.kubelets.values() for task in kubelet.tasks)
         of_extenders = (task for replica in self.replicas.values() for task in replica.tasks)
-        for task in (self._provisioner, *of_extenders, *self.scheduler.tasks, *of_nodes):
+        for task in (*self._controllers, *of_extenders, *self.scheduler.tasks, *of_nodes):
             if task.done() and not task.cancelled():
                 task.result()
         assert not self._crashes
@@ -102,6 +102,17 @@ class World:
         metadata["annotations"] = metadata.get("annotations", {}) | annotations
         spec = manifest["spec"] | {"priority": priority, "terminationGracePeriodSeconds": drain_seconds}
         self.api.put("pods", manifest | {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}})
+
+    async def _replace(self):
+        """Makes each victim again, as its ReplicaSet would."""
+        replaced = set()
+        async for event in Watch(self.api, "pods", self.api.version, lambda: 0.05).events():
+            pod, name = event["object"], key_of(event["object"])
+            if was_preempted(pod) and name not in replaced and not pod["spec"].get("volumes"):
+                replaced.add(name)
+                spec = merged(pod["spec"], {"nodeName": None})
+                manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"{name}r"}, "spec": spec}
+                self.create_pod(manifest, spec["priority"], spec["terminationGracePeriodSeconds"])
 
     def start_extender(self):
         self.replicas[self.api.leader] = Replica(self, self.api.leader)

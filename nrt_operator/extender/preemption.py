@@ -1,0 +1,248 @@
+"""Preemption by zone, through kube-scheduler's `preempt` where it asks, and by the extender where it does not.
+
+kube-scheduler asks only about nodes that its own plugins refused. It evicts nothing without our answer, so a pod never
+gets victims both ways.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import NamedTuple, NoReturn
+
+from nrt_operator.cluster.informer import Informer
+from nrt_operator.cluster.kinds import DISRUPTION_BUDGETS
+from nrt_operator.extender.answers import Answers
+from nrt_operator.extender.awaited_room import AwaitedRoom
+from nrt_operator.extender.cache import Cache
+from nrt_operator.extender.evictor import Evictor
+from nrt_operator.extender.metrics import ExtenderMetrics
+from nrt_operator.extender.proposals import Proposals, Victims
+from nrt_operator.extender.requeue import Requeuer
+from nrt_operator.scheduling.budgets import Budgets, disruption_budget
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.victims import (
+    Preemption,
+    best_preemption,
+    has_room,
+    preemption_of,
+    preemptions,
+    select_victims,
+    will_have_room,
+)
+from nrt_operator.service.clock import Clock
+from nrt_operator.service.pacing import TokenBucket
+from nrt_operator.service.time_slices import TimeSlices
+
+log = logging.getLogger(__name__)
+
+_SCHEDULERS_TURN = 0.3
+"""kube-scheduler calls `preempt` within this time of a refusal, if it has victims of its own."""
+_REFUSAL_IS_FRESH = 5.0
+"""Later, the nodes may no longer pass the scheduler's other rules, so the pod is sent through those again."""
+_RETRY = 1.0
+_EVICTIONS_AT_ONCE, _BETWEEN_EVICTIONS = 50, 0.2
+
+
+class _Refusal(NamedTuple):
+    pod: PodInfo
+    nodes: Collection[str]
+    """They passed all of the scheduler's own rules."""
+    at: float
+
+
+class Preemptor:
+    """Unless it `evicts_itself`, it only answers `preempt`. `is_settled` says whether our copy may be acted on."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        answers: Answers,
+        requeuer: Requeuer,
+        evictor: Evictor,
+        metrics: ExtenderMetrics,
+        clock: Clock,
+        *,
+        evicts_itself: bool,
+        is_settled: Callable[[], bool],
+    ) -> None:
+        self._cache, self._answers, self._requeuer, self._evictor = cache, answers, requeuer, evictor
+        self._metrics, self._clock = metrics, clock
+        self._evicts_itself, self._is_settled = evicts_itself, is_settled
+        self.budget_informer = Informer(DISRUPTION_BUDGETS, disruption_budget, self._budget_changed)
+        self.awaited, self.proposals = AwaitedRoom(cache, clock), Proposals(cache, clock)
+        self._known_budgets: Budgets | None = None
+        self._refusals: dict[str, _Refusal] = {}
+        self._has_work = asyncio.Event()
+        self._one_at_a_time = asyncio.Lock()
+        self._evictions = TokenBucket(_EVICTIONS_AT_ONCE, _BETWEEN_EVICTIONS, clock)
+
+    def filtered(self, pod: PodInfo, refused: Collection[str]) -> None:
+        """Call after each `filter`, with the nodes if it has refused them all."""
+        self._refusals.pop(pod.uid, None)
+        self.proposals.drop(pod.uid)
+        if refused and self._evicts_itself and self._may_preempt(pod):
+            self._refusals[pod.uid] = _Refusal(pod, refused, self._clock.now())
+            self._has_work.set()
+
+    def would_help(self, pod: PodInfo, node: NodeInfo, was_proposed: bool) -> bool:
+        """Whether it is worth waking the pod to preempt on this node."""
+        if not ((was_proposed or self._evicts_itself) and self._may_preempt(pod)) or self.awaited.is_content(pod):
+            return False
+        plan = select_victims(node, pod, self._budgets)
+        return plan is not None and not (plan.is_slow and self.awaited.node_of(pod))
+
+    async def answer(self, pod: PodInfo, proposed: Victims) -> Preemption | None:
+        """The reply to `preempt`. It names one node, so that we know the scheduler's choice."""
+        refusal = self._refusals.pop(pod.uid, None)
+        async with self._one_at_a_time:
+            if self._evicts_itself:
+                self.proposals.add(pod, proposed)
+                self._has_work.set()
+            passed = refusal.nodes if refusal and self._is_fresh(refusal) else ()
+            if passed and (delay := self._evictions.wait()):
+                passed = ()
+                self._retry_in(pod, delay)
+            plan = await self._choose(pod, passed, proposed)
+        self._requeuer.refused_preemption(pod, proposed)
+        if plan and plan.victims:
+            self._evictions.spend(0 if plan.node in proposed else len(plan.victims))
+            self._count(pod, plan, "scheduler")
+            return plan
+        if plan:  # naming the pods that are leaving anyway gets the pod its nomination
+            uids = proposed.get(plan.node, ())
+            if leaving := [each for each in self._cache[plan.node].pods if each.terminating and each.uid in uids]:
+                return plan._replace(victims=tuple(leaving))
+        return None
+
+    async def run(self) -> NoReturn:
+        """Preempts for the pods that kube-scheduler has left waiting, the most urgent first."""
+        while True:
+            self._has_work.clear()
+            due = [each for each in self._refusals.values() if self._clock.now() >= each.at + _SCHEDULERS_TURN]
+            for refusal in sorted(due, key=lambda each: -each.pod.priority):
+                async with self._one_at_a_time:
+                    if self._refusals.get(refusal.pod.uid) is refusal:
+                        del self._refusals[refusal.pod.uid]
+                        await self._preempt(refusal.pod, refusal.nodes, {}, partial(self._is_fresh, refusal))
+            for pod in self.proposals.due():
+                async with self._one_at_a_time:
+                    if proposed := self.proposals.standing(pod):
+                        await self._preempt(pod, (), proposed, partial(self.proposals.standing, pod))
+                await self._clock.sleep(0)
+            if self._refusals or self.proposals:
+                await self._clock.wait_for(self._has_work, _SCHEDULERS_TURN / 3 if self._refusals else _RETRY)
+            else:
+                await self._has_work.wait()
+
+    def resume(self, pending: Collection[PodInfo]) -> None:
+        """Gives the room of victims that are still draining back to a pod. An error of ours ends a nomination."""
+        nodes = {pod.node for pod in self._cache.pods.items.values() if pod.was_preempted and pod.node}
+        for pod in sorted(filter(self._may_preempt, pending), key=lambda pod: -pod.priority) if nodes else ():
+            for node in () if self.awaited.node_of(pod) else map(self._cache.__getitem__, sorted(nodes)):
+                if node.has_victim_of(pod) and will_have_room(node, pod):
+                    self.awaited.take(pod, Preemption(node.name))
+                    break
+
+    def drop(self, uid: str) -> None:
+        """Forgets a pod that no longer waits."""
+        self._refusals.pop(uid, None)
+        self.proposals.drop(uid)
+        self.awaited.drop(uid)
+
+    def drop_all(self) -> None:
+        self._refusals.clear()
+        self.proposals.drop_all()
+        self.awaited.drop_all()
+
+    @property
+    def _budgets(self) -> Budgets:
+        self._known_budgets = self._known_budgets or Budgets(self.budget_informer.items.values())
+        return self._known_budgets
+
+    def _budget_changed(self, *_: object) -> None:
+        self._known_budgets = None
+
+    def _may_preempt(self, pod: PodInfo) -> bool:
+        return pod.may_preempt and self._cache.has_pods_below(pod.priority)
+
+    def _is_fresh(self, refusal: _Refusal) -> bool:
+        return self._clock.now() < refusal.at + _REFUSAL_IS_FRESH
+
+    def _retry_in(self, pod: PodInfo, seconds: float) -> None:
+        self._requeuer.retry_in(pod.uid, seconds)
+        self.proposals.retry_in(pod.uid, seconds)
+
+    async def _preempt(
+        self, pod: PodInfo, passed: Collection[str], proposed: Victims, passes_other_rules: Callable[[], object]
+    ) -> None:
+        if delay := self._evictions.wait() or (0 if passes_other_rules() else _RETRY):
+            self._retry_in(pod, delay)
+        elif plan := await self._choose(pod, passed, proposed, passes_other_rules):
+            self._evictions.spend(len(plan.victims))
+            if await self._evictor.carry_out(pod, plan) and plan.victims:
+                self._count(pod, plan, "extender")
+
+    async def _choose(
+        self, pod: PodInfo, passed: Collection[str], proposed: Victims, is_wanted: Callable[[], object] = lambda: True
+    ) -> Preemption | None:
+        """The best plan, with its room reserved. None if there is none, or if it is too soon to tell."""
+        if self.awaited.is_content(pod) or (plan := await self._search(pod, passed, proposed)) is None:
+            return None
+        if plan.victims:
+            if delay := self.awaited.backoff_left(pod):
+                self._retry_in(pod, delay)
+                return None
+            if not (await self._holds_now(pod, plan, proposed) and is_wanted()):
+                self._retry_in(pod, _RETRY)
+                return None
+        self.awaited.take(pod, plan)
+        return plan
+
+    async def _search(self, pod: PodInfo, passed: Collection[str], proposed: Victims) -> Preemption | None:
+        plans: list[Preemption | None] = []
+        judged, kept = set(passed), {}
+        for name, uids in proposed.items():
+            if unjudged := self._unjudged(pod, self._cache[name], uids):
+                plans.append(unjudged)
+            else:
+                judged.add(name)
+                kept[name] = self._kept(pod, self._cache[name], uids)
+        slices = TimeSlices(self._clock)
+        for plan in preemptions((self._cache[name] for name in judged), pod, self._budgets, kept):
+            if plan:
+                plans.append(plan)
+            if slices.is_over:
+                await slices.pause()
+        return best_preemption(plans)
+
+    def _unjudged(self, pod: PodInfo, node: NodeInfo, uids: Collection[str]) -> Preemption | None:
+        """kube-scheduler's own victims, where zones play no part or we cannot tell what the victims hold."""
+        if self._answers.is_exempt(pod, node) or not node.pins(pod):
+            stands = not self._answers.refusal(pod, node, node.judge_managers(pod))
+        else:
+            stands = bool(node.usage and node.usage.holdings() is None and node.judge_managers(pod).admitted)
+        victims = [each for each in node.pods if each.uid in uids and each.node]
+        return preemption_of(node.name, victims, self._budgets) if stands and len(victims) == len(uids) else None
+
+    def _kept(self, pod: PodInfo, node: NodeInfo, uids: Collection[str]) -> Collection[str]:
+        """Those of kube-scheduler's victims that it may have chosen for a reason which we cannot judge."""
+        victims = [each for each in node.pods if each.uid in uids]
+        sees_more = len(victims) == len(uids) and not node.has_leaving_pods and has_room(node, pod)
+        return [each.uid for each in victims if pod.has_other_rules or sees_more or each.repels_pods]
+
+    async def _holds_now(self, pod: PodInfo, plan: Preemption, proposed: Victims) -> bool:
+        """Whether the plan rests on the cluster as it is."""
+        if not (await self._evictor.is_current(pod, plan.node) and self._is_settled()):
+            return False
+        node = self._cache[plan.node]
+        uids = proposed.get(plan.node, ())
+        if uids and self._unjudged(pod, node, uids):
+            return True
+        return node.is_reported and select_victims(node, pod, self._budgets, self._kept(pod, node, uids)) == plan
+
+    def _count(self, pod: PodInfo, plan: Preemption, by: str) -> None:
+        self._metrics.preemptions.labels(by).inc()
+        self._metrics.victims.inc(len(plan.victims))
+        log.info("%s preempts %s on %s", pod.key, ", ".join(str(each.key) for each in plan.victims), plan.node)

@@ -1,0 +1,75 @@
+"""The victims that kube-scheduler has proposed for a pod, where we could not agree to a preemption at once.
+
+From Kubernetes 1.32, no write of ours requeues a pod that only kube-scheduler's plugins have refused. So when the node
+can be judged again, the extender carries out the preemption, for as long as the proposal is known to hold.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from heapq import nsmallest
+from typing import TypeAlias
+
+from nrt_operator.extender.cache import Cache
+from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.service.clock import Clock
+
+_MOST_NODES = 16
+
+Victims: TypeAlias = Mapping[str, Collection[str]]
+"""The UIDs of kube-scheduler's victims, by node."""
+
+
+@dataclass(slots=True)
+class _Proposal:
+    pod: PodInfo
+    victims: Victims
+    bindings: int
+    retry_at: float | None = None
+
+
+class Proposals:
+    """Keeps the latest for each waiting pod."""
+
+    def __init__(self, cache: Cache, clock: Clock) -> None:
+        self._cache, self._clock = cache, clock
+        self._by_uid: dict[str, _Proposal] = {}
+        self._changed: set[str] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._by_uid)
+
+    def add(self, pod: PodInfo, victims: Victims) -> None:
+        """Nodes that cannot be judged now are kept first, since their verdict is the likeliest to change."""
+        kept = nsmallest(_MOST_NODES, victims, key=lambda name: (self._cache[name].is_reported, name))
+        bindings = self._cache.bindings_that_concern(pod)
+        self._by_uid[pod.uid] = _Proposal(pod, {name: tuple(victims[name]) for name in kept}, bindings)
+
+    def drop(self, uid: str) -> None:
+        self._by_uid.pop(uid, None)
+
+    def drop_all(self) -> None:
+        self._by_uid.clear()
+
+    def node_changed(self, name: str) -> None:
+        if self._by_uid:
+            self._changed.add(name)
+
+    def retry_in(self, uid: str, seconds: float) -> None:
+        if proposal := self._by_uid.get(uid):
+            proposal.retry_at = self._clock.now() + seconds
+
+    def due(self) -> Iterator[PodInfo]:
+        """The pods whose preemption is worth another try, the most urgent first."""
+        changed, self._changed, now = self._changed, set(), self._clock.now()
+        for proposal in sorted(self._by_uid.values(), key=lambda each: -each.pod.priority):
+            if now >= proposal.retry_at if proposal.retry_at else not changed.isdisjoint(proposal.victims):
+                proposal.retry_at = None
+                yield self._cache.unbound(proposal.pod) or proposal.pod
+
+    def standing(self, pod: PodInfo) -> Victims:
+        """Nothing, once a pod has been bound that the scheduler's other rules would have to take into account."""
+        proposal, cache = self._by_uid.get(pod.uid), self._cache
+        if proposal and proposal.bindings == cache.bindings_that_concern(pod):
+            return {name: uids for name, uids in proposal.victims.items() if name in cache.nodes.items}
+        self.drop(pod.uid)
+        return {}

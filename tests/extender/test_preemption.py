@@ -1,0 +1,143 @@
+"""Preemption among the simulated scheduler and kubelets. tests/e2e/test_preemption.py has the real ones."""
+
+import pytest
+
+from sandbox import container, pod
+from tests.support.simulation.kubelet import TOPOLOGIES
+from tests.support.simulation.world import World
+
+FOREVER = 10**6
+FULL, FRAGMENTED = (14, 16), (8, 9)
+"""The CPUs of a node's two pods. For a pod of 12, kube-scheduler preempts on the first, and we do on the second."""
+BOTH_WAYS = pytest.mark.parametrize("held", [FULL, FRAGMENTED], ids=["by the scheduler", "by the extender"])
+
+
+@pytest.fixture
+def make_world():
+    worlds = []
+
+    def make(held, nodes=1, drain_seconds=5, **settings):
+        worlds.append(world := World(**settings))
+        for index in range(nodes):
+            world.add_node(name := f"n{index}")
+            for zone, cpus in enumerate(held):
+                place(world, f"{name}-low{zone}", name, cpus, drain_seconds=drain_seconds)
+        world.advance(2)
+        return world
+
+    yield make
+    for world in worlds:
+        world.close()
+
+
+def place(world, name, node, cpus, **options):
+    """As another scheduler would."""
+    world.create_pod(pod(name, container(cpus), nodeName=node), **options)
+
+
+def urgent(world, name="urgent", **spec):
+    world.create_pod(pod(name, container(12), **spec), priority=1000)
+
+
+def waiting_count(world):
+    async def count():
+        return len(world.leader.extender.requeuer.waits)
+
+    return world.loop.run_until_complete(count())
+
+
+def is_running(world, name="urgent"):
+    return world.pods[name]["status"]["phase"] == "Running"
+
+
+@BOTH_WAYS
+def test_one_victim_drains_while_the_pod_is_nominated(make_world, held):
+    urgent(world := make_world(held))
+    world.advance(4)
+    assert (world.pods["urgent"]["status"]["nominatedNodeName"], is_running(world)) == ("n0", False)
+    world.advance(15)
+    assert (len(world.api.evictions), is_running(world)) == (1, True)
+
+
+@pytest.mark.parametrize(("held", "evictions"), [(FULL, 1), (FRAGMENTED, 0)])
+def test_the_setting_turns_off_only_our_own_evictions(make_world, held, evictions):
+    urgent(world := make_world(held, preempt=False))
+    world.advance(60)
+    assert len(world.api.evictions) == evictions
+
+
+def test_a_pod_that_may_not_preempt_waits(make_world):
+    urgent(world := make_world(FRAGMENTED), preemptionPolicy="Never")
+    world.advance(60)
+    assert (world.api.evictions, waiting_count(world)) == ([], 1)
+
+
+@BOTH_WAYS
+def test_no_pod_is_evicted_on_a_stale_object_and_the_pod_preempts_once_it_is_renewed(make_world, held):
+    world = make_world(held)
+    world.api.patch(TOPOLOGIES, "n0", {"metadata": {"labels": {"nrt-operator.io/problem": "stale"}}})
+    world.advance(1)
+    urgent(world)
+    world.advance(60)
+    assert (world.api.evictions, waiting_count(world)) == ([], 1)
+    world.api.patch(TOPOLOGIES, "n0", {"metadata": {"labels": None}})
+    world.advance(20)
+    assert (len(world.api.evictions), is_running(world)) == (1, True)
+
+
+@BOTH_WAYS
+def test_no_pod_is_evicted_on_a_copy_that_is_behind(make_world, held):
+    world = make_world(held, drain_seconds=FOREVER)
+    world.lags["pods"] = 30
+    world.api.delete_pod("n0-low0")
+    urgent(world)
+    world.advance(90)
+    assert world.api.evictions == []
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("seconds", [0.31, 0.32, 1])
+@pytest.mark.parametrize("fault", ["restart", "new leader"])
+def test_a_fault_in_mid_preemption_evicts_no_second_set(make_world, held, seconds, fault):
+    urgent(world := make_world(held, nodes=2, drain_seconds=40))
+    world.advance(seconds)
+    if fault == "restart":
+        world.kill_extender()
+        world.advance(3)
+        world.start_extender()
+    else:
+        world.restart_scheduler(on_other_host=True)
+    world.advance(90)
+    assert (len(world.api.evictions), is_running(world)) == (1, True)
+
+
+def test_a_pod_that_pins_nothing_leaves_the_preemptor_its_totals(make_world):
+    """The failed Binding ends the nomination, by which kube-scheduler would keep them."""
+    world = make_world(FULL)
+    world.api.binding_faults.extend(["fails"] * 2)
+    urgent(world)
+    world.create_pod(pod("plain", container(10, guaranteed=False)))
+    world.advance(60)
+    assert (len(world.api.evictions), is_running(world)) == (1, True)
+
+
+def test_after_another_scheduler_has_taken_the_room_the_pod_backs_off(make_world):
+    urgent(world := make_world((9, 9), drain_seconds=1))
+    for round_ in range(300):  # it takes each zone that is freed
+        world.advance(0.2)
+        if world.kubelets["n0"].surely_admits(pod("", container(9))) and not is_running(world):
+            place(world, f"other{round_}", "n0", 9, drain_seconds=1)
+    assert 2 <= len(world.api.evictions) <= 3
+
+
+def test_the_rate_of_our_own_evictions_is_bounded(make_world, monkeypatch):
+    monkeypatch.setattr("nrt_operator.extender.preemption._EVICTIONS_AT_ONCE", 2)
+    monkeypatch.setattr("nrt_operator.extender.preemption._BETWEEN_EVICTIONS", 30)
+    world = make_world((13, 5), nodes=4, drain_seconds=FOREVER)
+    for index in range(4):
+        urgent(world, f"urgent{index}")
+    counts = []
+    for seconds in (20, 30, 30):
+        world.advance(seconds)
+        counts.append(len(world.api.evictions))
+    assert counts == [2, 3, 4]
