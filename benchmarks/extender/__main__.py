@@ -24,7 +24,7 @@ def _on_many_nodes(figures: Figures, size: int, options: argparse.Namespace) -> 
     schedulers: dict[str, Scheduler] = {
         _OURS: ours,
         "stock": stock,
-        "stock, scoring all nodes": partial(stock, percentageOfNodesToScore=100),
+        "stock, default limits": partial(stock, is_throttled=True),
     }
     if options.plugin:
         schedulers["plugin, LeastAllocated"] = partial(plugin, program=options.plugin.resolve())
@@ -32,8 +32,10 @@ def _on_many_nodes(figures: Figures, size: int, options: argparse.Namespace) -> 
         for measure, value in measures.verbs_and_memory(fleet).items():
             _add(figures, f"{size:,} nodes: {measure}", _OURS, value)
         for name, scheduler in schedulers.items():
-            rate = measures.bindings_a_second(fleet, scheduler, options.pods, 20)
-            _add(figures, f"{size:,} nodes: pods bound a second", name, rate)
+            rate = measures.pods_a_second(fleet, scheduler, options.pods, 20)
+            _add(figures, f"{size:,} nodes: pods bound and counted a second", name, rate)
+        for measure, value in measures.on_a_full_fleet(fleet).items():
+            _add(figures, f"{size:,} nodes: {measure}", _OURS, value)
 
 
 def _on_few_nodes(figures: Figures, options: argparse.Namespace) -> None:
@@ -52,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.extender", description=__doc__)
     parser.add_argument("--plugin", type=Path, help="a kube-scheduler with the NodeResourceTopologyMatch plugin")
     parser.add_argument("--nodes", type=int, nargs="*", default=[1000, 5000])
-    parser.add_argument("--pods", type=int, default=600, help="pods for each scheduler to bind")
+    parser.add_argument("--pods", type=int, default=500, help="pods for each scheduler to bind")
     parser.add_argument("--seeds", type=int, default=5, help="streams for the packing; 0 leaves the small fleet out")
     options = parser.parse_args()
     figures: Figures = {}

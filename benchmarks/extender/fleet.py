@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,11 +10,12 @@ from contextlib import ExitStack, contextmanager
 
 from benchmarks.etcd import put_all
 from nrt_operator.nrt import names
-from sandbox import NODES, PODS, TOPOLOGIES, Cluster, Json, Recorder, wait_until
+from sandbox import NODES, PODS, TOPOLOGIES, Cluster, Json, Recorder, container, pod, wait_until
 from sandbox.made_up_nodes import idle_object
 from sandbox.recorder import Version
 from sandbox.simulated_node import SimulatedNode
 
+_OBJECTS = f"/registry/{names.GROUP}/{names.PLURAL}"
 CPUS = 30
 """The allocatable CPUs of each node, in zones of 14 and 16."""
 
@@ -27,6 +29,8 @@ class Fleet:
         self._in_use: dict[str, SimulatedNode] = {}
         self._locks = {name: threading.Lock() for name in self.names}
         self.bound_at: dict[str, float] = {}
+        self.counted_at: dict[str, float] = {}
+        """When the write had been made in which its node's object counts it."""
         self.admitted: dict[str, Future[bool]] = {}
         self.refused: set[str] = set()
 
@@ -50,7 +54,21 @@ class Fleet:
             node = self._in_use[name] = self._in_use.get(name) or SimulatedNode(name, self._idle)
             if admitted := node.admit(body):
                 self._publish(name, node)
+                self.counted_at[body["metadata"]["name"]] = time.monotonic()
             return admitted
+
+    def is_decided(self, name: str) -> bool:
+        """Whether the pod's node has admitted or rejected it."""
+        return name in self.admitted and self.admitted[name].done()
+
+    def fill(self, cpus: int) -> None:
+        """Has every object show a pod of this size in each zone. It writes straight to etcd, which is far quicker."""
+        full = SimulatedNode("full", self._idle)
+        for uid in ("first", "second"):
+            full.admit(pod("", container(cpus)) | {"metadata": {"uid": uid}})
+        wire = full.topology.to_wire(names.VERSIONS[0])
+        bodies = {name: wire | {"metadata": {"name": name, "uid": name, "generation": 1}} for name in self.names}
+        put_all(self.cluster, ((f"{_OBJECTS}/{name}", json.dumps(body)) for name, body in bodies.items()))
 
     def empty(self, name: str) -> None:
         """Frees all that the node's object counts."""
@@ -78,9 +96,9 @@ class Fleet:
             # Figures of its own, so that no cache of equal objects flatters the result.
             memory = next(each for each in topology["zones"][0]["resources"] if each["name"] == "memory")
             memory["available"] = f"{28 * 1024 - index % 8192}Mi"
-            for folder, body in (("minions", node), (f"{names.GROUP}/{names.PLURAL}", topology)):
+            for folder, body in (("/registry/minions", node), (_OBJECTS, topology)):
                 metadata = {"name": name, "uid": str(uuid.uuid4()), "generation": 1}
-                yield f"/registry/{folder}/{name}", json.dumps(body | {"metadata": metadata})
+                yield f"{folder}/{name}", json.dumps(body | {"metadata": metadata})
 
 
 @contextmanager

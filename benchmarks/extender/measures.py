@@ -6,6 +6,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import fmean, median, quantiles
@@ -28,17 +29,36 @@ def _submit(fleet: Fleet, cpus: int) -> str:
     return str(create_pod(fleet.cluster, _new_pod(cpus))["metadata"]["name"])
 
 
-def bindings_a_second(fleet: Fleet, scheduler: Scheduler, pods: int, seconds: float) -> float:
-    """All pods wait before the scheduler starts. The time runs from the first binding, for at most `seconds`."""
+def pods_a_second(fleet: Fleet, scheduler: Scheduler, pods: int, seconds: float) -> float:
+    """All pods wait before the scheduler starts. The time runs from the first binding until the objects count them all.
+
+    After `seconds` it gives the rate so far. A pod that its kubelet would reject is never counted.
+    """
     with ThreadPoolExecutor(4) as pool:
         names = set(pool.map(lambda cpus: _submit(fleet, cpus), itertools.islice(itertools.cycle((2, 4, 6)), pods)))
     with scheduler(fleet.cluster):
         wait_until(lambda: names & fleet.bound_at.keys(), "the first binding", 300, 0.2)
         with suppress(TimeoutError):
-            wait_until(lambda: names <= fleet.bound_at.keys(), timeout=seconds, interval=0.2)
-        times = sorted(fleet.bound_at[name] for name in names & fleet.bound_at.keys())
+            wait_until(lambda: all(map(fleet.is_decided, names)), timeout=seconds, interval=0.2)
+        started = min(fleet.bound_at[name] for name in names & fleet.bound_at.keys())
+        counted = [fleet.counted_at[name] for name in names & fleet.counted_at.keys()]
     fleet.reset()
-    return (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else 0
+    return len(counted) / (max(counted) - started)
+
+
+def on_a_full_fleet(fleet: Fleet, rounds: int = 5) -> dict[str, float]:
+    """Each node's totals have room for a pod of 10 CPUs, and no zone has. Then one node after another is emptied."""
+    fleet.fill(9)
+    delays = []
+    with ours(fleet.cluster):
+        for node in random.Random(1).sample(fleet.names, rounds):
+            fleet.empty(node)
+            time.sleep(1)
+            started, name = time.monotonic(), _submit(fleet, 10)
+            delays.append(wait_until(partial(fleet.bound_at.get, name), "the binding", 330) - started)
+            fleet.admitted[name].result()
+            fleet.admit(node, _new_pod(9))
+    return {"a new pod is bound to the one node that has room, slowest, ms": 1000 * max(delays)}
 
 
 def verbs_and_memory(fleet: Fleet) -> dict[str, float]:

@@ -24,8 +24,10 @@ def ours(cluster: Cluster, scoring: str = "pack") -> Iterator[NumaScheduler]:
 
 
 @contextmanager
-def stock(cluster: Cluster, program: Path | str = "kube-scheduler", **profile: object) -> Iterator[None]:
-    config = _unthrottled(cluster) | {"profiles": [{"schedulerName": SCHEDULER, **profile}]}
+def stock(
+    cluster: Cluster, program: Path | str = "kube-scheduler", *, is_throttled: bool = False, **profile: object
+) -> Iterator[None]:
+    config = ({} if is_throttled else _unthrottled(cluster)) | {"profiles": [{"schedulerName": SCHEDULER, **profile}]}
     process = cluster.start_scheduler(config, program=program)
     yield
     process.kill()

@@ -81,12 +81,14 @@ class AwaitedRoom:
             self.drop(uid)
 
     def renew_all(self) -> None:
-        """A reservation lasts while pods are leaving the node, and a little longer."""
+        """A reservation lasts while pods are leaving the node or the Binding is in doubt, and a little longer."""
         for uid, preemptor in list(self._by_uid.items()):
             if (current := self._cache.unbound(preemptor.pod)) is None:
                 self.drop(uid)
-            elif preemptor.node and self._cache[preemptor.node].has_leaving_pods and self.node_of(current):
-                self._renew(preemptor)
+            elif preemptor.node:
+                is_under_way = self._cache[preemptor.node].has_leaving_pods or uid in self._cache.assumed
+                if is_under_way and self.node_of(current):
+                    self._renew(preemptor)
 
     def _of(self, pod: PodInfo) -> _Preemptor:
         return self._by_uid.setdefault(pod.uid, _Preemptor(pod, Backoff(_FIRST_BACKOFF, _LONGEST_BACKOFF)))

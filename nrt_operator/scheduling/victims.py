@@ -19,7 +19,7 @@ from nrt_operator.scheduling.reservation import Cause, fits_in_turn
 from nrt_operator.scheduling.zone_bounds import ZoneBounds, ZoneSupply, amount_in, held_by_zone
 
 MOST_CANDIDATES = 100
-"""The search ends with this many nodes, once one of them breaks no budget. So does kube-scheduler's at the least."""
+"""With this many nodes found, the search goes on only for one that breaks no budget, as kube-scheduler's does."""
 _COME_BACK = ("DaemonSet", "Node")
 """The owners of pods that return to their node at once, so that their eviction would be in vain."""
 
@@ -64,9 +64,13 @@ def preemptions(
     for bound, name, node in sorted(bounds, key=lambda each: each[:2]):
         if best and not (best.is_slow or best.broken_budgets) and (found >= MOST_CANDIDATES or best.cost[2] < bound):
             return
-        yield (plan := select_victims(node, pod, budgets, kept.get(name, ())))
-        if plan:
+        if best and best.broken_budgets and found >= MOST_CANDIDATES and _least_cost(node, pod, budgets) is None:
+            yield None
+        elif plan := _select_victims(node, pod, budgets, kept.get(name, ())):
             found, best = found + 1, min(best or plan, plan, key=lambda each: each.cost)
+            yield plan
+        else:
+            yield None
 
 
 def best_preemption(plans: Iterable[Preemption | None]) -> Preemption | None:
@@ -75,7 +79,11 @@ def best_preemption(plans: Iterable[Preemption | None]) -> Preemption | None:
 
 def select_victims(node: NodeInfo, pod: PodInfo, budgets: Budgets, kept: Collection[str] = ()) -> Preemption | None:
     """The least important pods whose end lets the pod run here, or None. Those with the UIDs in `kept` go anyway."""
-    if node.obstacle(pod) or _least_cost(node, pod) is None:
+    return None if _least_cost(node, pod) is None else _select_victims(node, pod, budgets, kept)
+
+
+def _select_victims(node: NodeInfo, pod: PodInfo, budgets: Budgets, kept: Collection[str]) -> Preemption | None:
+    if node.obstacle(pod):
         return None
     drained = node.drained()
     going = [each for each in drained.pods if each.uid in kept]
@@ -119,13 +127,14 @@ def _may_evict(victim: PodInfo, pod: PodInfo) -> bool:
     return not any(selector.matches(victim.labels) for selector in pod.needed_pods)
 
 
-def _least_cost(node: NodeInfo, pod: PodInfo) -> float | None:
+def _least_cost(node: NodeInfo, pod: PodInfo, respected: Budgets | None = None) -> float | None:
     """A quick lower bound of the highest priority among the victims, or None if no victims would do."""
     if node.usage is None:
         return None
     if node.usage.ending or not (shortages := ZoneSupply.of(node.usage.state).shortages(pod.demand)):
         return -math.inf
     lower = sorted((each for each in node.pods if each.priority < pod.priority), key=lambda each: each.priority)
+    lower = [each for each in lower if not respected.broken_by([each])] if respected else lower
     bound = -math.inf
     for supply, need in shortages:
         freed = accumulate(amount_in(each.demand.totals, supply.resource) for each in lower)
@@ -149,7 +158,8 @@ def _choices(node: NodeInfo, pod: PodInfo, budgets: Budgets) -> Iterator[list[Po
     breaking = budgets.broken_by(candidates)
     candidates.sort(key=lambda each: each.uid not in breaking)
     held = {each.uid: held_by_zone(state, holdings.get(pod_hash(each.uid), ())) for each in candidates}
-    bounds = ZoneBounds.of(state, pod.demand)
+    if not (bounds := ZoneBounds.of(state, pod.demand)).met_by(held.values()):
+        return
     node = replace(node, pods=())  # it is only judged from here on
 
     def suffice(victims: Sequence[PodInfo]) -> bool:

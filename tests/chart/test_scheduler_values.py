@@ -9,6 +9,7 @@ import yaml
 
 from nrt_operator.settings.extender import ExtenderSettings
 from sandbox.cache import programs
+from sandbox.extender import scheduler_config
 from tests.support.rendering import helm, of_kind, pod_spec, render
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -43,6 +44,11 @@ def affinity(*terms):
 
 def expression(key, operator, *values):
     return {"key": key, "operator": operator, "values": list(values)}
+
+
+def test_the_sandbox_configures_its_scheduler_as_the_chart_does():
+    config = config_in(rendered())
+    assert {key: config[key] for key in scheduler_config(8888)} == scheduler_config(8888)
 
 
 @pytest.mark.parametrize("weight", [1, 5, 100])

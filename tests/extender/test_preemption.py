@@ -16,12 +16,12 @@ BOTH_WAYS = pytest.mark.parametrize("held", [FULL, FRAGMENTED], ids=["by the sch
 def make_world():
     worlds = []
 
-    def make(held, nodes=1, drain_seconds=5, **settings):
+    def make(held, nodes=1, drain_seconds=5, priorities=(0, 0), **settings):
         worlds.append(world := World(**settings))
         for index in range(nodes):
             world.add_node(name := f"n{index}")
             for zone, cpus in enumerate(held):
-                place(world, f"{name}-low{zone}", name, cpus, drain_seconds=drain_seconds)
+                place(world, f"{name}-low{zone}", name, cpus, drain_seconds=drain_seconds, priority=priorities[zone])
         world.advance(2)
         return world
 
@@ -133,7 +133,7 @@ def test_after_another_scheduler_has_taken_the_room_the_pod_backs_off(make_world
 def test_the_rate_of_our_own_evictions_is_bounded(make_world, monkeypatch):
     monkeypatch.setattr("nrt_operator.extender.preemption._EVICTIONS_AT_ONCE", 2)
     monkeypatch.setattr("nrt_operator.extender.preemption._BETWEEN_EVICTIONS", 30)
-    world = make_world((13, 5), nodes=4, drain_seconds=FOREVER)
+    world = make_world(FRAGMENTED, nodes=4, priorities=(0, 1000), drain_seconds=FOREVER)
     for index in range(4):
         urgent(world, f"urgent{index}")
     counts = []
