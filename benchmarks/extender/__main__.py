@@ -32,8 +32,8 @@ def _on_many_nodes(figures: Figures, size: int, options: argparse.Namespace) -> 
         for measure, value in measures.verbs_and_memory(fleet).items():
             _add(figures, f"{size:,} nodes: {measure}", _OURS, value)
         for name, scheduler in schedulers.items():
-            rate = measures.pods_a_second(fleet, scheduler, options.pods, 20)
-            _add(figures, f"{size:,} nodes: pods bound and counted a second", name, rate)
+            for measure, value in measures.pods_a_second(fleet, scheduler, options.pods, 20).items():
+                _add(figures, f"{size:,} nodes: {measure}", name, value)
         for measure, value in measures.on_a_full_fleet(fleet).items():
             _add(figures, f"{size:,} nodes: {measure}", _OURS, value)
 

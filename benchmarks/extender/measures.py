@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import time
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
@@ -11,12 +12,15 @@ from http.client import HTTPConnection
 from pathlib import Path
 from statistics import fmean, median, quantiles
 
+import psutil
+
 from benchmarks.etcd import connect
 from benchmarks.extender.fleet import CPUS, Fleet
 from benchmarks.extender.schedulers import Scheduler, ours
 from sandbox import Json, container, create_pod, pod, wait_until
 from sandbox.extender import SCHEDULER
 
+_PROGRAMS = {"etcd": "the API server", "kube-apiserver": "the API server", "kube-scheduler": "kube-scheduler"}
 _serial = itertools.count()
 
 
@@ -29,7 +33,7 @@ def _submit(fleet: Fleet, cpus: int) -> str:
     return str(create_pod(fleet.cluster, _new_pod(cpus))["metadata"]["name"])
 
 
-def pods_a_second(fleet: Fleet, scheduler: Scheduler, pods: int, seconds: float) -> float:
+def pods_a_second(fleet: Fleet, scheduler: Scheduler, pods: int, seconds: float) -> dict[str, float]:
     """All pods wait before the scheduler starts. The time runs from the first binding until the objects count them all.
 
     After `seconds` it gives the rate so far. A pod that its kubelet would reject is never counted.
@@ -37,13 +41,25 @@ def pods_a_second(fleet: Fleet, scheduler: Scheduler, pods: int, seconds: float)
     with ThreadPoolExecutor(4) as pool:
         names = set(pool.map(lambda cpus: _submit(fleet, cpus), itertools.islice(itertools.cycle((2, 4, 6)), pods)))
     with scheduler(fleet.cluster):
-        wait_until(lambda: names & fleet.bound_at.keys(), "the first binding", 300, 0.2)
+        wait_until(lambda: names & fleet.bound_at.keys(), "the first binding", 300, 0.02)
+        before = _cpu_seconds()
         with suppress(TimeoutError):
             wait_until(lambda: all(map(fleet.is_decided, names)), timeout=seconds, interval=0.2)
+        used = _cpu_seconds() - before
         started = min(fleet.bound_at[name] for name in names & fleet.bound_at.keys())
         counted = [fleet.counted_at[name] for name in names & fleet.counted_at.keys()]
     fleet.reset()
-    return len(counted) / (max(counted) - started)
+    costs = {f"CPU time of {name} for one pod, ms": 1000 * spent / len(counted) for name, spent in sorted(used.items())}
+    return {"pods bound and counted a second": len(counted) / (max(counted) - started)} | costs
+
+
+def _cpu_seconds() -> Counter[str]:
+    used: dict[str, float] = defaultdict(float)
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if name := "the extender" if "extender" in process.cmdline() else _PROGRAMS.get(process.name()[:14]):
+                used[name] += sum(process.cpu_times()[:2])
+    return Counter(used)
 
 
 def on_a_full_fleet(fleet: Fleet, rounds: int = 5) -> dict[str, float]:

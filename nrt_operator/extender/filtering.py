@@ -18,15 +18,17 @@ _FEWEST_TO_SCORE = 100
 class Filtering:
     """Passes as many nodes as kube-scheduler would score by default, but searches all before it refuses a pod."""
 
-    def __init__(self, cache: Cache, answers: Answers, requeuer: Requeuer, holds: VolumeHolds, clock: Clock) -> None:
+    def __init__(
+        self, cache: Cache, answers: Answers, requeuer: Requeuer, holds: VolumeHolds, clock: Clock, *, pack: bool
+    ) -> None:
         self._cache, self._answers, self._requeuer, self._holds, self._clock = cache, answers, requeuer, holds, clock
-        self._start = 0
+        self._pack, self._start = pack, 0
 
     def filter_unpinned(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, Answer]:
         """Any node takes a pod that pins nothing, unless its totals are kept for a preemptor."""
         reserved = () if pod.may_pin else self._cache.reserved  # one that pins is another profile's
         answers, wanted = {}, nodes_to_score(len(nodes))
-        for name in self._in_turn(nodes):
+        for name in self._in_turn(nodes, slowly=False):
             answers[name] = answer = self._answers.on_node(pod, self._cache[name]) if name in reserved else PASSES
             if not answer.refusal and (wanted := wanted - 1) == 0:
                 break
@@ -36,7 +38,8 @@ class Filtering:
 
     async def filter(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, Answer]:
         await self._holds.wait_for_choices(pod)
-        ordered, deadline = self._in_turn(nodes), self._clock.now() + _LONGEST_WAIT
+        ordered = self._in_turn(nodes, slowly=self._pack and not pod.has_preferences)
+        deadline = self._clock.now() + _LONGEST_WAIT
         if (first := self._requeuer.woken_for(pod.uid)) in nodes:
             ordered.insert(0, ordered.pop(ordered.index(str(first))))
         while True:
@@ -54,16 +57,21 @@ class Filtering:
             if not (is_whole and await self._wait_for_freed_room(pod, answers, deadline)):
                 return answers
 
-    async def prioritize(self, pod: PodInfo, nodes: Sequence[str], *, pack: bool) -> dict[str, int]:
+    async def prioritize(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, int]:
         answers, _ = await self._answers.scan(pod, nodes, len(nodes))
-        return dict(zip(answers, scores(pod, [answer.fit for answer in answers.values()], pack=pack), strict=True))
+        return dict(
+            zip(answers, scores(pod, [answer.fit for answer in answers.values()], pack=self._pack), strict=True)
+        )
 
-    def _in_turn(self, nodes: Sequence[str]) -> list[str]:
-        """Each sample starts where the last one ended, so that all nodes get their turn."""
+    def _in_turn(self, nodes: Sequence[str], *, slowly: bool) -> list[str]:
+        """Each sample starts where the last one ended, so that all nodes get their turn.
+
+        One that moves on `slowly` has mostly the same nodes as the last, whose answers are known.
+        """
         if len(nodes) <= _FEWEST_TO_SCORE:
             return sorted(nodes)
         start = self._start % len(nodes)
-        self._start = start + nodes_to_score(len(nodes))
+        self._start = start + (1 if slowly else nodes_to_score(len(nodes)))
         return [*nodes[start:], *nodes[:start]]
 
     async def _wait_for_freed_room(self, pod: PodInfo, nodes: Collection[str], deadline: float) -> bool:

@@ -63,7 +63,7 @@ class Extender:
         self.requeuer: Requeuer = Requeuer(
             cluster, cache, answers, health, clock, metrics.requeues.inc, lambda: leadership.is_leading
         )
-        self._filtering = Filtering(cache, answers, self.requeuer, holds, clock)
+        self._filtering = Filtering(cache, answers, self.requeuer, holds, clock, pack=settings.scoring == "pack")
         self._preemptor = preemptor = Preemptor(
             cache,
             answers,
@@ -113,7 +113,7 @@ class Extender:
             return await self._filter(asked.pod, asked.node_names or [])
         if not self._needs_verdict(pod := pod_info(asked.pod)):
             return []
-        scores = await self._filtering.prioritize(pod, asked.node_names or [], pack=self._settings.scoring == "pack")
+        scores = await self._filtering.prioritize(pod, asked.node_names or [])
         return [{"Host": name, "Score": score} for name, score in scores.items() if score]
 
     async def _filter(self, body: Json, nodes: list[str]) -> Json:

@@ -19,6 +19,7 @@ from nrt_operator.scheduling.shape import Shape, shape_of
 from nrt_operator.text.documents import without_nulls
 
 _DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _USUAL_GRACE = 60
 _LOCAL_VOLUME_KEYS = {"name", "configMap", "secret", "projected", "downwardAPI", "emptyDir", "hostPath", "image"}
 """No other pod's volume can conflict with one of these kinds."""
@@ -73,6 +74,8 @@ class PodInfo(NamedTuple):
     has_device_claims: bool = False
     prefers_spreading: bool = False
     """Whether it has a topology spread constraint of its own that is only a preference."""
+    has_preferences: bool = False
+    """Whether it has that, or a preferred affinity of any kind."""
     has_other_rules: bool = False
     """Whether host ports, pod affinity, spreading, volumes or DRA claims can keep it from a node."""
     needed_pods: tuple[LabelSelector, ...] = ()
@@ -172,9 +175,9 @@ def _read(body: Json) -> PodInfo:
 
 
 def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
-    message, spreads = (
-        _condition(status, "PodScheduled").get("message") or "",
-        spec.get("topologySpreadConstraints") or (),
+    message = _condition(status, "PodScheduled").get("message") or ""
+    spreads = any(
+        each.get("whenUnsatisfiable") == "ScheduleAnyway" for each in spec.get("topologySpreadConstraints") or ()
     )
     needed = [term.get("labelSelector") or {} for term in required_terms(spec, "podAffinity")]
     return pod._replace(
@@ -182,7 +185,8 @@ def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
         may_preempt=spec.get("preemptionPolicy") != "Never",
         volume_claims=tuple(f"{pod.namespace}/{name}" for name in _claim_names(pod.name, spec)),
         has_device_claims=bool(spec.get("resourceClaims")),
-        prefers_spreading=any(each.get("whenUnsatisfiable") == "ScheduleAnyway" for each in spreads),
+        prefers_spreading=spreads,
+        has_preferences=spreads or any((each or {}).get(_PREFERRED) for each in (spec.get("affinity") or {}).values()),
         has_other_rules=bool(needed or pod.repels_pods or spec.get("resourceClaims")) or _has_other_rules(spec),
         needed_pods=tuple(LabelSelector.parse(without_nulls(each), "spec.affinity.podAffinity") for each in needed),
         selection=selection_like(spec),

@@ -96,9 +96,16 @@ def test_a_pod_that_cannot_be_read_gets_the_cause_as_its_reason(manifest, words)
     assert (reply["Error"], words in reply["FailedAndUnresolvableNodes"]["n1"]) == ("", True)
 
 
-@pytest.mark.parametrize("guaranteed", [True, False])
-def test_a_large_cluster_is_sampled_in_turn(guaranteed):
-    scene, manifest = Scene(), pod("p", container(guaranteed=guaranteed))
+@pytest.mark.parametrize(
+    ("scoring", "manifest"),
+    [
+        ("spread", pod("p")),
+        ("pack", pod("p", container(guaranteed=False))),
+        ("pack", pod("p", affinity={"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}})),
+    ],
+)
+def test_a_large_cluster_is_sampled_in_turn(scoring, manifest):
+    scene = Scene(scoring=scoring)
     nodes = scene.publish_copies(holding_node(), 300)
     samples = [scene.ask("filter", manifest, *nodes)["NodeNames"] for _ in range(3)]
     assert ([len(each) for each in samples], set().union(*samples)) == ([144] * 3, set(nodes))
