@@ -117,7 +117,10 @@ def making_room(count: int, folder: Path) -> None:
         answer = subprocess.run([*command, "-o", "json"], capture_output=True, check=False).stdout
         moves = sum(len(entry.get("move", ())) for entry in json.loads(answer))
         rows[f"--make-room for {cpus} CPUs: {moves or 'no'} moves"] = timed(command)
-    print(f"{count:,} nearly full nodes (goal: --make-room within 5 s)")
+    for drained in (1, 20):
+        nodes = [f"n{index}" for index in range(drained)]
+        rows[f"drain of {drained} nodes"] = timed([NRT_OPERATOR, "drain", *nodes, "--objects", saved])
+    print(f"{count:,} nearly full nodes (goal: --make-room and drain within 5 s)")
     _print_times(rows)
 
 

@@ -89,6 +89,7 @@ def test_the_extender_for_ones_own_scheduler_is_set_up_as_in_the_chart():
     maps = of_kind(render({"scheduler": {"enabled": True}}), "ConfigMap")
     (config,) = (yaml.safe_load(each["data"]["config.yaml"]) for each in maps if "config.yaml" in each["data"])
     assert documented("extenders:").items() <= config.items()
+    assert documented("name: TaintToleration").items() <= config["profiles"][0].items()
 
 
 def test_the_reference_has_every_attribute_and_check():

@@ -139,6 +139,8 @@ scheduler:
   numaNodes: auto
   # For such a node without a usable object: `refuse` the pods that pin something, or `allow` them at their own risk.
   whenUnknown: refuse
+  # Evict pods of lower priority where only alignment keeps a pod from a node. On full nodes kube-scheduler always preempts.
+  preempt: true
   # Any other flag of `nrt-operator extender`, in camelCase. For example:
   #   bindTimeout: 10s
   settings: {}

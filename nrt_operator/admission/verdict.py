@@ -46,9 +46,13 @@ def judge(node: NodeState, demand: Demand) -> Verdict:
     # An agent that has died cannot take its word back, so in a stale object the word is not certain.
     if node.kubelet_down and not node.missing.problem and demand.pins_on(node):
         return Verdict(False, "the kubelet is down or still starting")
+    # A node's page sizes do not go stale.
+    has_page_sizes = node.missing.problem != "invalid" and not (node.missing.managers or node.missing.excluded)
+    if has_page_sizes and (harm := crash(node, demand)):
+        return Verdict(False, harm)
     if unknown := _why_unknown(node, demand):
         return Verdict.unknown(unknown)
-    if harm := crash(node, demand) or stall(node, demand):
+    if harm := (None if has_page_sizes else crash(node, demand)) or stall(node, demand):
         return Verdict(False, harm)
     try:
         if node.policy and (node.scope or node.policy == TopologyPolicy.NONE):

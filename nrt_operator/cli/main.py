@@ -18,6 +18,7 @@ from nrt_operator.text.printable import printable, quoted, suggestion
 COMMANDS = {
     "top": "show what is used and available in each node's zones",
     "fit": "predict on which nodes the kubelet would admit a pod",
+    "drain": "predict whether the pods of some nodes fit on the others, without changing anything",
     "pods": "show the zones of each container's CPUs, memory and devices",
     "doctor": "check a node or a cluster, and name the fix for each finding",
     "validate": "check objects against the controller's rules",
@@ -34,6 +35,7 @@ COMMANDS = {
 EXAMPLES = {
     "top": "--sort-by stranded --limit 5",
     "fit": "db.yaml --replicas 3",
+    "drain": "worker-1 worker-2",
     "pods": "--all-namespaces --misaligned",
     "doctor": "worker-1",
     "validate": "objects.yaml",

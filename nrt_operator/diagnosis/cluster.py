@@ -55,6 +55,7 @@ def _check_contents(facts: ClusterFacts) -> list[Finding]:
         rest = {name: cause for name, cause in mismatches.items() if not any(name in each.subjects for each in agents)}
         found += caches.check_fingerprints(rest, scheduler_found=bool(facts.schedulers))
         found += [*check_rejections(facts.pods.rejections, now), *programs.check_waiting_pods(facts.pods, now)]
+        found += programs.check_refused_pods(facts.pods, now)
         found += [*chart_scheduler.check_leader(facts), *chart_scheduler.check_version(facts)]
         found += objects.check_alignment(facts.pods.misaligned)
     decoded = {name: facts.decoded(name)[0] for name in facts.topologies}

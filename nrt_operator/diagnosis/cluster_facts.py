@@ -140,7 +140,7 @@ class ClusterFacts:
                 by_node.pop(name, None)
         self.pods.rejections = {pod: each for pod, each in self.pods.rejections.items() if each.node in kept}
         self.pods.misaligned = {name: each for name, each in self.pods.misaligned.items() if each[0] in kept}
-        self.pods.waiting = {}
+        self.pods.waiting, self.pods.refused = {}, {}
 
     def mismatches(self, among: Iterable[str]) -> dict[str, str]:
         """Of these nodes, those whose fingerprint a caching scheduler would not accept, each with the cause."""

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from nrt_operator.diagnosis.rejections import Rejection, workload_of
-from nrt_operator.diagnosis.replicas import Replica, replica_of
+from nrt_operator.diagnosis.replicas import Replica, is_scheduler_pod, replica_of
 from nrt_operator.diagnosis.schedulers import SchedulerPod, scheduler_pod
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod, PodName
 from nrt_operator.model.schema import Json
+from nrt_operator.nrt import names
 from nrt_operator.nrt.pinning import exclusive_to_scheduler
 from nrt_operator.nrt.topology import Topology
 
@@ -51,6 +52,8 @@ class PodFacts:
 
     waiting: dict[PodName, tuple[str, datetime]] = field(default_factory=dict)
     """The pods that no scheduler has looked at, each with its schedulerName and the time of its creation."""
+    refused: dict[PodName, tuple[str, datetime]] = field(default_factory=dict)
+    """The pods that our extender has refused, each with the scheduler's message and the time of its creation."""
     last_handled: dict[str, datetime] = field(default_factory=dict)
     """By schedulerName, when the newest pod that has been looked at was created."""
     components: dict[PodName, Component] = field(default_factory=dict)
@@ -71,8 +74,7 @@ class PodFacts:
             )
         if pod.node_name:
             self._note_bound(pod, pod.node_name, body, topologies)
-        is_scheduler = pod.key in self.components and self.components[pod.key].name == "scheduler"
-        if is_scheduler and not pod.finished and (replica := replica_of(body)):
+        if is_scheduler_pod(body) and not (pod.finished or pod.terminating) and (replica := replica_of(body)):
             self.replicas[pod.key] = replica
         return pod
 
@@ -83,6 +85,9 @@ class PodFacts:
     def _note_scheduling(self, pod: Pod, *, is_gated: bool) -> None:
         if (created := parse_time(pod.created_at)) is None or is_gated or pod.terminating:
             return
+        message = next((each.message or "" for each in pod.conditions if each.type == "PodScheduled"), "")
+        if not pod.node_name and any(words in message for words in names.EXTENDER_REFUSALS):
+            self.refused[pod.key] = message, created
         if pod.node_name or any(each.type == "PodScheduled" for each in pod.conditions):
             self.last_handled[pod.scheduler_name] = max(created, self.last_handled.get(pod.scheduler_name, created))
         elif not pod.finished:

@@ -7,9 +7,11 @@ from nrt_operator.diagnosis.findings import Finding
 from nrt_operator.diagnosis.objects import lease_silence
 from nrt_operator.diagnosis.pods import PodFacts
 from nrt_operator.model.schema import Json
+from nrt_operator.nrt import names
 from nrt_operator.text.printable import counted
 
 _SCHEDULER_PATIENCE = timedelta(seconds=3)
+_NO_VICTIMS = "pods of lower priority could be preempted, but their end is not known to free a zone"
 
 
 def check_agents(
@@ -39,6 +41,17 @@ def check_controller(leases: Sequence[Json], now: datetime) -> Finding:
             "controller", "warning", f"the controller is down, {effect}", "start it; if it runs, see its log"
         )
     return Finding("controller", "ok", "a controller leads")
+
+
+def check_refused_pods(pods: PodFacts, now: datetime) -> list[Finding]:
+    """Pods that our scheduler leaves waiting, though some node's totals suffice or could be freed by preemption."""
+    reasons = {
+        str(key): message if names.WOULD_REJECT in message or names.MIGHT_REJECT in message else _NO_VICTIMS
+        for key, (message, created) in pods.refused.items()
+        if now - created > _SCHEDULER_PATIENCE
+    }
+    message = f"the scheduler finds no zone for {counted(len(reasons), 'pod')}"
+    return [Finding("pending", "warning", message, "`kubectl nrt fit pod/NAME` says why", reasons)] if reasons else []
 
 
 def check_waiting_pods(pods: PodFacts, now: datetime) -> list[Finding]:

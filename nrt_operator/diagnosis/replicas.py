@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from pydantic import AliasPath, Field
 
-from nrt_operator.model.schema import Json, Value
+from nrt_operator.model.schema import Json, Value, metadata_of
 from nrt_operator.model.versions import minor_version
 from nrt_operator.settings.extender import ExtenderSettings
 
+_LABELS = {"app.kubernetes.io/name": "nrt-operator", "app.kubernetes.io/component": "scheduler"}
 _FLAGS = ("leader_lease", "numa_nodes", "scheduler_version", "when_unknown")
 
 
@@ -36,6 +37,12 @@ class _Status(Value):
 class _Pod(Value):
     containers: tuple[_Container, ...] = Field(validation_alias=AliasPath("spec", "containers"))
     statuses: tuple[_Status, ...] = Field((), validation_alias=AliasPath("status", "containerStatuses"))
+
+
+def is_scheduler_pod(body: Json) -> bool:
+    """Whether it is a pod of the chart's scheduler, by its labels."""
+    labels = metadata_of(body).get("labels")
+    return isinstance(labels, dict) and labels.items() >= _LABELS.items()
 
 
 def replica_of(body: Json) -> Replica | None:

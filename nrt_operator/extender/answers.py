@@ -11,6 +11,7 @@ from nrt_operator.extender.cache import Cache
 from nrt_operator.nrt import names
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.protection import Protection
 from nrt_operator.scheduling.reservation import Cause
 from nrt_operator.scheduling.scoring import Fit, fit_of
 from nrt_operator.scheduling.shape import Shape
@@ -56,7 +57,7 @@ class Answers:
 
     def __init__(self, cache: Cache, settings: ExtenderSettings, clock: Clock) -> None:
         self._cache, self._clock = cache, clock
-        self._allow_unknown, self._numa_nodes = settings.when_unknown == "allow", settings.numa_node_selectors
+        self.protection = Protection.of(settings)
         self._by_shape: dict[tuple[Shape, bool], dict[str, Answer]] = {}
         """By the shape and by whether the pod is a DaemonSet's. The most recently used come last."""
 
@@ -102,7 +103,7 @@ class Answers:
     def on_node(self, pod: PodInfo, node: NodeInfo) -> Answer:
         verdict = node.judge_managers(pod)
         if verdict.outcome is None or node.usage is None:
-            is_ordinary = verdict.admitted or not self._needs_object(node.name)
+            is_ordinary = verdict.admitted or not self.protection.needs_object(node.traits)
             return _shared(self.refusal(pod, node, verdict), Fit(pins_nothing=is_ordinary))
         fit = fit_of(node.usage.state, pod.demand, verdict.outcome)
         queued = sum(cause == Cause.BINDING for _, cause in self._cache.reserved.get(node.name, ()))
@@ -114,18 +115,8 @@ class Answers:
             return None
         if verdict.certain:
             return f"{names.WOULD_REJECT}: {verdict.reason}"
-        return None if self._allow_unknown or self.is_exempt(pod, node) else f"{names.MIGHT_REJECT}: {verdict.reason}"
-
-    def is_exempt(self, pod: PodInfo, node: NodeInfo) -> bool:
-        """Whether the pod may go to the node even if the verdict cannot be told."""
-        # A DaemonSet's pod has no other node, and the agent may need it to start, as it does the network plugin.
-        return pod.owner_kind == "DaemonSet" or not (node.report.can_reject and self._needs_object(node.name))
-
-    def _needs_object(self, name: str) -> bool:
-        """A node whose labels we have not seen yet is protected."""
-        if (traits := self._cache.nodes.items.get(name)) is None:
-            return True
-        return any(selector.matches(traits.labels) for selector in self._numa_nodes)
+        may_go = self.protection.allows_unknown or self.protection.is_exempt(pod, node)
+        return None if may_go else f"{names.MIGHT_REJECT}: {verdict.reason}"
 
     def _known(self, pod: PodInfo) -> dict[str, Answer]:
         key = pod.shape, pod.owner_kind == "DaemonSet"

@@ -66,10 +66,12 @@ class Filtering:
     def _in_turn(self, nodes: Sequence[str], *, slowly: bool) -> list[str]:
         """Each sample starts where the last one ended, so that all nodes get their turn.
 
-        One that moves on `slowly` has mostly the same nodes as the last, whose answers are known.
+        One that moves on `slowly` has mostly the same nodes as the last, whose answers are known. It is
+        shuffled, since the end of the scheduler's list has only nodes of the largest availability zone.
         """
         if len(nodes) <= _FEWEST_TO_SCORE:
             return sorted(nodes)
+        nodes = sorted(nodes, key=hash) if slowly else nodes
         start = self._start % len(nodes)
         self._start = start + (1 if slowly else nodes_to_score(len(nodes)))
         return [*nodes[start:], *nodes[:start]]

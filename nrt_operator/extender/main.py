@@ -29,7 +29,7 @@ async def run_extender(settings: ExtenderSettings) -> None:
     async with Cluster.connect(settings.kubeconfig, manager=names.EXTENDER_MANAGER) as cluster:
         extender = Extender(settings, cluster, health)
         verbs = serve(extender.handle, settings.address, settings.port, _LIMITS, fix="change --port")
-        async with serve_http(settings, health, extender.metrics.registry), verbs:
+        async with serve_http(settings, health, extender.metrics.registry, {"/leadz": extender.why_not_lead}), verbs:
             log.info("nrt-operator %s is an extender on %s port %d", __version__, settings.address, settings.port)
             calm_garbage_collector()
             await shutdown.run(*extender.loops())

@@ -219,7 +219,7 @@ class Preemptor:
 
     def _unjudged(self, pod: PodInfo, node: NodeInfo, uids: Collection[str]) -> Preemption | None:
         """kube-scheduler's own victims, where zones play no part or we cannot tell what the victims hold."""
-        if self._answers.is_exempt(pod, node) or not node.pins(pod):
+        if self._answers.protection.is_exempt(pod, node) or not node.pins(pod):
             stands = not self._answers.refusal(pod, node, node.judge_managers(pod))
         else:
             stands = bool(node.usage and node.usage.holdings() is None and node.judge_managers(pod).admitted)

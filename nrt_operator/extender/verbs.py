@@ -1,6 +1,7 @@
 """The four verbs that kube-scheduler calls."""
 
 import logging
+import math
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
@@ -46,6 +47,7 @@ log = logging.getLogger(__name__)
 
 _VERBS = ("filter", "prioritize", "bind", "preempt")
 _TICK = 0.5
+_LONGEST_BLINDNESS = 15.0
 _TICKS_BETWEEN_SWEEPS = 20
 _BETWEEN_VERSION_CHECKS = 600.0
 
@@ -57,7 +59,7 @@ class Extender:
         self._settings, self._cluster, self._health, self._clock = settings, cluster, health, clock
         self.cache = cache = Cache(settings.bind_timeout, clock, self._node_changed, self._released, self._pod_changed)
         self._answers = answers = Answers(cache, settings, clock)
-        self._holds = holds = VolumeHolds(cache, clock)
+        self.holds = holds = VolumeHolds(cache, clock)
         self._leadership = leadership = Leadership(cluster, settings.leader_lease, health, clock, self._adopt_waiting)
         self.metrics = metrics = ExtenderMetrics(lambda: self.requeuer.waits, lambda: leadership.is_leading)
         self.requeuer: Requeuer = Requeuer(
@@ -72,7 +74,7 @@ class Extender:
             metrics,
             clock,
             evicts_itself=settings.preempt,
-            is_settled=lambda: all(each.live for each in self.reflectors) and not holds.has_open_choice,
+            is_settled=lambda: self._is_live and not holds.has_open_choice,
         )
         self.requeuer.would_preempt = preemptor.would_help
         follow = partial(Reflector, cluster, health=health, clock=clock)
@@ -80,12 +82,17 @@ class Extender:
         others = cache.nodes, holds.claims, holds.volumes, preemptor.budget_informer
         self.reflectors: list[Reflector] = [pods, objects, *map(follow, others)]
         self._binder = Binder(cluster, cache, answers, settings.bind_timeout, clock, lambda: pods.version)
-        self._has_synced = False
+        self._has_synced, self._live_at = False, -math.inf
 
     def loops(self) -> list[Coroutine[Any, Any, object]]:
         """What must run for as long as the verbs are served."""
         own = self._keep_time(), self._compare_versions(), self._leadership.run(), self.requeuer.run()
         return [*own, self._preemptor.run(), *(each.run() for each in self.reflectors)]
+
+    def why_not_lead(self) -> list[str]:
+        """Why the kube-scheduler beside it should give up the Lease. A standby may be slow to read the cluster."""
+        is_blind = self._leadership.is_leading and self._clock.now() > self._live_at + _LONGEST_BLINDNESS
+        return [*self._health.why_not_alive, *(["it leads, and has no current copy of the cluster"] * is_blind)]
 
     async def handle(self, request: web.BaseRequest, body: bytes) -> web.Response:
         verb, started = request.path.strip("/"), self._clock.now()
@@ -153,7 +160,7 @@ class Extender:
             if pod is None or pod.uid != asked.pod_uid or pod.node:
                 raise BindRefusedError("the pod has been deleted or bound meanwhile")
             await self._leadership.confirm()
-            self._holds.chosen(pod, asked.node)
+            self.holds.chosen(pod, asked.node)
             bind = self._binder.bind if self._needs_verdict(pod) else self._binder.bind_unjudged
             await bind(pod, asked.node, lambda: request.transport is not None and self._leadership.is_leading)
         except BindRefusedError as reason:
@@ -168,6 +175,10 @@ class Extender:
         self._health.clear("bindings")
         log.debug("bound %s to %s", name, asked.node)
         return ""
+
+    @property
+    def _is_live(self) -> bool:
+        return all(each.live for each in self.reflectors)
 
     def _needs_verdict(self, pod: PodInfo) -> bool:
         """Another profile's pod is taken to pin nothing. Raises if the pod needs a verdict, and none can be given."""
@@ -184,7 +195,7 @@ class Extender:
         """Takes up what an earlier process knew, from the first whole copy of the cluster."""
         if not self._has_synced:
             self._has_synced = True
-            self._holds.restore()
+            self.holds.restore()
             self._adopt_waiting()
 
     def _is_ours(self, pod: PodInfo) -> bool:
@@ -204,7 +215,7 @@ class Extender:
             self.requeuer.drop(old.uid)
         if new and new.node and not (old and old.node):
             self._binder.pod_bound(new)
-        self._holds.pod_changed(old, new if new and self._is_ours(new) else None)
+        self.holds.pod_changed(old, new if new and self._is_ours(new) else None)
 
     def _adopt_waiting(self) -> None:
         """After our restart the scheduler does not send the pods that it has set aside. A standby tracks none."""
@@ -231,15 +242,17 @@ class Extender:
 
     async def _keep_time(self) -> None:
         """Does what is due to time alone."""
-        while not all(reflector.live for reflector in self.reflectors):
+        self._live_at = self._clock.now()
+        while not self._is_live:
             self._health.beat()
             await self._clock.sleep(_TICK)
         self._resume_once()
         for tick in count():
             self._health.beat()
             await self._clock.sleep(_TICK)
+            self._live_at = self._clock.now() if self._is_live else self._live_at
             self.cache.expire()
-            self._holds.expire()
+            self.holds.expire()
             self._preemptor.awaited.renew_all()
             if tick % _TICKS_BETWEEN_SWEEPS == 0:
                 self.requeuer.drop_bound_or_deleted()

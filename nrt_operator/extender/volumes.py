@@ -8,15 +8,13 @@ import asyncio
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from pydantic_core import to_json
-
 from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from nrt_operator.extender.cache import Cache
 from nrt_operator.model.schema import Json
-from nrt_operator.scheduling.node_selection import volume_selection
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.reservation import Cause, Reservation
+from nrt_operator.scheduling.volumes import Volume, claimed_volume
 from nrt_operator.service.clock import Clock
 
 _USUAL_CHOICE = 0.5
@@ -34,12 +32,6 @@ class _Claim(NamedTuple):
     """Where the scheduler has asked for its volume to be made."""
 
 
-class _Volume(NamedTuple):
-    claim: str
-    node_affinity: bytes | None
-    """As JSON, which is small. Few are ever needed."""
-
-
 class _Hold(NamedTuple):
     pod: PodInfo
     nodes: frozenset[str]
@@ -55,21 +47,14 @@ def _claim(body: Json) -> _Claim:
     return _Claim(is_bound, None if is_bound else annotations.get("volume.kubernetes.io/selected-node"))
 
 
-def _volume(body: Json) -> _Volume | None:
-    claim, required = body["spec"].get("claimRef"), (body["spec"].get("nodeAffinity") or {}).get("required")
-    if not claim or (body.get("status") or {}).get("phase") in ("Released", "Failed"):
-        return None
-    return _Volume(f"{claim.get('namespace')}/{claim.get('name')}", to_json(required) if required else None)
-
-
 class VolumeHolds:
     """A standby follows the claims too, so the holds of tied pods outlast a change of leader."""
 
     def __init__(self, cache: Cache, clock: Clock) -> None:
         self._cache, self._clock = cache, clock
         self.claims = Informer(PERSISTENT_VOLUME_CLAIMS, _claim, lambda key, *_: self._claim_changed(key))
-        self.volumes = Informer(PERSISTENT_VOLUMES, _volume, self._volume_changed)
-        self._volume_of: dict[str, _Volume] = {}
+        self.volumes = Informer(PERSISTENT_VOLUMES, claimed_volume, self._volume_changed)
+        self._volume_of: dict[str, Volume] = {}
         self._users: dict[str, dict[str, PodInfo]] = {}
         """By claim and then by UID, the unbound pods that pin something."""
         self._holds: dict[str, _Hold] = {}
@@ -95,9 +80,11 @@ class VolumeHolds:
 
     def offered(self, pod: PodInfo, nodes: Collection[str]) -> None:
         """Call with the nodes that `filter` passes, before anything can change."""
-        if (hold := self._holds.get(pod.uid)) and hold.is_tied and hold.nodes.issuperset(nodes):
-            return
-        self._hold(pod, nodes if self.will_be_tied(pod) else (), is_tied=False)
+        hold, will_be_tied = self._holds.get(pod.uid), self.will_be_tied(pod)
+        if will_be_tied and len(tie := self._tie(pod, nodes) or ()) == 1 and set(tie) <= set(nodes):
+            self._hold(pod, tie, is_tied=True)  # the scheduler waits anew for the volume, and no claim will change
+        elif not (hold and hold.is_tied and hold.nodes.issuperset(nodes)):
+            self._hold(pod, nodes if will_be_tied else (), is_tied=False)
 
     def chosen(self, pod: PodInfo, node: str) -> None:
         """Call when the scheduler asks for the binding. The hold lasts through its retries."""
@@ -109,9 +96,11 @@ class VolumeHolds:
             assert old
             if self._users.get(claim, {}).pop(old.uid, None) and not self._users[claim]:
                 del self._users[claim]
-        if new and new.may_pin and not (new.node or new.terminating):
+        if new and new.may_pin and not (new.node or new.terminating or new.is_gated):
             for claim in new.volume_claims:
                 self._users.setdefault(claim, {})[new.uid] = new
+                if old is None and new.uid in self._holds:  # the claim's change may have come first
+                    self._claim_changed(claim)
         elif old:
             self._hold(old, (), is_tied=False)
 
@@ -128,7 +117,7 @@ class VolumeHolds:
     def _is_bound(self, claim: str) -> bool:
         return claim in self.claims.items and self.claims.items[claim].is_bound
 
-    def _volume_changed(self, _key: str, old: _Volume | None, new: _Volume | None) -> None:
+    def _volume_changed(self, _key: str, old: Volume | None, new: Volume | None) -> None:
         if old and self._volume_of.get(old.claim) == old:
             del self._volume_of[old.claim]
         if new:
@@ -155,7 +144,7 @@ class VolumeHolds:
         if selected := next((claim.selected_node for claim in claims if claim.selected_node), None):
             return frozenset([selected])
         volumes = [self._volume_of[key] for key in pod.volume_claims if key in self._volume_of]
-        if not (selections := [volume_selection(each.node_affinity) for each in volumes if each.node_affinity]):
+        if not (selections := [each.selection for each in volumes if each.selection]):
             return None
         traits = self._cache.nodes.items
         return frozenset(

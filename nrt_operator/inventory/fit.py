@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ from functools import partial
 from pydantic import AliasPath, Field
 
 from nrt_operator.diagnosis.rejections import rejection_loop
-from nrt_operator.errors import InputError, NrtError
+from nrt_operator.errors import InputError
 from nrt_operator.inventory.connection import Connection
 from nrt_operator.inventory.objects import (
     Objects,
@@ -22,21 +21,22 @@ from nrt_operator.inventory.objects import (
     read_documents,
     source_name,
 )
-from nrt_operator.inventory.pods import read_pods
+from nrt_operator.inventory.planning import PlanningReader
 from nrt_operator.inventory.related import Reference, Related, RelatedInCluster, RelatedInFiles
 from nrt_operator.inventory.reporter import Reporter
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod
-from nrt_operator.model.schema import Value, metadata_of
-from nrt_operator.nrt import names
+from nrt_operator.model.schema import Value
 from nrt_operator.nrt.topology import Topology
-from nrt_operator.scheduling.evictions import Evictions
+from nrt_operator.scheduling.budgets import Budgets
 from nrt_operator.scheduling.fit import Question
 from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.priorities import PriorityClasses
 from nrt_operator.scheduling.scale_up import NodeKind, node_kinds
 from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.scheduling.workloads import Workload, find_workloads, live_workload
 from nrt_operator.settings.files import MEBIBYTE
 from nrt_operator.text.printable import quoted, some
+from nrt_operator.text.selector import Selector, parse_selector
 
 MAX_MANIFEST_BYTES = 16 * MEBIBYTE
 _REFERENCE = re.compile(r"([a-z][a-z0-9]*)(?:\.(?:v\d\w*\.)?([a-z0-9.-]+))?/([^/]+)", re.IGNORECASE | re.ASCII)
@@ -60,7 +60,7 @@ class _DeviceClass(Value):
 
 def read_question(query: FitQuery, selection: Selection, connection: Connection, reporter: Reporter) -> Question:
     """Reads the manifests first, so that a fault in one shows without a cluster."""
-    reader = _Reader(query, reporter)
+    reader = _Reader(query, parse_selector(selection.selector), reporter)
     if selection.files:
         objects = load_objects(selection.files, selection.selector, reporter=reporter)
 
@@ -91,8 +91,8 @@ def _reference(target: str) -> Reference | None:
 
 
 class _Reader:
-    def __init__(self, query: FitQuery, reporter: Reporter) -> None:
-        self._query, self._reporter = query, reporter
+    def __init__(self, query: FitQuery, selector: Selector, reporter: Reporter) -> None:
+        self._query, self._selector, self._reporter = query, selector, reporter
         self._reference = _reference(query.target) if query.target else None
         self._workloads: list[Workload] = []
         self._notes: list[str] = []
@@ -109,13 +109,18 @@ class _Reader:
         namespace: str | None,
         whole_node: Callable[[Topology], Awaitable[NodeInfo]],
     ) -> Question:
-        workloads = [await self._live(self._reference, related, namespace)] if self._reference else self._workloads
+        workloads: Sequence[Workload] = (
+            [await self._live(self._reference, related, namespace)] if self._reference else self._workloads
+        )
+        reader = PlanningReader(related, self._reporter)
         with bulk_reading():
-            snapshot = await self._snapshot(objects, related)
-            evictions = await self._evictions(related) if self._query.make_room else None
+            snapshot = await reader.snapshot(objects, self._selector, lambda _: self._query.make_room)
+        workloads = await self._with_priorities(workloads, related, reader)
+        budgets = await self._budgets(workloads, related, reader)
+        evictions = await reader.evictions(budgets) if budgets and self._query.make_room else None
         templates = await self._templates(snapshot, workloads, whole_node) if self._query.scale_up else None
-        judged = await _with_device_classes(workloads, related)
-        return Question(judged, snapshot, self._query.replicas, templates, evictions, self._notes)
+        judged, notes = await _with_device_classes(workloads, related), [*self._notes, *reader.notes]
+        return Question(judged, snapshot, self._query.replicas, templates, evictions, budgets, notes)
 
     async def _live(self, reference: Reference, related: Related, namespace: str | None) -> Workload:
         where = f"namespace {namespace or 'default'}"
@@ -133,32 +138,36 @@ class _Reader:
             self._notes += filter(None, [rejection_loop(pod, others)])
         return workload
 
-    async def _snapshot(self, objects: Objects, related: Related) -> Snapshot:
-        for warning in objects.warnings:
-            self._reporter.note(warning)
-        if not objects.topologies:
-            self._reporter.note(f"warning: there is no {names.KIND} object to judge by; check -l, or run `doctor`")
-        if (bodies := await related.all("Node")) is None:
-            self._notes.append(f"Cordons, taints and the nodes' labels are not judged: {related.lack('Node')}.")
-        nodes = {str(metadata_of(body).get("name")): body for body in bodies or ()}
-        reported = [NodeInfo.of(topology, nodes.get(topology.name)) for topology in objects.topologies]
-        if (pods := await read_pods(related, self._reporter, detailed=self._query.make_room)) is not None:
-            return Snapshot.with_pods(reported, pods, time.time(), live=isinstance(related, RelatedInCluster))
-        if self._query.make_room:
-            raise NrtError(f"--make-room cannot plan: {related.lack('Pod')}")
-        if isinstance(related, RelatedInCluster):
-            self._notes.append(f"Pods that the objects do not show yet are not counted: {related.lack('Pod')}.")
-        return Snapshot(reported)
+    async def _with_priorities(
+        self, workloads: Sequence[Workload], related: Related, reader: PlanningReader
+    ) -> Sequence[Workload]:
+        bodies = await related.all("PriorityClass")
+        if self._query.make_room and (
+            reader.pods is None or (bodies is None and isinstance(related, RelatedInCluster))
+        ):
+            raise reader.cannot("--make-room", "Pod" if reader.pods is None else "PriorityClass")
+        try:
+            return [each.with_pods(PriorityClasses(bodies or ()).apply) for each in workloads]
+        except InputError as error:
+            if self._query.make_room:
+                raise
+            self._notes.append(
+                f"Preemption is not judged: {related.lack('PriorityClass') if bodies is None else error}."
+            )
+            return workloads
 
-    async def _evictions(self, related: Related) -> Evictions:
-        kinds = ("PodDisruptionBudget", "PriorityClass")
-        read = [await related.all(kind) for kind in kinds]
-        for kind, bodies in zip(kinds, read, strict=True):
-            if bodies is None and isinstance(related, RelatedInCluster):
-                raise NrtError(f"--make-room cannot plan: {related.lack(kind)}")
-        if read[0] is None:
-            self._notes.append("The files hold no PodDisruptionBudget, so the plan assumes that there is none.")
-        return Evictions(*(bodies or () for bodies in read))
+    async def _budgets(self, workloads: Sequence[Workload], related: Related, reader: PlanningReader) -> Budgets | None:
+        """None unless pods are to be moved, or some could be preempted."""
+        highest = max(role.pod.priority for workload in workloads for role in workload.roles)
+        if not (self._query.make_room or any(pod.node and pod.priority < highest for pod in reader.pods or ())):
+            if highest > 0 and reader.pods is None:
+                self._notes.append(f"Preemption is not judged: {related.lack('Pod')}.")
+            return None
+        if (budgets := await reader.budgets()) is None:
+            if self._query.make_room:
+                raise reader.cannot("--make-room", "PodDisruptionBudget")
+            self._notes.append(f"Preemption is not judged: {related.lack('PodDisruptionBudget')}.")
+        return budgets
 
     async def _templates(
         self, snapshot: Snapshot, workloads: Sequence[Workload], whole_node: Callable[[Topology], Awaitable[NodeInfo]]

@@ -55,6 +55,8 @@ class Objects:
     """Sorted by name."""
     others: Mapping[str, Sequence[Json]] = field(default_factory=dict)
     """By kind, what else the files held: Nodes, Pods and so on. Empty for a cluster."""
+    passed_over: Collection[str] = ()
+    """The nodes whose object was read and not selected."""
 
     @property
     def topologies(self) -> list[Topology]:
@@ -120,7 +122,7 @@ def load_objects(
     chosen = _chosen(entries, nodes, wanted, others.get("Node", ()))
     if not chosen and needs_nodes(wanted) and "Node" not in others:
         raise InputError(f"-l needs the Nodes' labels; save them too, with `kubectl get {names.PLURAL},nodes -o json`")
-    return Objects(chosen, others)
+    return Objects(chosen, others, _names(entries) - _names(chosen))
 
 
 async def fetch_objects(
@@ -142,7 +144,12 @@ async def fetch_objects(
             entries.append(parse_entry(body))
             progress.count(len(entries), len(bodies))
         node_bodies = await cluster.items(NODES.path(), metadata_only=True) if needs_nodes(wanted) else []
-    return Objects(_chosen(entries, nodes, wanted, node_bodies))
+    chosen = _chosen(entries, nodes, wanted, node_bodies)
+    return Objects(chosen, passed_over=_names(entries) - _names(chosen))
+
+
+def _names(entries: Iterable[Entry]) -> set[str]:
+    return {entry.name for entry in entries}
 
 
 def parse_entry(body: Json, file: str | None = None, position: int = 0) -> Entry:

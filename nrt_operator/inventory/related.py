@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from nrt_operator.cluster.kinds import NODES, PODS, Kind
+from nrt_operator.cluster.kinds import DISRUPTION_BUDGETS, NODES, PERSISTENT_VOLUMES, PODS, Kind
 from nrt_operator.model.schema import Json, metadata_of
 from nrt_operator.scheduling.workloads import KINDS
 
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 _LISTED = {
     "Node": NODES,
     "Pod": PODS,
-    "PodDisruptionBudget": Kind("policy", "v1", "poddisruptionbudgets"),
+    "PodDisruptionBudget": DISRUPTION_BUDGETS,
+    "PersistentVolume": PERSISTENT_VOLUMES,
     "PriorityClass": Kind("scheduling.k8s.io", "v1", "priorityclasses"),
     "DeviceClass": Kind("resource.k8s.io", "v1", "deviceclasses"),
 }

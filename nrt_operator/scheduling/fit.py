@@ -10,6 +10,7 @@ from nrt_operator.admission.verdict import Verdict
 from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Pod
 from nrt_operator.nrt import names
+from nrt_operator.scheduling.budgets import Budgets
 from nrt_operator.scheduling.evictions import Evictions
 from nrt_operator.scheduling.make_room import RoomPlan, make_room
 from nrt_operator.scheduling.node_info import NodeInfo
@@ -18,6 +19,7 @@ from nrt_operator.scheduling.replicas import NodeReplicas, spread
 from nrt_operator.scheduling.scale_up import NodeKind, ScaleUp, plan_scale_up
 from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.scheduling.together import Together, place_together
+from nrt_operator.scheduling.victims import Preemption, best_preemption, preemptions
 from nrt_operator.scheduling.workloads import Role, Workload
 
 
@@ -32,6 +34,8 @@ class Question:
     """A fresh node of each kind, to plan a scale-up."""
     evictions: Evictions | None = None
     """The pods that may be moved, to plan making room."""
+    budgets: Budgets | None = None
+    """Given if preemption is to be judged."""
     notes: Sequence[str] = ()
     """What was skipped or could not be read."""
 
@@ -60,6 +64,8 @@ class RoleAnswer:
     """None if they were not asked for, and empty if none is needed."""
     room: RoomPlan | None
     """None if it was not asked for, or is not needed."""
+    preemption: Preemption | None
+    """What our scheduler would do for a pod that fits nowhere."""
 
     @property
     def placed(self) -> int:
@@ -106,11 +112,14 @@ def _answer_role(question: Question, role: Role, live: Pod | None, progress: Cal
     else:
         with snapshot.trial():
             by_node = spread(snapshot, pod, wanted, [node.name for node in nodes], lambda done: progress(done, wanted))
-    room = None
-    if question.evictions and not any(each.first.admitted for each in by_node.values()):
-        room = make_room(snapshot, pod, question.evictions)
+    room = preemption = None
+    if not any(each.first.admitted for each in by_node.values()):
+        room = make_room(snapshot, pod, question.evictions) if question.evictions else None
+        if question.budgets and pod.may_preempt:
+            judged = (node for node in nodes if node.report.state)
+            preemption = best_preemption(preemptions(judged, pod, question.budgets))
     rows = [_row(node, by_node[node.name], pod) for node in nodes]
-    return RoleAnswer(role, wanted, rows, _scale_ups(question, pod, by_node), room)
+    return RoleAnswer(role, wanted, rows, _scale_ups(question, pod, by_node), room, preemption)
 
 
 def _scale_ups(
@@ -144,6 +153,8 @@ def history(pod: Pod) -> str:
         return f"The kubelet of {pod.node_name} has admitted it. The other rows are for a new pod like it."
     if pod.node_name:
         return f"It is bound to {pod.node_name}, whose kubelet has not answered yet."
+    if pod.nominated_node:
+        return f"It is Pending, and waits for the room that is kept for it on {pod.nominated_node}."
     if unscheduled := next((each.message for each in pod.conditions if each.type == "PodScheduled"), None):
         return f"It is Pending. The scheduler says: {unscheduled}"
     return f"No scheduler has looked at it yet. Check that the scheduler {pod.scheduler_name} runs."

@@ -40,7 +40,7 @@ class NodeInfo:
     name: str
     report: NodeReport
     usage: Usage | None
-    """As it will be once the object counts all of `pods`. None if the object cannot be used."""
+    """As it will be once the object counts all of `pods`. None if not even the node's totals are known."""
     pods: tuple[PodInfo, ...] = ()
     """Those that were read, and those that were added. The object's figures also count pods that were not read."""
     unreported: tuple[PodInfo, ...] = ()
@@ -168,7 +168,10 @@ class NodeInfo:
 
     def obstacle(self, pod: PodInfo) -> str | None:
         """Why the pod may not go here, whatever is free."""
-        return pod.selection.obstacle(self.name, self.traits) if pod.selection else None
+        if pod.selection and (obstacle := pod.selection.obstacle(self.name, self.traits)):
+            return obstacle
+        is_apart = any(not self.traits or each.obstacle(self.name, self.traits) for each in pod.volume_selections)
+        return "the node cannot use one of the pod's volumes" if is_apart else None
 
     def judge(self, pod: PodInfo) -> Verdict:
         """Whether the pod may go here, and the kubelet would admit it."""
@@ -178,6 +181,9 @@ class NodeInfo:
             return Verdict.unknown(self.report.fault)
         state = self.usage.state
         verdict = judge(state, demand := pod.demand_on(state))
+        if self.report.state is None and verdict.admitted:  # only its totals are known
+            is_open = pod.may_pin and self.report.can_reject
+            return Verdict.unknown(self.report.fault) if is_open else replace(verdict, caveats=self._judged_by_totals)
         if pod.details.served_by_dra is None and (state.kubelet_minor or 0) >= DRA_EXTENDED_RESOURCES:
             absent = pod.unlisted_on(state)
             if absent and not verdict.admitted and judge(state, pod.demand.without(absent)).admitted:
@@ -193,6 +199,10 @@ class NodeInfo:
         if self.usage is None:
             return Verdict.unknown(self.report.fault)
         return self._beside_others(self.usage, pod, pod.demand, judge_managers(self.usage.state, pod.demand))
+
+    @property
+    def _judged_by_totals(self) -> tuple[str]:
+        return (f"judged by its totals: {self.report.fault.partition(', so')[0]}",)
 
     def _beside_others(self, usage: Usage, pod: PodInfo, demand: Demand, verdict: Verdict) -> Verdict:
         """An admission must outlast the pods that are ending, and leave room for those that are expected."""

@@ -213,6 +213,5 @@ def unjudged_fields(spec: Json) -> list[str]:
         "host ports": any(port.get("hostPort") or spec.get("hostNetwork") for port in ports),
         "scheduling gates": spec.get("schedulingGates"),
         "the RuntimeClass": spec.get("runtimeClassName") and not spec.get("overhead"),
-        "preemption": spec.get("priorityClassName"),
     }
     return [name for name, is_used in used.items() if is_used]

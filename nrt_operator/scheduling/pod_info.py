@@ -68,6 +68,7 @@ class PodInfo(NamedTuple):
     # The fields below are empty once it is bound.
     was_refused: bool = False
     """Whether the scheduler's last attempt to place it ended with a refusal by the extender."""
+    is_gated: bool = False
     may_preempt: bool = False
     volume_claims: tuple[str, ...] = ()
     """Its PersistentVolumeClaims, as `namespace/name`."""
@@ -82,6 +83,8 @@ class PodInfo(NamedTuple):
     """The pods that its required affinity names."""
     selection: NodeSelection | None = None
     """Which nodes it may use."""
+    volume_selections: tuple[NodeSelection, ...] = ()
+    """Which nodes can use its volumes, where those have been read."""
     details: PodDetails = PodDetails()
 
     @property
@@ -91,6 +94,11 @@ class PodInfo(NamedTuple):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def stays_on_node(self) -> bool:
+        """Whether it would come straight back if it were evicted. A static pod's owner is its Node."""
+        return self.owner_kind in ("DaemonSet", "Node")
 
     @property
     def labels(self) -> dict[str, str]:
@@ -182,8 +190,9 @@ def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
     needed = [term.get("labelSelector") or {} for term in required_terms(spec, "podAffinity")]
     return pod._replace(
         was_refused=any(words in message for words in names.EXTENDER_REFUSALS),
+        is_gated=bool(spec.get("schedulingGates")),
         may_preempt=spec.get("preemptionPolicy") != "Never",
-        volume_claims=tuple(f"{pod.namespace}/{name}" for name in _claim_names(pod.name, spec)),
+        volume_claims=tuple(f"{pod.namespace}/{name}" for name in claim_names(pod.name, spec)),
         has_device_claims=bool(spec.get("resourceClaims")),
         prefers_spreading=spreads,
         has_preferences=spreads or any((each or {}).get(_PREFERRED) for each in (spec.get("affinity") or {}).values()),
@@ -214,7 +223,8 @@ def _shared(labels: bytes) -> bytes:
     return labels
 
 
-def _claim_names(pod_name: str, spec: Json) -> Iterator[str]:
+def claim_names(pod_name: str, spec: Json) -> Iterator[str]:
+    """The names of the PersistentVolumeClaims that a pod uses."""
     for volume in spec.get("volumes") or ():
         if volume.get("ephemeral"):
             yield f"{pod_name}-{volume.get('name')}"

@@ -84,7 +84,7 @@ def node_kinds(nodes: Iterable[NodeInfo], label_keys: Collection[str] = ()) -> l
     keys = sorted({*POOL_LABELS, *label_keys} - {HOSTNAME})
     alike: dict[Hashable, dict[_Devices, list[NodeInfo]]] = {}
     for node in nodes:
-        if not isinstance(state := node.state, InputError):
+        if node.report.state and not isinstance(state := node.state, InputError):
             traits = _traits(node.topology, state), _pool(node.traits or NodeTraits(), keys)
             alike.setdefault(traits, {}).setdefault(_Devices.of(state), []).append(node)
     return [kind for by_devices in alike.values() for kind in _kinds(by_devices)]

@@ -20,8 +20,6 @@ from nrt_operator.scheduling.zone_bounds import ZoneBounds, ZoneSupply, amount_i
 
 MOST_CANDIDATES = 100
 """With this many nodes found, the search goes on only for one that breaks no budget, as kube-scheduler's does."""
-_COME_BACK = ("DaemonSet", "Node")
-"""The owners of pods that return to their node at once, so that their eviction would be in vain."""
 
 
 class Preemption(NamedTuple):
@@ -122,7 +120,7 @@ def _has_totals(node: NodeInfo, pod: PodInfo) -> bool:
 
 
 def _may_evict(victim: PodInfo, pod: PodInfo) -> bool:
-    if victim.priority >= pod.priority or victim.finished or not victim.node or victim.owner_kind in _COME_BACK:
+    if victim.priority >= pod.priority or victim.finished or not victim.node or victim.stays_on_node:
         return False
     return not any(selector.matches(victim.labels) for selector in pod.needed_pods)
 

@@ -1,6 +1,6 @@
 """The port on which each program serves /metrics, /healthz and /readyz."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 
 import psutil
@@ -41,8 +41,13 @@ def _verdict(reasons: list[str]) -> web.Response:
 
 
 @asynccontextmanager
-async def serve_http(settings: ServiceSettings, health: Health, registry: CollectorRegistry) -> AsyncIterator[None]:
-    """Serves the metrics and both probes for the length of the block."""
+async def serve_http(
+    settings: ServiceSettings,
+    health: Health,
+    registry: CollectorRegistry,
+    probes: Mapping[str, Callable[[], list[str]]] = {},
+) -> AsyncIterator[None]:
+    """Serves the metrics and the probes for the length of the block. `probes` gives more, each with why it fails."""
 
     async def handle(request: web.BaseRequest, _body: bytes) -> web.Response:
         match request.path:
@@ -52,6 +57,8 @@ async def serve_http(settings: ServiceSettings, health: Health, registry: Collec
                 return _verdict(health.why_not_alive)
             case "/readyz":
                 return _verdict(health.why_not_ready)
+            case path if path in probes:
+                return _verdict(probes[path]())
         return web.Response(status=404, text="this port serves /metrics, /healthz and /readyz\n")
 
     disable_created_metrics()  # type: ignore[no-untyped-call]

@@ -65,6 +65,11 @@ def test_the_plugins_weights_grow_with_the_extenders(weight):
     assert (config["extenders"][0]["weight"], config["percentageOfNodesToScore"]) == (weight, 100)
 
 
+@pytest.mark.parametrize(("version", "weight"), [("1.34", None), ("1.35", 2_000_000)])
+def test_a_pods_order_of_dra_devices_is_one_of_its_own_preferences(version, weight):
+    assert dict(weights_in(config_in(rendered("--kube-version", version)))).get("DynamicResources") == weight
+
+
 def test_the_extender_follows_the_lease_of_its_kube_scheduler():
     documents = rendered(name="other")
     election = config_in(documents)["leaderElection"]
@@ -76,9 +81,7 @@ def test_a_hung_extender_costs_its_kube_scheduler_the_lease_twice_within_30_seco
     documents = rendered()
     extender, scheduler = pod_spec(documents, "scheduler")["containers"]
     probes = scheduler["livenessProbe"], scheduler["startupProbe"]
-    assert all(
-        each["httpGet"] == {"path": "/healthz", "port": extender["ports"][0]["containerPort"]} for each in probes
-    )
+    assert all(each["httpGet"] == {"path": "/leadz", "port": extender["ports"][0]["containerPort"]} for each in probes)
     to_notice = sum(each["periodSeconds"] * each["failureThreshold"] + each["timeoutSeconds"] for each in probes)
     to_acquire = 2.2 * int(config_in(documents)["leaderElection"]["retryPeriod"].removesuffix("s"))
     to_stop, to_follow = 1, 1

@@ -1,12 +1,16 @@
 """`fit --make-room` on saved clusters. tests/e2e/test_make_room.py carries plans out on real kubelets."""
 
+import json
+import shlex
 from itertools import combinations
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nrt_operator.scheduling import make_room
+from nrt_operator.scheduling.budgets import Budgets
 from nrt_operator.scheduling.evictions import Evictions
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.snapshot import Snapshot
@@ -46,10 +50,61 @@ def test_one_pod_is_moved_and_the_commands_are_in_order(plan):
     result = plan(cluster(), "-o", "json")
     assert [row.get("move") for row in result.json] == [[{"namespace": "a", "pod": "six", "to": "n2"}], None]
     commands = [line.strip() for line in plan(cluster()).out.splitlines() if "kubectl" in line]
-    assert (result.status, commands) == (
-        0,
-        ["kubectl cordon n1", "kubectl delete pod --namespace=a six", "kubectl uncordon n1"],
-    )
+    body = '{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"six"}}'
+    eviction = f"printf %s '{body}' | kubectl create --raw /api/v1/namespaces/a/pods/six/eviction -f -"
+    assert (result.status, commands) == (0, ["kubectl cordon n1", eviction, "kubectl uncordon n1"])
+
+
+def annotated(annotations, **six):
+    items = cluster(**six)
+    items[3]["metadata"]["annotations"] = annotations
+    return items
+
+
+def volume(node_name):
+    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name]}]}
+    spec = {"claimRef": {"namespace": "a", "name": "data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}}}
+    return [{"kind": "PersistentVolume", "metadata": {"name": "pv"}, "spec": spec}, node("n1"), node("n2")]
+
+
+SCRATCH, CLAIM = [{"name": "tmp", "emptyDir": {}}], [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+
+@pytest.mark.parametrize(
+    ("items", "obstacle"),
+    [
+        (cluster(owner="VirtualMachineInstance"), "belongs to a VirtualMachineInstance"),
+        (cluster(owner="Pod", restartPolicy="Never"), "belongs to a Pod"),
+        (cluster(owner=None), "has no owner"),
+        (cluster(priority=1), "has a higher priority"),
+        (annotated({SAFE: "false"}), f"has the annotation {SAFE}"),
+        (annotated({"karpenter.sh/do-not-disrupt": "true"}), "has the annotation karpenter.sh/do-not-disrupt"),
+        (cluster(volumes=SCRATCH), "would lose the local data in its volume tmp"),
+        (cluster(volumes=[{"name": "host", "hostPath": {"path": "/data"}}]), "would lose the local data"),
+        (annotated({SAFE: "true"}, volumes=SCRATCH), None),
+        (annotated({f"{SAFE}-local-volumes": "tmp"}, volumes=SCRATCH), None),
+        (cluster(volumes=[{"name": "huge", "emptyDir": {"medium": "HugePages"}}]), None),
+        (cluster(volumes=CLAIM), "has a PersistentVolume that was not read"),
+        ([*cluster(volumes=CLAIM), *volume("n1")], "fits on no other node"),
+        ([*cluster(volumes=CLAIM), *volume("n2")], None),
+        ([*cluster(), budget(0, {})], "has a PodDisruptionBudget"),
+    ],
+)
+def test_the_obstacle_that_applied_is_named(plan, items, obstacle):
+    items = [each for each in items if not isinstance(each, dict) or each["metadata"].get("name") != "ten"]
+    result = plan(items)
+    assert result.status == bool(obstacle)
+    assert (f"a/six {obstacle}" if obstacle else "a/six then fits on n2") in " ".join(result.out.split())
+
+
+@pytest.mark.parametrize(("policy", "victims"), [("PreemptLowerPriority", ["six"]), ("Never", [])])
+def test_fit_says_whom_a_pod_would_preempt(capsys, tmp_path, policy, victims):
+    high = {"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9, "preemptionPolicy": policy}
+    items = [holding_node(*(held := [bound("ten", "n1", 10, priority=9), bound("six", "n1", 6)])), *held, high]
+    result = fit_on(capsys, tmp_path, pod("big", container(11), priorityClassName="high"), items, "-o", "json")
+    assert (result.status, [each["pod"] for each in result.json[0].get("preempt", ())]) == (1, victims)
+    assert ("Our scheduler would preempt a/six on n1." in result.err) == bool(victims)
 
 
 @pytest.mark.parametrize(
@@ -108,9 +163,17 @@ def test_the_search_is_bounded(plan, monkeypatch):
 
 @pytest.mark.parametrize("name", [HOSTILE, "a; rm -rf b", "--all"])
 def test_a_name_stays_text_in_a_command(plan, name):
-    (line,) = (line for line in plan(cluster(name=name)).out.split("\n") if "delete pod" in line)
-    assert is_inert(line)
-    assert line.endswith(("'", "-- --all"))
+    (line,) = (line for line in plan(cluster(name=name)).out.split("\n") if "Eviction" in line)
+    _, _, body, pipe, *command = shlex.split(line)
+    assert (is_inert(line), json.loads(body)["metadata"]["name"], pipe) == (True, name, "|")
+    assert command == [
+        "kubectl",
+        "create",
+        "--raw",
+        f"/api/v1/namespaces/a/pods/{quote(name, safe='')}/eviction",
+        "-f",
+        "-",
+    ]
 
 
 @settings(max_examples=60)
@@ -135,4 +198,6 @@ def test_no_smaller_set_of_pods_would_do(sizes, need):
         (count for count in range(1, make_room.MAX_MOVES + 1) if any(map(frees_enough, combinations(held, count)))), 0
     )
     snapshot = Snapshot([source, NodeInfo.of(made_up_node(name="empty"))])
-    assert len(make_room.make_room(snapshot, pod_info(pod("big", container(need))), Evictions((), ())).moves) == fewest
+    assert (
+        len(make_room.make_room(snapshot, pod_info(pod("big", container(need))), Evictions(Budgets())).moves) == fewest
+    )

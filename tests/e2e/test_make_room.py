@@ -1,7 +1,6 @@
 """A plan of `fit --make-room`, carried out with its own commands on real kubelets."""
 
 import json
-import shlex
 
 import pytest
 
@@ -46,8 +45,8 @@ def test_the_commands_make_room(fresh_cluster):
     wait_until(lambda: fit().returncode == 0, "a plan")
     assert [move["to"] for row in json.loads(fit("-o", "json").stdout) for move in row.get("move", ())] == ["n2", "n2"]
     for line in fit().stdout.splitlines():
-        if line.startswith("  kubectl"):
-            cluster.kubectl(*shlex.split(line)[1:])
+        if line.startswith(("  kubectl", "  printf")):
+            assert cluster.run("sh", "-c", line).returncode == 0
         elif line.startswith("  # Wait"):
             wait_until(lambda: len(running("four")) == 2, "the new pod to run", 90)
     run_pod(cluster, big)

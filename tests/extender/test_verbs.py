@@ -111,6 +111,20 @@ def test_a_large_cluster_is_sampled_in_turn(scoring, manifest):
     assert ([len(each) for each in samples], set().union(*samples)) == ([144] * 3, set(nodes))
 
 
+def test_the_sample_for_packing_is_taken_from_all_parts_of_the_list():
+    scene = Scene()
+    nodes = scene.publish_copies(holding_node(), 300)
+    sample = set(scene.ask("filter", pod("p"), *nodes)["NodeNames"])
+    assert all(sample & set(nodes[start : start + 50]) for start in range(0, 300, 50))
+
+
+def test_a_daemon_sets_pod_that_would_crash_the_kubelet_is_refused_on_a_stale_object_too():
+    scene, body = Scene(), bound("cni", None, 1, "DaemonSet")
+    scene.publish(holding_node(), **{"nrt-operator.io/problem": "stale"})
+    body["spec"]["containers"] = [container(1, "1Gi", {"hugepages-32Mi": 0})]
+    assert "would crash" in scene.ask("filter", body, "n1")["FailedAndUnresolvableNodes"]["n1"]
+
+
 def test_sampling_finds_the_one_node_that_has_room():
     scene = Scene(holding_node(name="spare"))
     nodes = scene.publish_copies(holding_node(bound("a", "n1", 9), bound("b", "n1", 9)), 1000)

@@ -52,6 +52,10 @@ class Scene:
     def see_node(self, name, labels):
         self.extender.cache.nodes.apply(self._versioned({"metadata": {"name": name, "labels": labels}}))
 
+    def see_claim(self, name, annotations):
+        body = {"metadata": {"namespace": "a", "name": name, "annotations": annotations}, "spec": {}}
+        self.extender.holds.claims.apply(self._versioned(body))
+
     async def call(self, verb, body):
         request = SimpleNamespace(path=f"/{verb}", method="POST", transport=True)
         reply = await self.extender.handle(request, body if isinstance(body, bytes) else json.dumps(body).encode())

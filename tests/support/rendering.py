@@ -35,7 +35,7 @@ def helm(*arguments, values=None):
 
 
 def render(values=None, *flags, release="nrt-operator"):
-    result = helm("template", *flags, release, values=values)
+    result = helm("template", "--kube-version=1.34.3", *flags, release, values=values)
     assert result.returncode == 0, result.stderr
     return [document for document in yaml.safe_load_all(result.stdout) if document]
 

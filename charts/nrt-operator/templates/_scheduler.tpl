@@ -32,12 +32,12 @@
 {{- if gt (len $profiles) 1 }}
   {{- fail "scheduler.config.profiles has several entries, but the chart runs one profile; keep one" }}
 {{- end }}
-{{- $profile := include "nrt.schedulerProfile" (list $values (first $profiles)) | fromJson }}
+{{- $profile := include "nrt.schedulerProfile" (list $values (include "nrt.schedulerImage" . | fromJson).version (first $profiles)) | fromJson }}
 {{- $ours := dict "leaderElection" $election "percentageOfNodesToScore" 100 "profiles" (list $profile) "extenders" $extenders }}
 {{- merge $fixed $ours (omit $given "leaderElection" "profiles" "extenders") | toYaml }}
 {{- end }}
 
-{{/* The one profile, as JSON. Takes a list of the `scheduler` values and the user's profile. */}}
+{{/* The one profile, as JSON. Takes a list of the `scheduler` values, kube-scheduler's version and the user's profile. */}}
 {{- define "nrt.schedulerProfile" -}}
 {{- $values := first . }}
 {{- $profile := last . }}
@@ -54,7 +54,11 @@ The weights rank a pod's own preferences first, then alignment, then the default
 Alignment and packing are both in the extender's score, so the others grow with its weight.
 */}}
 {{- $enabled := list }}
-{{- range list (list "TaintToleration" 600000) (list "NodeAffinity" 400000) (list "InterPodAffinity" 400000) (list "PodTopologySpread" 1000) }}
+{{- $weights := list (list "TaintToleration" 600000) (list "NodeAffinity" 400000) (list "InterPodAffinity" 400000) (list "PodTopologySpread" 1000) }}
+{{- if semverCompare ">=1.35.0-0" (index . 1 | default "v1.0.0") }}
+  {{- $weights = append $weights (list "DynamicResources" 400000) }}
+{{- end }}
+{{- range $weights }}
   {{- if not (or (has (first .) $named) (has "*" $named)) }}
     {{- $enabled = append $enabled (dict "name" (first .) "weight" (mul (last .) $values.weight)) }}
   {{- end }}

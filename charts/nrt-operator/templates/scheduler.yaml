@@ -3,7 +3,7 @@
 {{- $name := include "nrt.name" (list . "scheduler") }}
 {{- $selector := include "nrt.selector" (list . "scheduler") | fromYaml }}
 {{- $config := include "nrt.schedulerConfig" . }}
-{{- $owned := dict "address" "" "port" "" "schedulername" "name" "scoring" "scoring" "whenunknown" "whenUnknown" "numanodes" "numaNodes" "leaderlease" "" "schedulerversion" "image.tag" }}
+{{- $owned := dict "address" "" "port" "" "schedulername" "name" "scoring" "scoring" "whenunknown" "whenUnknown" "preempt" "preempt" "numanodes" "numaNodes" "leaderlease" "" "schedulerversion" "image.tag" }}
 {{- $pod := dict "root" . "component" "scheduler" "container" "extender" "name" $name "selector" $selector "values" $values "owned" $owned "config" $config }}
 {{- $image := include "nrt.schedulerImage" . | fromJson }}
 {{- include "nrt.settings" $pod }}
@@ -45,6 +45,9 @@ spec:
             - extender
             - --scoring={{ $values.scoring }}
             - --when-unknown={{ $values.whenUnknown }}
+            {{- if not $values.preempt }}
+            - --preempt=false
+            {{- end }}
             - --leader-lease={{ .Release.Namespace }}/{{ $values.name }}
             {{- with include "nrt.numaNodes" . }}
             - {{ printf "--numa-nodes=%s" . | quote }}
@@ -71,15 +74,16 @@ spec:
             {{- range include "nrt.schedulerArgs" . | fromJsonArray }}
             - {{ quote . }}
             {{- end }}
-          # These two ask the extender. If it is dead or hung, the kubelet stops kube-scheduler, which releases its Lease.
+          # These two ask the extender. If it is dead, hung or cannot read the cluster, the kubelet stops kube-scheduler,
+          # which releases its Lease.
           # The startup probe is short too, because the restarted kube-scheduler may win the Lease back.
           startupProbe:
-            httpGet: {path: /healthz, port: 8080}
+            httpGet: {path: /leadz, port: 8080}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: 8080}
+            httpGet: {path: /leadz, port: 8080}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 3

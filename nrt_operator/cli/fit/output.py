@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nrt_operator.admission.reasons import listed
 from nrt_operator.admission.verdict import zones_in
-from nrt_operator.cli.fit.steps import commands, explanation
+from nrt_operator.cli.fit.steps import commands, explanation, preemption_sentence
 from nrt_operator.cli.output import Colour, note, painter, print_data, screen_width, table_lines, wrapped
 from nrt_operator.model.schema import Json
 from nrt_operator.scheduling.fit import Answer, RoleAnswer, Row, history
@@ -45,6 +45,7 @@ def _limits(answers: Sequence[Answer]) -> Iterator[str]:
 def _sentences(answer: Answer) -> Iterator[str]:
     if answer.workload.live:
         yield history(answer.workload.live)
+    yield from (preemption_sentence(each.preemption) for each in answer.roles if each.preemption)
     for room in (each.room for each in answer.roles if each.room):
         yield from (*explanation(room), *commands(room))
     yield from _together(answer)
@@ -61,7 +62,9 @@ def _entries(answer: Answer, named: bool) -> Iterator[Json]:
                 here = answer.together.by_role[index][row.node.name].count
                 entry |= {"fitsTogether": answer.together.fits, "replicasTogether": here}
             if (room := of_role.room) and room.node == row.node.name:
-                entry["move"] = [{"namespace": pod.namespace, "pod": pod.name, "to": to} for pod, to in room.moves]
+                entry["move"] = [{"namespace": pod.namespace, "pod": pod.name, "to": to} for pod, to, _ in room.moves]
+            if (preemption := of_role.preemption) and preemption.node == row.node.name:
+                entry["preempt"] = [{"namespace": pod.namespace, "pod": pod.name} for pod in preemption.victims]
             yield entry
         for plan, row in of_role.scale_ups or ():
             yield head | _entry(row, of_role) | {"like": plan.kind.example.name, "newNodes": plan.new_nodes}
@@ -111,6 +114,8 @@ def _lines(subject: str, answer: RoleAnswer, wide: bool) -> Iterator[str]:
         paint = painter()
         yield from (first, *(paint(line, _colour(row)) for line, row in zip(lines, answer.rows, strict=True)), "")
     yield from _prose(_summary(subject, answer))
+    if answer.preemption:
+        yield from _prose(preemption_sentence(answer.preemption))
     if answer.scale_ups:
         header = ["LIKE", "NODES NOW", "REPLICAS EACH", "NEW NODES", "REASON"]
         yield from ("", *table_lines(header, [_plan_cells(plan, row) for plan, row in answer.scale_ups]), "")

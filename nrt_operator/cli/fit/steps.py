@@ -1,11 +1,14 @@
-"""A plan of `fit --make-room`, in words and as commands."""
+"""What would make room for a pod, in words and as commands."""
 
+import json
 import shlex
 from collections.abc import Iterator
+from urllib.parse import quote
 
 from nrt_operator.admission.reasons import listed
 from nrt_operator.scheduling.make_room import MAX_MOVES, RoomPlan
-from nrt_operator.scheduling.node_selection import unjudged_fields
+from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.victims import Preemption
 from nrt_operator.text.printable import counted, printable
 
 
@@ -16,18 +19,16 @@ def explanation(plan: RoomPlan) -> Iterator[str]:
         yield f"Moving {counted(len(plan.moves), 'pod')} off {plan.node} makes room for it{where}."
     elif plan.cut_short:
         yield "The search for pods to move stopped at its limit. Narrow it to fewer nodes with -l."
+    elif blockade := plan.blockade:
+        names = listed(str(pod.key) for pod in blockade.pods)
+        yield " ".join(
+            [f"No safe way was found. Moving {names} off {blockade.node} would make room.", *blockade.obstacles]
+        )
     else:
-        yield (
-            f"No way was found to make room by moving up to {MAX_MOVES} pods among the nodes above. "
-            "Moves help only on a node that is short of resources, not on one that the pod may not use. "
-            "Static, DaemonSet, Job and unowned pods stay. So do pods that have a higher priority or DRA claims, "
-            "that tolerate a cordon, or whose PodDisruptionBudget allows no disruption."
-        )
+        yield f"No way was found. No node above would admit the pod, even with up to {MAX_MOVES} of its pods gone."
     for move in plan.moves:
-        unjudged = unjudged_fields(move.pod.details.body["spec"])
-        yield f"{move.pod.key} then fits on {move.to}." + (
-            f" Not judged for it: {listed(unjudged)}." if unjudged else ""
-        )
+        unjudged = f" Not judged for it: {listed(move.unjudged)}." if move.unjudged else ""
+        yield f"{move.pod.key} then fits on {move.to}.{unjudged}"
     if plan.unsearched:
         yield f"Left out: {counted(plan.unsearched, 'node')} whose object does not say what each pod holds."
 
@@ -38,10 +39,26 @@ def commands(plan: RoomPlan) -> Iterator[str]:
         return
     yield _kubectl("cordon", plan.node)
     for move in plan.moves:
-        yield _kubectl("delete", "pod", f"--namespace={move.pod.key.namespace}", move.pod.key.name)
+        yield _eviction(move.pod)
         yield printable(f"# Wait until the pod that replaces it runs. It fits on {move.to}.")
     yield _kubectl("uncordon", plan.node)
     yield "# Create the new pod now, unless it is Pending already."
+
+
+def preemption_sentence(plan: Preemption) -> str:
+    if not plan.victims:
+        return f"It will fit on {plan.node} once the pods that are terminating there have ended."
+    breaks = ", though that breaks a PodDisruptionBudget" if plan.broken_budgets else ""
+    return f"Our scheduler would preempt {listed(str(each.key) for each in plan.victims)} on {plan.node}{breaks}."
+
+
+def _eviction(pod: PodInfo) -> str:
+    """Unlike `kubectl delete`, the Eviction API refuses if a budget no longer allows it."""
+    body = json.dumps(
+        {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}, separators=(",", ":")
+    )
+    path = f"/api/v1/namespaces/{quote(pod.namespace, safe='')}/pods/{quote(pod.name, safe='')}/eviction"
+    return printable(f"printf %s {shlex.quote(body)} | {shlex.join(['kubectl', 'create', '--raw', path, '-f', '-'])}")
 
 
 def _kubectl(*words: str) -> str:
