@@ -1,4 +1,4 @@
-"""The long seeded run of workloads under our scheduler. The exit status is 1 if a pod was rejected or stranded."""
+"""The long seeded run under our scheduler. It exits with 1 if a pod was rejected, stranded or evicted in vain."""
 
 import argparse
 import itertools
@@ -23,13 +23,14 @@ def main() -> int:
             run.round(next(disturbances), arguments.nodes * 3 // 2)
             print(
                 f"{len(tally.pods)} pods, {len(tally.bound)} bound, {len(tally.rejected)} rejected; "
-                f"{tally.tried} tries of waiting pods, {len(tally.stranded)} stranded; apart: {dict(tally.apart)}",
+                f"{tally.tried} tries of waiting pods, {len(tally.stranded)} stranded; "
+                f"{len(tally.evicted)} evicted, {len(tally.evicted_in_vain)} in vain; apart: {dict(tally.apart)}",
                 flush=True,
             )
-            for line in (*tally.rejected[-1:], *tally.stranded[-1:]):
+            for line in (*tally.rejected[-1:], *tally.stranded[-1:], *tally.evicted_in_vain[-1:]):
                 print(f"  latest: {line}", file=sys.stderr)
-    print(f"rounds: {dict(tally.disturbances)}", *tally.rejected, *tally.stranded, sep="\n")
-    return int(bool(tally.rejected or tally.stranded))
+    print(f"rounds: {dict(tally.disturbances)}", *tally.faults, sep="\n")
+    return int(bool(tally.faults))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """A seeded run of workloads under our scheduler, with real kubelets as the judges.
 
-Each round starts some workloads at once and disturbs something in mid-burst. When all is quiet, one pod of each
-workload that still waits is bound by hand to every node, whose kubelet must reject it.
+Each round starts some workloads of mixed priorities at once, and disturbs something in mid-burst. When all is quiet,
+each pod that has preempted must run. One pod of each workload that still waits is then bound by hand to every node,
+whose kubelet must reject it.
 """
 
 import random
@@ -21,21 +22,29 @@ from sandbox.workloads import COLLECTIONS, create_workload, refusal, rejections,
 
 _QUIET = 2.5
 _PATIENCE = 240
+_PRIORITIES = {"usual": 0, "raised": 100, "urgent": 1000}
+_LONGEST_BACKOFF = 12
 
 
 @dataclass
 class Tally:
-    """What a run saw. The promise holds if `rejected` and `stranded` are empty."""
+    """What a run saw. The promise holds if there are no `faults`."""
 
     pods: set[str] = field(default_factory=set)
     bound: set[str] = field(default_factory=set)
     rejected: list[str] = field(default_factory=list)
     stranded: list[str] = field(default_factory=list)
+    evicted: set[str] = field(default_factory=set)
+    evicted_in_vain: list[str] = field(default_factory=list)
     tried: int = 0
     """How often a waiting pod was tried on a kubelet."""
     apart: Counter[str] = field(default_factory=Counter)
     """What no binder can see, and pods that a kubelet admits after a verdict of "cannot tell"."""
     disturbances: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def faults(self) -> list[str]:
+        return [*self.rejected, *self.stranded, *self.evicted_in_vain]
 
 
 class SchedulingRun:
@@ -46,6 +55,8 @@ class SchedulingRun:
         self._setups = {f"run{index}": setup for index, setup in enumerate(setups)}
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda name: start_node(cluster, name, self._setups[name]), self._setups))
+        for name, value in _PRIORITIES.items():
+            cluster.api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": name}, "value": value})
         start_workload_controllers(cluster)
         cluster.start_scheduler()
         self.scheduler = NumaScheduler(cluster)
@@ -75,6 +86,10 @@ class SchedulingRun:
         self.disturbances[disturbance]()
         self.tally.disturbances[disturbance] += 1
         waiting = self._settle()
+        if self._unrewarded(waiting):
+            time.sleep(_LONGEST_BACKOFF)
+            waiting = self._settle()
+        self._count_evictions(waiting, disturbance)
         self._count_rejections(disturbance)
         for pod in {pod["metadata"]["labels"]["app"]: pod for pod in waiting}.values():
             self._try_everywhere(pod)
@@ -82,7 +97,15 @@ class SchedulingRun:
     def _pod(self, prefix: str, scheduler: str) -> Json:
         self._serial += 1
         manifest = random_pod(self._rng, f"{prefix}{self._serial}", self._rng.choice(list(self._setups.values())))
-        return manifest | {"spec": manifest["spec"] | {"schedulerName": scheduler, "terminationGracePeriodSeconds": 1}}
+        seconds = self._rng.choice([1, 1, 1, 4])
+        slow = {"lifecycle": {"preStop": {"sleep": {"seconds": seconds}}}} if seconds > 1 else {}
+        spec = {
+            "containers": [each | slow for each in manifest["spec"]["containers"]],
+            "schedulerName": scheduler,
+            "terminationGracePeriodSeconds": seconds,
+            "priorityClassName": self._rng.choices(list(_PRIORITIES), [4, 1, 1])[0] if scheduler == SCHEDULER else None,
+        }
+        return manifest | {"spec": manifest["spec"] | spec}
 
     def _node(self) -> Node:
         return self._cluster.nodes[self._rng.choice(list(self._setups))]
@@ -153,12 +176,30 @@ class SchedulingRun:
         wait_until(is_quiet, busy, _PATIENCE, 0.5)
         return waiting
 
+    def _new_evictions(self) -> list[Json]:
+        events = self._cluster.api.items("/api/v1/namespaces/default/events?fieldSelector=reason=Preempted")
+        return [each for each in events if each["involvedObject"]["uid"] not in self.tally.evicted]
+
+    def _unrewarded(self, waiting: list[Json]) -> list[tuple[Json, str]]:
+        """Each pod that has preempted in this round and still waits, with its victim's node."""
+        by_uid = {pod["metadata"]["uid"]: pod for pod in waiting}
+        evictions = ((each["related"]["uid"], each["message"].split()[-1]) for each in self._new_evictions())
+        return [(by_uid[uid], node) for uid, node in evictions if uid in by_uid]
+
+    def _count_evictions(self, waiting: list[Json], disturbance: str) -> None:
+        for pod, node in self._unrewarded(waiting):
+            there = self._cluster.api.items(f"{PODS}?fieldSelector=spec.nodeName={node}")
+            later = [each for each in there if each["status"].get("startTime", "~") >= pod["metadata"]["creationTimestamp"]]
+            if any(each["spec"]["priority"] > pod["spec"]["priority"] for each in later):
+                self.tally.apart["victims whose room went to a more urgent pod"] += 1
+            elif node not in self._setups or node == self._restarted or any(map(_is_others, later)):
+                self.tally.apart["victims whose node was disturbed"] += 1
+            else:
+                self.tally.evicted_in_vain.append(f"{pod['metadata']['name']} on {node}, after {disturbance}: {refusal(pod)}")
+        self.tally.evicted.update(each["involvedObject"]["uid"] for each in self._new_evictions())
+
     def _count_rejections(self, disturbance: str) -> None:
-        others = {
-            pod["spec"].get("nodeName")
-            for pod in self._cluster.api.items(PODS)
-            if pod["metadata"]["name"].startswith("other")
-        }
+        others = {pod["spec"].get("nodeName") for pod in self._cluster.api.items(PODS) if _is_others(pod)}
         for uid, event in rejections(self._cluster).items():
             name, node = event["involvedObject"]["name"], event["source"]["host"]
             if uid in self._seen or not name.startswith("w"):
@@ -189,6 +230,11 @@ class SchedulingRun:
             self.tally.apart['held back by "cannot tell"'] += 1
         elif admitting:
             self.tally.stranded.append(f"{pod['metadata']['name']} fits {self._setups[admitting[0]]}: {refusal(pod)}")
+
+
+def _is_others(pod: Json) -> bool:
+    """Whether it is a pod of the second scheduler."""
+    return bool(pod["metadata"]["name"].startswith("other"))
 
 
 def _is_busy(pod: Json) -> bool:

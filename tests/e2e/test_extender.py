@@ -129,6 +129,6 @@ def test_a_short_seeded_run(fresh_cluster):
     run = SchedulingRun(fresh_cluster, random_setups(3, 8)[:4], seed=3)
     for disturbance in ("extender killed", "rolling update", "agent killed"):
         run.round(disturbance, workloads=5)
-    assert (run.tally.rejected, run.tally.stranded) == ([], [])
+    assert run.tally.faults == []
     assert len(run.tally.bound) > 15
     assert run.tally.tried
