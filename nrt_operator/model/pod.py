@@ -120,6 +120,7 @@ class Pod(Value):
     )
     phase: str = Field("Pending", validation_alias=AliasPath("status", "phase"))
     reason: str | None = Field(None, validation_alias=AliasPath("status", "reason"))
+    message: str | None = Field(None, validation_alias=AliasPath("status", "message"))
     nominated_node: str | None = Field(None, validation_alias=AliasPath("status", "nominatedNodeName"))
     reported_qos_class: str | None = Field(None, validation_alias=AliasPath("status", "qosClass"))
     conditions: tuple[Condition, ...] = Field((), validation_alias=AliasPath("status", "conditions"))
