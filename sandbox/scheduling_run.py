@@ -56,7 +56,9 @@ class SchedulingRun:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda name: start_node(cluster, name, self._setups[name]), self._setups))
         for name, value in _PRIORITIES.items():
-            cluster.api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": name}, "value": value})
+            cluster.api.create(
+                "/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": name}, "value": value}
+            )
         start_workload_controllers(cluster)
         cluster.start_scheduler()
         self.scheduler = NumaScheduler(cluster)
@@ -189,13 +191,17 @@ class SchedulingRun:
     def _count_evictions(self, waiting: list[Json], disturbance: str) -> None:
         for pod, node in self._unrewarded(waiting):
             there = self._cluster.api.items(f"{PODS}?fieldSelector=spec.nodeName={node}")
-            later = [each for each in there if each["status"].get("startTime", "~") >= pod["metadata"]["creationTimestamp"]]
+            later = [
+                each for each in there if each["status"].get("startTime", "~") >= pod["metadata"]["creationTimestamp"]
+            ]
             if any(each["spec"]["priority"] > pod["spec"]["priority"] for each in later):
                 self.tally.apart["victims whose room went to a more urgent pod"] += 1
             elif node not in self._setups or node == self._restarted or any(map(_is_others, later)):
                 self.tally.apart["victims whose node was disturbed"] += 1
             else:
-                self.tally.evicted_in_vain.append(f"{pod['metadata']['name']} on {node}, after {disturbance}: {refusal(pod)}")
+                self.tally.evicted_in_vain.append(
+                    f"{pod['metadata']['name']} on {node}, after {disturbance}: {refusal(pod)}"
+                )
         self.tally.evicted.update(each["involvedObject"]["uid"] for each in self._new_evictions())
 
     def _count_rejections(self, disturbance: str) -> None:

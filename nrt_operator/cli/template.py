@@ -50,16 +50,17 @@ def run(arguments: argparse.Namespace) -> int:
 def _read(arguments: argparse.Namespace) -> "NodeInfo":
     import asyncio
 
+    from nrt_operator.cli.progress import TERMINAL
     from nrt_operator.inventory.objects import fetch_objects, load_objects
     from nrt_operator.inventory.templates import SavedCluster, fetch_node_info
 
     if arguments.objects:
         objects = load_objects(arguments.objects, nodes=[arguments.node])
-        return SavedCluster(objects.others).node_info(_only(objects))
+        return SavedCluster(objects.others).node_info(_only(objects), TERMINAL)
 
     async def fetch() -> "NodeInfo":
         async with connect(arguments) as cluster:
-            return await fetch_node_info(cluster, _only(await fetch_objects(cluster, nodes=[arguments.node])))
+            return await fetch_node_info(cluster, _only(await fetch_objects(cluster, nodes=[arguments.node])), TERMINAL)
 
     return asyncio.run(fetch())
 

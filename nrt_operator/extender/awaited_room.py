@@ -55,6 +55,8 @@ class AwaitedRoom:
         node = self._cache[known.node]
         if any(each.uid == pod.uid for each in node.pods):  # it is being bound there
             return known.node
+        if node.has_leaving_pods and not (node.obstacle(pod) or node.drained().judge_managers(pod).certain):
+            return known.node  # its room is not known to be lost
         if (node.has_leaving_pods or not has_room(node, pod)) and will_have_room(node, pod):
             return known.node
         if known.has_evicted:
@@ -67,6 +69,11 @@ class AwaitedRoom:
     def is_content(self, pod: PodInfo) -> bool:
         """Whether the pod should wait for its room rather than preempt elsewhere."""
         return bool(self.node_of(pod)) and (self._by_uid[pod.uid].has_evicted or not self._by_uid[pod.uid].is_slow)
+
+    def has_dead_nomination(self, pod: PodInfo) -> bool:
+        """Whether its status names a node that will have no room for it. That node would be kept from other pods."""
+        is_lost = pod.nominated_node and not self.node_of(pod) and self._by_uid[pod.uid].node is None
+        return bool(is_lost) and self._cache[str(pod.nominated_node)].usage is not None
 
     def backoff_left(self, pod: PodInfo) -> float:
         """Seconds until a pod whose victims died in vain may evict others."""

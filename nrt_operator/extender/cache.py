@@ -237,7 +237,7 @@ class Cache(Mapping[str, NodeInfo]):
         self._priorities.update([new.priority] if new and new.node else [])
         if new and new.node and not (old and old.node):
             self._bindings += 1
-            self._repelling_bindings += new.repels_pods
+            self._repelling_bindings += bool(new.repelled_pods)
         if pod.node:
             self._bound_pod_changed(pod.node, pod, was_live=bool(old and not old.finished), is_gone=new is None)
 

@@ -52,6 +52,10 @@ class Evictor:
             return True
         return False
 
+    async def clear_nomination(self, pod: PodInfo) -> None:
+        with self._warning():
+            await self._nominate(pod, None)
+
     @contextmanager
     def _warning(self) -> Iterator[None]:
         try:

@@ -95,8 +95,8 @@ class Preemptor:
 
     async def answer(self, pod: PodInfo, proposed: Victims) -> Preemption | None:
         """The reply to `preempt`. It names one node, so that we know the scheduler's choice."""
-        refusal = self._refusals.pop(pod.uid, None)
         async with self._one_at_a_time:
+            refusal = self._refusals.pop(pod.uid, None)
             if self._evicts_itself:
                 self.proposals.add(pod, proposed)
                 self._has_work.set()
@@ -139,7 +139,9 @@ class Preemptor:
     def resume(self, pending: Collection[PodInfo]) -> None:
         """Gives the room of victims that are still draining back to a pod. An error of ours ends a nomination."""
         nodes = {pod.node for pod in self._cache.pods.items.values() if pod.was_preempted and pod.node}
-        for pod in sorted(filter(self._may_preempt, pending), key=lambda pod: -pod.priority) if nodes else ():
+        nodes -= {pod.nominated_node for pod in pending}
+        tried = (pod for pod in pending if self._may_preempt(pod) and not (pod.is_gated or pod.terminating))
+        for pod in sorted(tried, key=lambda pod: -pod.priority) if nodes else ():
             for node in () if self.awaited.node_of(pod) else map(self._cache.__getitem__, sorted(nodes)):
                 if node.has_victim_of(pod) and will_have_room(node, pod):
                     self.awaited.take(pod, Preemption(node.name))
@@ -188,7 +190,11 @@ class Preemptor:
         self, pod: PodInfo, passed: Collection[str], proposed: Victims, is_wanted: Callable[[], object] = lambda: True
     ) -> Preemption | None:
         """The best plan, with its room reserved. None if there is none, or if it is too soon to tell."""
-        if self.awaited.is_content(pod) or (plan := await self._search(pod, passed, proposed)) is None:
+        if self.awaited.is_content(pod):
+            return None
+        if (plan := await self._search(pod, passed, proposed)) is None:
+            if self.awaited.has_dead_nomination(pod):  # kube-scheduler clears one only if it has no proposal itself
+                await self._evictor.clear_nomination(pod)
             return None
         if plan.victims:
             if delay := self.awaited.backoff_left(pod):
@@ -197,8 +203,19 @@ class Preemptor:
             if not (await self._holds_now(pod, plan, proposed) and is_wanted()):
                 self._retry_in(pod, _RETRY)
                 return None
-        self.awaited.take(pod, plan)
+        self._take(pod, plan)
         return plan
+
+    def _take(self, pod: PodInfo, plan: Preemption) -> None:
+        if plan.victims or self.awaited.node_of(pod) != plan.node:
+            # The other pods passed the scheduler's rules before it knew of this one.
+            for other in [each.pod for each in self._refusals.values() if each.pod.may_conflict_with(pod)]:
+                del self._refusals[other.uid]
+                self._requeuer.retry_in(other.uid, _RETRY)
+            self.proposals.drop_conflicting(pod)
+        if plan.victims:
+            self.proposals.drop(pod.uid)
+        self.awaited.take(pod, plan)
 
     async def _search(self, pod: PodInfo, passed: Collection[str], proposed: Victims) -> Preemption | None:
         plans: list[Preemption | None] = []
@@ -210,12 +227,18 @@ class Preemptor:
                 judged.add(name)
                 kept[name] = self._kept(pod, self._cache[name], uids)
         slices = TimeSlices(self._clock)
-        for plan in preemptions((self._cache[name] for name in judged), pod, self._budgets, kept):
+        nodes = (node for node in map(self._cache.__getitem__, judged) if not self._has_unseen_rival(node, pod))
+        for plan in preemptions(nodes, pod, self._budgets, kept):
             if plan:
                 plans.append(plan)
             if slices.is_over:
                 await slices.pause()
         return best_preemption(plans)
+
+    def _has_unseen_rival(self, node: NodeInfo, pod: PodInfo) -> bool:
+        """Whether a pod that may conflict with this one awaits the node, and the scheduler cannot know that."""
+        rivals = (each.pod for each in node.reservations if each.holds_against(pod) and pod.may_conflict_with(each.pod))
+        return any((self._cache.unbound(each) or each).nominated_node != node.name for each in rivals)
 
     def _unjudged(self, pod: PodInfo, node: NodeInfo, uids: Collection[str]) -> Preemption | None:
         """kube-scheduler's own victims, where zones play no part or we cannot tell what the victims hold."""
@@ -229,8 +252,10 @@ class Preemptor:
     def _kept(self, pod: PodInfo, node: NodeInfo, uids: Collection[str]) -> Collection[str]:
         """Those of kube-scheduler's victims that it may have chosen for a reason which we cannot judge."""
         victims = [each for each in node.pods if each.uid in uids]
+        if node.has_leaving_pods and will_have_room(node, pod):
+            return ()  # if the pod still fails once those have left, the scheduler proposes again
         sees_more = len(victims) == len(uids) and not node.has_leaving_pods and has_room(node, pod)
-        return [each.uid for each in victims if pod.has_other_rules or sees_more or each.repels_pods]
+        return [each.uid for each in victims if sees_more or pod.may_conflict_with(each)]
 
     async def _holds_now(self, pod: PodInfo, plan: Preemption, proposed: Victims) -> bool:
         """Whether the plan rests on the cluster as it is."""

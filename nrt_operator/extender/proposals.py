@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from nrt_operator.extender.cache import Cache
 from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.victims import will_have_room
 from nrt_operator.service.clock import Clock
 
 _MOST_NODES = 16
@@ -47,6 +48,10 @@ class Proposals:
     def drop(self, uid: str) -> None:
         self._by_uid.pop(uid, None)
 
+    def drop_conflicting(self, preemptor: PodInfo) -> None:
+        """Drops those that the scheduler made before it knew where this pod will go, if that could matter."""
+        self._by_uid = {uid: each for uid, each in self._by_uid.items() if not each.pod.may_conflict_with(preemptor)}
+
     def drop_all(self) -> None:
         self._by_uid.clear()
 
@@ -70,6 +75,10 @@ class Proposals:
         """Nothing, once a pod has been bound that the scheduler's other rules would have to take into account."""
         proposal, cache = self._by_uid.get(pod.uid), self._cache
         if proposal and proposal.bindings == cache.bindings_that_concern(pod):
-            return {name: uids for name, uids in proposal.victims.items() if name in cache.nodes.items}
+            # Where a pod has left or is leaving, the scheduler tries again by itself.
+            is_outdated = any(will_have_room(cache[name], pod) for name in proposal.victims)
+            return {
+                name: uids for name, uids in proposal.victims.items() if name in cache.nodes.items and not is_outdated
+            }
         self.drop(pod.uid)
         return {}

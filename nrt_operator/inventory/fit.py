@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,14 +13,13 @@ from pydantic import AliasPath, Field
 from nrt_operator.diagnosis.rejections import rejection_loop
 from nrt_operator.errors import InputError
 from nrt_operator.inventory.connection import Connection
+from nrt_operator.inventory.manifests import read_manifests
 from nrt_operator.inventory.objects import (
     Objects,
     Selection,
     bulk_reading,
     fetch_objects,
     load_objects,
-    read_documents,
-    source_name,
 )
 from nrt_operator.inventory.planning import PlanningReader
 from nrt_operator.inventory.related import Reference, Related, RelatedInCluster, RelatedInFiles
@@ -31,14 +31,12 @@ from nrt_operator.scheduling.budgets import Budgets
 from nrt_operator.scheduling.fit import Question
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.priorities import PriorityClasses
-from nrt_operator.scheduling.scale_up import NodeKind, node_kinds
+from nrt_operator.scheduling.scale_up import NodeKind, is_template, node_kinds
 from nrt_operator.scheduling.snapshot import Snapshot
-from nrt_operator.scheduling.workloads import Workload, find_workloads, live_workload
-from nrt_operator.settings.files import MEBIBYTE
+from nrt_operator.scheduling.workloads import Workload, live_workload
 from nrt_operator.text.printable import quoted, some
 from nrt_operator.text.selector import Selector, parse_selector
 
-MAX_MANIFEST_BYTES = 16 * MEBIBYTE
 _REFERENCE = re.compile(r"([a-z][a-z0-9]*)(?:\.(?:v\d\w*\.)?([a-z0-9.-]+))?/([^/]+)", re.IGNORECASE | re.ASCII)
 
 
@@ -52,6 +50,7 @@ class FitQuery:
     replicas: int | None = None
     scale_up: bool = False
     make_room: bool = False
+    recursive: bool = False
 
 
 class _DeviceClass(Value):
@@ -67,7 +66,7 @@ def read_question(query: FitQuery, selection: Selection, connection: Connection,
         async def saved_node(topology: Topology) -> NodeInfo:
             from nrt_operator.inventory.templates import SavedCluster
 
-            return SavedCluster(objects.others).node_info(topology)
+            return SavedCluster(objects.others).node_info(topology, reporter)
 
         return asyncio.run(reader.read(objects, RelatedInFiles(objects.others), connection.namespace, saved_node))
 
@@ -77,7 +76,9 @@ def read_question(query: FitQuery, selection: Selection, connection: Connection,
         async with connection.open() as cluster:
             objects = await fetch_objects(cluster, selection.selector, reporter=reporter)
             namespace = connection.namespace_in(cluster)
-            return await reader.read(objects, RelatedInCluster(cluster), namespace, partial(fetch_node_info, cluster))
+            return await reader.read(
+                objects, RelatedInCluster(cluster), namespace, partial(fetch_node_info, cluster, reporter=reporter)
+            )
 
     return asyncio.run(fetch())
 
@@ -96,11 +97,10 @@ class _Reader:
         self._reference = _reference(query.target) if query.target else None
         self._workloads: list[Workload] = []
         self._notes: list[str] = []
-        for file in () if self._reference else query.files or [str(query.target)]:
-            manifest = find_workloads(read_documents(file, MAX_MANIFEST_BYTES), source_name(file))
-            self._workloads += manifest.workloads
-            if manifest.skipped:
-                self._notes.append(f"Skipped, since they have no pod template: {some(manifest.skipped, 20)}.")
+        if not self._reference:
+            self._workloads, skipped = read_manifests(query.files or [str(query.target)], recursive=query.recursive)
+            if skipped:
+                self._notes.append(f"Skipped, since they have no pod template: {some(skipped, 20)}.")
 
     async def read(
         self,
@@ -119,6 +119,8 @@ class _Reader:
         budgets = await self._budgets(workloads, related, reader)
         evictions = await reader.evictions(budgets) if budgets and self._query.make_room else None
         templates = await self._templates(snapshot, workloads, whole_node) if self._query.scale_up else None
+        if templates is not None:
+            snapshot = Snapshot(node for node in snapshot if not is_template(node))
         judged, notes = await _with_device_classes(workloads, related), [*self._notes, *reader.notes]
         return Question(judged, snapshot, self._query.replicas, templates, evictions, budgets, notes)
 
@@ -134,7 +136,10 @@ class _Reader:
             )
         workload = live_workload(body, where)
         if (pod := workload.live) and pod.reason in TOPOLOGY_REJECTIONS:
-            others = [Pod.parse(each, "a Pod") for each in await related.all("Pod", pod.namespace) or ()]
+            others: list[Pod] = []
+            for each in await related.all("Pod", pod.namespace) or ():
+                with suppress(InputError):  # it gets its warning when all pods are read
+                    others.append(Pod.parse(each, "a Pod"))
             self._notes += filter(None, [rejection_loop(pod, others)])
         return workload
 

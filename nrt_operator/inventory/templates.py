@@ -10,12 +10,14 @@ from nrt_operator.accounting.dra.counting import published_figures
 from nrt_operator.accounting.dra.objects import Claim, ClaimName, Slice
 from nrt_operator.accounting.dra.pods import claims_of
 from nrt_operator.cluster.kinds import NODES, PODS, field_equals
+from nrt_operator.errors import InputError
+from nrt_operator.inventory.reporter import SILENT, Reporter
 from nrt_operator.model.node import Node
 from nrt_operator.model.pod import Owner, Pod
 from nrt_operator.model.schema import Json, Value
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.scheduling.node_info import NodeInfo
-from nrt_operator.scheduling.pod_info import detailed_pod_info
+from nrt_operator.scheduling.pod_info import detailed_pod_info, pod_info
 from nrt_operator.scheduling.templates.sanitise import comes_with_every_node
 from nrt_operator.text.documents import without_nulls
 
@@ -55,20 +57,20 @@ class SavedCluster:
                     node = saved.name if kind == "Node" else str(saved.spec.get("nodeName"))
                     self._on_node.setdefault((kind, node), []).append(body)
 
-    def node_info(self, topology: Topology) -> NodeInfo:
+    def node_info(self, topology: Topology, reporter: Reporter = SILENT) -> NodeInfo:
         nodes, pods, slices = (
             without_nulls(self._on_node.get((kind, topology.name), [])) for kind in ("Node", "Pod", "ResourceSlice")
         )
-        return _node_info(topology, next(iter(nodes), None), _parsed(pods), slices, self._claims)
+        return _node_info(topology, next(iter(nodes), None), _parsed(pods, reporter), slices, self._claims)
 
 
-async def fetch_node_info(cluster: "Cluster", topology: Topology) -> NodeInfo:
+async def fetch_node_info(cluster: "Cluster", topology: Topology, reporter: Reporter = SILENT) -> NodeInfo:
     """Reads the claims of only those pods that a template keeps, since each takes a call."""
     from nrt_operator.integrations.dra.reader import CLAIMS, SLICES
 
     on_node = field_equals("spec.nodeName", topology.name)
     node = await cluster.get(NODES.path(topology.name))
-    pods = _parsed(await cluster.items(PODS.path(), fields=on_node))
+    pods = _parsed(await cluster.items(PODS.path(), fields=on_node), reporter)
     wanted = {name for pod, _ in pods if comes_with_every_node(pod) for name in claims_of(pod)}
     claims = {name: body for name in wanted if (body := await cluster.get(CLAIMS.path(name.name, name.namespace)))}
     slices = await cluster.items(SLICES.path(), fields=on_node) if claims or published_figures(topology) else []
@@ -76,8 +78,15 @@ async def fetch_node_info(cluster: "Cluster", topology: Topology) -> NodeInfo:
     return _node_info(topology, node, pods, typed, claims)
 
 
-def _parsed(bodies: Sequence[Json]) -> list[tuple[Pod, Json]]:
-    return [(Pod.parse(body, f"Pod {body['metadata']['name']}"), body) for body in bodies]
+def _parsed(bodies: Sequence[Json], reporter: Reporter) -> list[tuple[Pod, Json]]:
+    pods = []
+    for body in bodies:
+        try:
+            pod_info(body)
+            pods.append((Pod.parse(body, f"Pod {body['metadata']['name']}"), body))
+        except InputError as error:
+            reporter.note(f"warning: the template leaves out {error}")
+    return pods
 
 
 def _node_info(

@@ -44,6 +44,6 @@ def answer_drain(question: DrainQuestion) -> DrainAnswer:
         relocate([evictions.replacement(pod) for pod in owned], others),
         {pod.uid: str(pod.node) for pod in evicted},
         [pod for pod in evicted if not pod.owner_kind],
-        {pod.uid: evictions.unjudged(pod) for pod in owned},
+        {pod.uid: evictions.unjudged(pod, question.snapshot) for pod in owned},
         [pod for pod in evicted if pod.phase == "Running" and not evictions.allow([pod])],
     )

@@ -7,8 +7,15 @@ from pydantic import AliasPath, Field
 from nrt_operator.errors import InputError
 from nrt_operator.model.schema import Json, Value
 from nrt_operator.scheduling.budgets import Budgets
-from nrt_operator.scheduling.node_selection import CORDON, Toleration, selection_like, unjudged_fields
+from nrt_operator.scheduling.node_selection import (
+    CORDON,
+    OTHERS_ANTI_AFFINITY,
+    Toleration,
+    selection_like,
+    unjudged_fields,
+)
 from nrt_operator.scheduling.pod_info import PodInfo, claim_names
+from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.scheduling.volumes import Volume
 from nrt_operator.text.documents import without_nulls
 
@@ -76,12 +83,13 @@ class Evictions:
         confining = tuple(filter(None, (each and each.selection for each in volumes)))
         return pod._replace(node=None, selection=selection, volume_selections=confining)
 
-    def unjudged(self, pod: PodInfo) -> list[str]:
+    def unjudged(self, pod: PodInfo, snapshot: Snapshot) -> list[str]:
         """What else can keep its replacement from a node."""
         spec = without_nulls(pod.details.body["spec"])
         has_known_volumes = self._volumes.keys() >= set(self._claims(pod)) and not _has_ephemeral_volume(spec)
         named = [each for each in unjudged_fields(spec) if each != "persistent volumes" or not has_known_volumes]
-        return [*named, *(["DRA claims"] if spec.get("resourceClaims") else ())]
+        more = {"DRA claims": spec.get("resourceClaims"), OTHERS_ANTI_AFFINITY: snapshot.is_repelled(pod)}
+        return [*named, *(name for name, applies in more.items() if applies)]
 
     def _claims(self, pod: PodInfo) -> list[str]:
         spec = pod.details.body["spec"]

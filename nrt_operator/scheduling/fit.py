@@ -1,7 +1,7 @@
 """The answer of `fit`: where a workload's pods would run, and what would make room for those that would not."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from nrt_operator.admission.node import NodeState
@@ -14,8 +14,10 @@ from nrt_operator.scheduling.budgets import Budgets
 from nrt_operator.scheduling.evictions import Evictions
 from nrt_operator.scheduling.make_room import RoomPlan, make_room
 from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.node_selection import OTHERS_ANTI_AFFINITY, NodeSelection
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.replicas import NodeReplicas, spread
+from nrt_operator.scheduling.rollout import would_stall
 from nrt_operator.scheduling.scale_up import NodeKind, ScaleUp, plan_scale_up
 from nrt_operator.scheduling.snapshot import Snapshot
 from nrt_operator.scheduling.together import Together, place_together
@@ -86,6 +88,8 @@ class Answer:
     workload: Workload
     roles: Sequence[RoleAnswer]
     together: Together | None
+    would_stall: bool = False
+    """Whether a rolling update would find no room."""
 
     @property
     def fits(self) -> bool:
@@ -98,13 +102,27 @@ def answer(question: Question, workload: Workload, progress: Callable[[int, int]
         raise InputError(f"{workload} runs one pod on each node; drop --replicas")
     roles = [_answer_role(question, role, workload.live, progress) for role in workload.roles]
     is_job = question.replicas is None and workload.roles[0].name and sum(role.replicas for role in workload.roles) > 1
-    return Answer(workload, roles, place_together(question.snapshot, workload.roles) if is_job else None)
+    if any(role.doubt for role in workload.roles):
+        return Answer(workload, roles, None)
+    together, first = place_together(question.snapshot, workload.roles) if is_job else None, roles[0]
+    admitting = sum(row.replicas.first.admitted for row in first.rows)
+    stalls = workload.rollout and would_stall(
+        question.snapshot, first.role.pod, workload.rollout, first.role.replicas, question.replicas, admitting
+    )
+    return Answer(workload, roles, together, bool(stalls))
 
 
 def _answer_role(question: Question, role: Role, live: Pod | None, progress: Callable[[int, int], None]) -> RoleAnswer:
     snapshot, pod, wanted = question.snapshot, role.pod, question.replicas
     nodes = list(snapshot)
+    if snapshot.is_repelled(pod):
+        role = replace(role, unjudged=(*role.unjudged, OTHERS_ANTI_AFFINITY))
     by_node: dict[str, NodeReplicas] = {}
+    if role.doubt:
+        unknown = Verdict.unknown(role.doubt)
+        verdicts = {node.name: node.judge(pod) if role.has_template else unknown for node in nodes}
+        by_node = {name: NodeReplicas(unknown if each.admitted else each) for name, each in verdicts.items()}
+        return RoleAnswer(role, wanted, [_row(node, by_node[node.name], role) for node in nodes], None, None, None)
     if wanted is None:
         for node in nodes:
             by_node[node.name] = NodeReplicas(_verdict(node, pod, live))
@@ -118,19 +136,17 @@ def _answer_role(question: Question, role: Role, live: Pod | None, progress: Cal
         if question.budgets and pod.may_preempt:
             judged = (node for node in nodes if node.report.state)
             preemption = best_preemption(preemptions(judged, pod, question.budgets))
-    rows = [_row(node, by_node[node.name], pod) for node in nodes]
-    return RoleAnswer(role, wanted, rows, _scale_ups(question, pod, by_node), room, preemption)
+    rows = [_row(node, by_node[node.name], role) for node in nodes]
+    return RoleAnswer(role, wanted, rows, _scale_ups(question, role, by_node), room, preemption)
 
 
-def _scale_ups(
-    question: Question, pod: PodInfo, by_node: Mapping[str, NodeReplicas]
-) -> list[tuple[ScaleUp, Row]] | None:
+def _scale_ups(question: Question, role: Role, by_node: Mapping[str, NodeReplicas]) -> list[tuple[ScaleUp, Row]] | None:
     if question.templates is None:
         return None
     unplaced = (question.replicas or 0) - sum(each.count for each in by_node.values())
-    made = [plan_scale_up(kind, fresh, pod, unplaced) for kind, fresh in question.templates if unplaced]
+    made = [plan_scale_up(kind, fresh, role.pod, unplaced) for kind, fresh in question.templates if unplaced]
     made.sort(key=lambda each: (each.new_nodes is None, each.new_nodes))
-    return [(each, _row(each.template, each.per_node, pod)) for each in made]
+    return [(each, _row(each.template, each.per_node, role)) for each in made]
 
 
 def _is_admitted(pod: Pod) -> bool:
@@ -146,7 +162,9 @@ def _verdict(node: NodeInfo, pod: PodInfo, live: Pod | None) -> Verdict:
 def history(pod: Pod) -> str:
     """What has happened to a live pod, in a sentence or two."""
     if pod.phase == "Failed" and pod.reason:
-        return f"It failed on {pod.node_name} with {pod.reason}. The table is for a new pod like it, now."
+        # The kubelet's message for a topology error says no more than its reason.
+        cause = f": {pod.message.rstrip('.')}" if pod.message and pod.reason != "TopologyAffinityError" else ""
+        return f"It failed on {pod.node_name} with {pod.reason}{cause}. The table is for a new pod like it, now."
     if pod.finished:
         return "It has ended. The table is for a new pod like it, now."
     if _is_admitted(pod):
@@ -160,19 +178,27 @@ def history(pod: Pod) -> str:
     return f"No scheduler has looked at it yet. Check that the scheduler {pod.scheduler_name} runs."
 
 
-def _row(node: NodeInfo, replicas: NodeReplicas, pod: PodInfo) -> Row:
-    verdict = replicas.first
+def _row(node: NodeInfo, replicas: NodeReplicas, role: Role) -> Row:
+    verdict, pod = replicas.first, role.pod
     parts = [verdict.reason]
     if verdict.admitted and replicas.stop:
         parts = [f"one more: {replicas.stop.reason}"]
     if replicas.nondeterministic and replicas.stop:
         parts.append("the count may change with the devices that the kubelet picks")
     parts += verdict.caveats
+    if verdict.admitted and _relies_on_assumed_toleration(node, role):
+        parts.append("only if the API server has the plugin ExtendedResourceToleration, as on GKE")
     if served := isinstance(node.state, NodeState) and pod.from_dra(node.state):
         parts.append(f"DRA serves {listed(served)}, which is not counted")
     if pod.details.pod.claims or served:
         parts += _dra_devices(node)
     return Row(node, replicas, "; ".join(filter(None, parts)))
+
+
+def _relies_on_assumed_toleration(node: NodeInfo, role: Role) -> bool:
+    if not (node.traits and any(taint.key in role.assumed_tolerations for taint in node.traits.taints)):
+        return False
+    return bool(NodeSelection.of(role.pod.details.body["spec"]).obstacle(node.name, node.traits))
 
 
 def _dra_devices(node: NodeInfo) -> Iterator[str]:

@@ -179,7 +179,7 @@ class _Search:
         for name in self._homes_of(pod):
             self._spend(_STEPS_PER_VERDICT)
             if name != source and self._snapshot.place(pod, name).admitted:
-                return Move(pod, name, self._evictions.unjudged(pod))
+                return Move(pod, name, self._evictions.unjudged(pod, self._snapshot))
         return None
 
     def _spend(self, steps: int) -> None:

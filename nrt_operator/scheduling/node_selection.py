@@ -3,7 +3,7 @@
 It follows the scheduler's NodeName, NodeUnschedulable, NodeAffinity and TaintToleration plugins of Kubernetes 1.34.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Literal, Self
 
@@ -15,6 +15,7 @@ from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.selector import Requirement
 
 HOSTNAME = "kubernetes.io/hostname"
+OTHERS_ANTI_AFFINITY = "other pods' anti-affinity"
 PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedBy", "DeletionCandidateOf")
 """How the keys of those taints start that show a node's condition, and not its kind."""
 _OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "exists", "DoesNotExist": "absent", "Gt": ">", "Lt": "<"}
@@ -118,10 +119,14 @@ class NodeSelection(Value):
     host_network: bool = False
 
     @classmethod
-    def of(cls, spec: Json, *, daemon: bool = False) -> Self:
-        """Reads a spec, and adds the tolerations that the API server and the DaemonSet controller would add."""
+    def of(cls, spec: Json, *, daemon: bool = False, tolerated: Iterable[str] = ()) -> Self:
+        """Reads a spec, and adds the tolerations that the API server and the DaemonSet controller would add.
+
+        `tolerated` are the pod's extended resources, for which the plugin ExtendedResourceToleration adds one each.
+        """
         given = cls.parse(spec, "")
         added = _tolerating("NoExecute", "not-ready", "unreachable")
+        added += tuple(Toleration(key=name, operator="Exists", effect="NoSchedule") for name in tolerated)
         if daemon:
             network = ["network-unavailable"] if given.host_network else []
             added += _tolerating(

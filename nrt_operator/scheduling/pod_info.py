@@ -58,8 +58,8 @@ class PodInfo(NamedTuple):
     """The kind of its controller."""
     labels_json: bytes
     """As JSON, which is far smaller than a dict."""
-    repels_pods: bool
-    """Whether it has a required anti-affinity."""
+    repelled_pods: tuple[LabelSelector, ...]
+    """The pods that its required anti-affinity names."""
     drains_slowly: bool
     """Whether it is terminating with a grace period of over a minute."""
     was_preempted: bool
@@ -116,6 +116,14 @@ class PodInfo(NamedTuple):
     @property
     def extended_resources(self) -> list[str]:
         return sorted(name for name in self.demand.totals if names.is_extended(name) or name.startswith(_DEVICE_CLASS))
+
+    def repels(self, other: "PodInfo") -> bool:
+        """Whether its anti-affinity may keep the other pod away. Namespaces are not compared."""
+        return any(selector.matches(other.labels) for selector in self.repelled_pods)
+
+    def may_conflict_with(self, other: "PodInfo") -> bool:
+        """Whether a rule that only kube-scheduler judges could keep it from the other pod's node."""
+        return self.has_other_rules or other.repels(self)
 
     def with_details(self, **details: Any) -> "PodInfo":
         return self._replace(details=replace(self.details, **details))
@@ -175,7 +183,7 @@ def _read(body: Json) -> PodInfo:
         is_terminating,
         owner and sys.intern(str(owner["kind"])),
         _shared(to_json(metadata.get("labels") or {}, fallback=str)),
-        bool(required_terms(spec, "podAntiAffinity")),
+        _selectors_of(spec, "podAntiAffinity"),
         is_terminating and int(metadata.get("deletionGracePeriodSeconds") or 0) > _USUAL_GRACE,
         is_terminating and _condition(status, "DisruptionTarget").get("reason") == "PreemptionByScheduler",
     )
@@ -187,7 +195,7 @@ def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
     spreads = any(
         each.get("whenUnsatisfiable") == "ScheduleAnyway" for each in spec.get("topologySpreadConstraints") or ()
     )
-    needed = [term.get("labelSelector") or {} for term in required_terms(spec, "podAffinity")]
+    needed = _selectors_of(spec, "podAffinity")
     return pod._replace(
         was_refused=any(words in message for words in names.EXTENDER_REFUSALS),
         is_gated=bool(spec.get("schedulingGates")),
@@ -196,8 +204,8 @@ def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
         has_device_claims=bool(spec.get("resourceClaims")),
         prefers_spreading=spreads,
         has_preferences=spreads or any((each or {}).get(_PREFERRED) for each in (spec.get("affinity") or {}).values()),
-        has_other_rules=bool(needed or pod.repels_pods or spec.get("resourceClaims")) or _has_other_rules(spec),
-        needed_pods=tuple(LabelSelector.parse(without_nulls(each), "spec.affinity.podAffinity") for each in needed),
+        has_other_rules=bool(needed or pod.repelled_pods or spec.get("resourceClaims")) or _has_other_rules(spec),
+        needed_pods=needed,
         selection=selection_like(spec),
     )
 
@@ -211,6 +219,16 @@ def _has_other_rules(spec: Json) -> bool:
         )
         or any(each.keys() - _LOCAL_VOLUME_KEYS for each in spec.get("volumes") or ())
     )
+
+
+def _selectors_of(spec: Json, kind: str) -> tuple[LabelSelector, ...]:
+    terms = required_terms(spec, kind)
+    return _selectors(to_json([term.get("labelSelector") or {} for term in terms])) if terms else ()
+
+
+@lru_cache(maxsize=1024)
+def _selectors(selectors: bytes) -> tuple[LabelSelector, ...]:
+    return tuple(LabelSelector.parse(each, "spec.affinity") for each in without_nulls(from_json(selectors)))
 
 
 def _condition(status: Json, kind: str) -> Json:

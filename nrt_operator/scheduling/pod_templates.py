@@ -1,4 +1,4 @@
-"""Finds the pod templates in an object of any kind by their shape, each with its role and its number of pods."""
+"""Finds the pod templates in an object of any kind by their shape, and the sizes and counts that belong to none."""
 
 import re
 from collections.abc import Iterator
@@ -8,6 +8,15 @@ from nrt_operator.model.schema import Json
 
 _NO_ROLE = {"", "spec", "template", "pod", "job"}
 _SUFFIX = re.compile(r"(Group|Pod)?(Template|Spec)*s?$")
+_COUNTS = ("replicas", "replicaCount", "count", "instances", "numNodes", "nodeCount", "numWorkers", "minReplicas")
+"""A holder has one number of pods, so the first of these counts."""
+_READ_COUNTS = {*_COUNTS, "parallelism", "completions", "numOfHosts"}
+_LIKE_A_COUNT = re.compile(r"(?!min|max)(.*(count|replicas|instances|shards|nodes|workers|members|servers)|size|num.+)")
+_LIKE_A_SIZE = re.compile(r".*(cpus?|cores?|coreRequest|coreLimit|memory|gpus?|tpus?)|guest|hugepages.*", re.IGNORECASE)
+_NOT_OF_PODS = re.compile(
+    r"minResources|capability|deserved|guarantee|.*([sS]trategy|[sS]elector|[lL]abels|[aA]nnotations|[cC]onfig|[cC]onf)|metadata"
+)
+"""What stands under these keys is a quota, a label or a program's own setting."""
 
 
 class PodTemplate(NamedTuple):
@@ -17,29 +26,53 @@ class PodTemplate(NamedTuple):
     path: str
     """Where the spec is, such as `spec.tasks[0].template.spec`."""
     role: str
-    replicas: int
+    replicas: int | None
+    """None if no count was found."""
+    metadata: object = None
 
 
-def pod_templates(body: Json) -> Iterator[PodTemplate]:
-    """Every pod spec in the object, apart from its metadata and its status."""
+class UnreadField(NamedTuple):
+    """A size or a count from which a controller makes pods in a way that we do not know."""
+
+    path: str
+    role: str
+    is_count: bool
+
+
+def pod_templates(body: Json) -> Iterator[PodTemplate | UnreadField]:
+    """Every pod spec in the object, apart from its metadata and its status, and each such field outside of those."""
     for key, value in body.items():
         if key not in ("metadata", "status"):
-            yield from _search(value, str(key), "", 1)
+            yield from _search(value, str(key), "", None, None)
 
 
-def _search(value: object, path: str, role: str, replicas: int) -> Iterator[PodTemplate]:
+def _search(
+    value: object, path: str, role: str, replicas: int | None, metadata: object
+) -> Iterator[PodTemplate | UnreadField]:
     if isinstance(value, list):
         for index, item in enumerate(value):
             name = item.get("name") or item.get("groupName") if isinstance(item, dict) else None
-            yield from _search(item, f"{path}[{index}]", name if isinstance(name, str) else role, replicas)
+            yield from _search(item, f"{path}[{index}]", name if isinstance(name, str) else role, replicas, None)
+    elif isinstance(value, dict) and _is_pod_spec(value):
+        yield PodTemplate(value, path, role, replicas, metadata)
     elif isinstance(value, dict):
-        if _is_pod_spec(value):
-            yield PodTemplate(value, path, role, replicas)
-            return
-        for key, child in value.items():
-            word = _SUFFIX.sub("", str(key)[:100]).lower()
-            count = replicas * _multiplier(value, key)
-            yield from _search(child, f"{path}.{key}", role if word in _NO_ROLE else word, count)
+        yield from _search_holder(value, path, role, replicas)
+
+
+def _search_holder(holder: Json, path: str, role: str, replicas: int | None) -> Iterator[PodTemplate | UnreadField]:
+    has_template = False
+    for key, child in holder.items():
+        word, factor = _SUFFIX.sub("", str(key)[:100]).lower(), _multiplier(holder, key)
+        count = replicas if factor is None else factor * (1 if replicas is None else replicas)
+        for found in _search(child, f"{path}.{key}", role if word in _NO_ROLE else word, count, holder.get("metadata")):
+            has_template |= isinstance(found, PodTemplate)
+            if isinstance(found, PodTemplate) or not _NOT_OF_PODS.fullmatch(str(key)[:100]):
+                yield found
+    for key, child in holder.items():
+        if _is_size(str(key)[:100], child, path):
+            yield UnreadField(f"{path}.{key}", role, is_count=False)
+        elif _is_unread_count(holder, str(key)[:100], child, has_template=has_template):
+            yield UnreadField(f"{path}.{key}", role, is_count=True)
 
 
 def _is_pod_spec(value: Json) -> bool:
@@ -49,8 +82,20 @@ def _is_pod_spec(value: Json) -> bool:
     )
 
 
-def _multiplier(holder: Json, key: str) -> int:
-    """How many times the holder makes what is under the key."""
+def _is_size(key: str, value: object, path: str) -> bool:
+    is_amount = type(value) in (int, float) or (isinstance(value, str) and value[:1].isdigit())
+    is_request = path.endswith((".requests", ".limits")) and path != "spec.limits" and "storage" not in key
+    return is_amount and (is_request or bool(_LIKE_A_SIZE.fullmatch(key) and path != "spec.limits"))
+
+
+def _is_unread_count(holder: Json, key: str, value: object, *, has_template: bool) -> bool:
+    if key in _READ_COUNTS or (key == "size" and "workerTemplate" in holder):
+        return isinstance(value, str) if has_template else type(value) is int and value > 1
+    return has_template and type(value) is int and value > 1 and bool(_LIKE_A_COUNT.fullmatch(key.lower()))
+
+
+def _multiplier(holder: Json, key: str) -> int | None:
+    """How many times the holder makes what is under the key, or None if it does not say."""
 
     def number(*fields: str) -> int:
         given = (holder[name] for name in fields if type(holder.get(name)) is int)
@@ -58,5 +103,13 @@ def _multiplier(holder: Json, key: str) -> int:
 
     if "workerTemplate" in holder and "size" in holder:  # a group of pods, one of which is its leader
         return max(number("size") - ("leaderTemplate" in holder), 0) if key == "workerTemplate" else 1
-    at_once = min(number("parallelism"), number("completions", "parallelism"))
-    return number("replicas", "minReplicas") * at_once * number("numOfHosts")
+    if not any(type(holder.get(name)) is int for name in _READ_COUNTS):
+        return None
+    return number(*_COUNTS) * pods_at_once(holder) * number("numOfHosts")
+
+
+def pods_at_once(job: Json) -> int:
+    """How many pods a Job's spec runs at one time."""
+    parallelism, completions = job.get("parallelism"), job.get("completions")
+    at_once = parallelism if type(parallelism) is int else 1
+    return max(min(at_once, completions) if type(completions) is int else at_once, 0)

@@ -17,6 +17,7 @@ from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.replicas import NodeReplicas, spread
 from nrt_operator.scheduling.snapshot import Snapshot
 
+TEMPLATE_PREFIX = "template-node-for-"
 POOL_LABELS = (
     "node.kubernetes.io/instance-type",
     "cloud.google.com/gke-nodepool",
@@ -75,6 +76,11 @@ class _Devices(NamedTuple):
         return self.totals == other.totals and Counter(dict(self.located)) <= Counter(dict(other.located))
 
 
+def is_template(node: NodeInfo) -> bool:
+    """Whether it is the saved output of `template`, which shows a kind of node and takes no pods."""
+    return node.name.startswith(TEMPLATE_PREFIX)
+
+
 def node_kinds(nodes: Iterable[NodeInfo], label_keys: Collection[str] = ()) -> list[NodeKind]:
     """Groups nodes that have the same hardware, settings, pool, taints and values of these labels.
 
@@ -93,7 +99,9 @@ def node_kinds(nodes: Iterable[NodeInfo], label_keys: Collection[str] = ()) -> l
 def _kinds(by_devices: Mapping[_Devices, Sequence[NodeInfo]]) -> list[NodeKind]:
     sizes: Counter[_Devices] = Counter()
     for devices in sorted(by_devices, key=lambda each: -sum(count for _, count in each.located)):
-        sizes[next(filter(devices.could_be, sizes), devices)] += len(by_devices[devices])
+        sizes[next(filter(devices.could_be, sizes), devices)] += sum(
+            not is_template(each) for each in by_devices[devices]
+        )
     return [NodeKind(min(by_devices[devices], key=_memory), size) for devices, size in sizes.items()]
 
 

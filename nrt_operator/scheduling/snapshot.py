@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Self, cast
 
 from nrt_operator.admission.verdict import Verdict
@@ -46,6 +47,18 @@ class Snapshot:
 
     def __getitem__(self, name: str) -> NodeInfo:
         return self._nodes[name]
+
+    def is_repelled(self, pod: PodInfo) -> bool:
+        """Whether the anti-affinity of some other pod may keep this one from a node."""
+        return any(other.uid != pod.uid and other.repels(pod) for other in self._repelling)
+
+    @cached_property
+    def _repelling(self) -> list[PodInfo]:
+        """Two pods for each anti-affinity, since one may be the pod that is asked about."""
+        alike: dict[int, list[PodInfo]] = {}
+        for pod in (pod for node in self for pod in node.pods if pod.repelled_pods and not pod.finished):
+            alike.setdefault(id(pod.repelled_pods), []).append(pod)
+        return [pod for pods in alike.values() for pod in pods[:2]]
 
     def add(self, node: NodeInfo) -> None:
         """Adds the node, or replaces the one that has its name."""

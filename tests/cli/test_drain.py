@@ -67,6 +67,13 @@ def test_rules_that_are_not_judged_and_budgets_are_named(drain):
     assert "holds up the eviction of these now: a/db" in result.err
 
 
+def test_a_pod_that_another_pod_repels_is_named(drain):
+    term = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "web"}}}
+    db = bound("db", "n2", 2, affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    result = drain(cluster(n1=[bound("web", "n1", 2, labels={"app": "web"}), 1], n2=[db]), "n1", "-o", "json")
+    assert [each["unjudged"] for each in result.json] == [["other pods' anti-affinity"], []]
+
+
 def test_cordons_and_selectors_count(drain):
     items = cluster(n1=[bound("db", "n1", 2, nodeSelector={"disk": "ssd"})], n2=[])
     assert drain(items, "n1").status == 1

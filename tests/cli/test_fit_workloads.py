@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nrt_operator.errors import InputError
-from nrt_operator.scheduling.pod_templates import pod_templates
+from nrt_operator.scheduling.pod_templates import PodTemplate, pod_templates
 from nrt_operator.scheduling.workloads import find_workloads
 from sandbox import container, pod
 from sandbox.made_up_nodes import made_up_node
@@ -53,13 +53,16 @@ SHAPES = {
         },
         [("head", 1), ("gpu", 4)],
     ),
+    "Elasticsearch": ({"nodeSets": [{"name": "hot", "count": 3, "podTemplate": T}]}, [("hot", 3)]),
     "Rollout": ({"replicas": 5, "template": T}, [("", 5)]),
 }
 
 
 @pytest.mark.parametrize(("spec", "roles"), SHAPES.values(), ids=SHAPES)
 def test_roles_and_replicas_follow_from_the_shape(spec, roles):
-    assert [(each.role, each.replicas) for each in pod_templates({"spec": spec, "status": {"template": T}})] == roles
+    found = list(pod_templates({"spec": spec, "status": {"template": T}}))
+    assert all(isinstance(each, PodTemplate) for each in found)
+    assert [(each.role, each.replicas or 1) for each in found] == roles
 
 
 KEYS = st.sampled_from(
@@ -71,6 +74,9 @@ KEYS = st.sampled_from(
         "name",
         "replicas",
         "size",
+        "cpu",
+        "metadata",
+        "annotations",
         "workerTemplate",
         "tolerations",
         "ports",
@@ -86,11 +92,13 @@ ANYTHING = st.recursive(
 @given(ANYTHING, st.dictionaries(KEYS, ANYTHING, max_size=2))
 def test_any_document_gives_workloads_or_an_input_error(spec, extra):
     try:
-        (found,) = find_workloads([{"kind": "Thing", "spec": {"a": spec, "b": T["spec"] | extra}}], "file").workloads
+        found = find_workloads(
+            [{"apiVersion": "example.com/v1", "kind": "Thing", "spec": {"a": spec, "b": T["spec"] | extra}}], "file"
+        ).workloads
     except InputError as error:
         assert str(error).startswith("file: ")
     else:
-        assert all(role.replicas >= 0 and role.name for role in found.roles)
+        assert all(role.replicas >= 0 and (role.name or role.doubt) for each in found for role in each.roles)
 
 
 @pytest.mark.parametrize(

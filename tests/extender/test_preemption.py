@@ -130,6 +130,71 @@ def test_after_another_scheduler_has_taken_the_room_the_pod_backs_off(make_world
     assert 2 <= len(world.api.evictions) <= 3
 
 
+def test_two_pods_that_exclude_each_other_preempt_on_different_nodes(make_world):
+    world = make_world(FRAGMENTED, nodes=2)
+    for name in ("first", "second"):
+        world.create_pod(pod(name, container(12, ports=[{"hostPort": 80}])), priority=1000)
+    world.advance(90)
+    assert sorted(each.node for each in world.api.evictions) == ["n0", "n1"]
+    assert (is_running(world, "first"), is_running(world, "second")) == (True, True)
+
+
+@BOTH_WAYS
+def test_an_object_that_is_stale_for_a_while_causes_no_second_set(make_world, held):
+    urgent(world := make_world(held, nodes=2, drain_seconds=60))
+    world.advance(2)
+    (eviction,) = world.api.evictions
+    for labels in ({"nrt-operator.io/problem": "stale"}, None):
+        world.api.patch(TOPOLOGIES, eviction.node, {"metadata": {"labels": labels}})
+        world.add_node(f"wakes-the-pod-{bool(labels)}", memory="None")
+        world.remove_node(f"wakes-the-pod-{bool(labels)}")
+        world.advance(45)
+    assert (len(world.api.evictions), is_running(world)) == (1, True)
+
+
+def test_on_nodes_without_an_object_the_schedulers_one_set_of_victims_stands(make_world):
+    world = make_world((7, 7, 8, 8), nodes=2, drain_seconds=60, priorities=[0] * 4, numa_nodes="pool=numa")
+    for name, kubelet in world.kubelets.items():
+        kubelet.tasks[1].cancel()
+        world.api.remove(TOPOLOGIES, name)
+    world.advance(1)
+    urgent(world)
+    world.advance(2)
+    world.api.remove("pods", world.api.evictions[0].victim)
+    world.advance(50)
+    assert len({each.node for each in world.api.evictions}) == 1
+
+
+@BOTH_WAYS
+def test_a_new_leader_does_not_give_the_room_to_a_gated_pod(make_world, held):
+    world = make_world(held, nodes=2, drain_seconds=60)
+    world.create_pod(pod("gated", container(12), schedulingGates=[{"name": "example.com/wait"}]), priority=1500)
+    urgent(world)
+    world.advance(2)
+    world.restart_scheduler(on_other_host=True)
+    world.advance(90)
+    assert (len(world.api.evictions), is_running(world)) == (1, True)
+
+
+def test_an_old_proposal_evicts_nothing_once_a_pod_that_leaves_makes_the_room(make_world):
+    world = make_world((8, 4, 10), priorities=(1000, 0, 1000), drain_seconds=20)
+    world.create_pod(pod("urgent", container(9, ports=[{"hostPort": 80}])), priority=1000)
+    world.advance(5)
+    world.api.delete_pod("n0-low2")
+    world.advance(60)
+    assert (world.api.evictions, is_running(world)) == ([], True)
+
+
+def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
+    urgent(world := make_world((14, 10, 6), priorities=(0, 1000, 0), drain_seconds=1))
+    world.advance(1.02)
+    place(world, "other", "n0", 4, priority=1000)
+    world.advance(1)
+    place(world, "filler", "n0", 8)
+    world.advance(60)
+    assert (is_running(world), world.pods["urgent"]["status"].get("nominatedNodeName")) == (False, None)
+
+
 def test_the_rate_of_our_own_evictions_is_bounded(make_world, monkeypatch):
     monkeypatch.setattr("nrt_operator.extender.preemption._EVICTIONS_AT_ONCE", 2)
     monkeypatch.setattr("nrt_operator.extender.preemption._BETWEEN_EVICTIONS", 30)

@@ -122,7 +122,7 @@ def test_a_malformed_saved_object_is_named(saved, tmp_path, capsys, kind, part, 
 def test_a_negative_amount_in_a_saved_pod_is_named(saved, tmp_path, capsys, resource):
     daemon = on_node(pod("d", container(extra={resource: -1})), ownerReferences=[DAEMON_SET])
     status, _, err = run(tmp_path, capsys, [saved[0].to_wire("v1alpha2"), daemon])
-    assert status == 2
+    assert status == 0
     assert f"Pod default/d: spec.containers[0].resources.limits.{resource}: must not be negative" in err
 
 

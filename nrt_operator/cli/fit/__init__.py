@@ -14,8 +14,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "target", nargs="?", metavar="FILE|pod/NAME", help="a manifest (- is stdin), or a live pod or workload"
     )
     parser.add_argument(
-        "-f", "--filename", action="append", default=[], metavar="FILE", help="a manifest; it may be repeated"
+        "-f",
+        "--filename",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a manifest, or a folder of them; it may be repeated",
     )
+    parser.add_argument("-R", "--recursive", action="store_true", help="also read the folders within a folder")
     parser.add_argument("--replicas", type=int, metavar="N", help="say how many of N copies fit, and where")
     parser.add_argument(
         "--scale-up", action="store_true", help="with --replicas: say how many more nodes of which kind it takes"
@@ -34,7 +40,14 @@ def run(arguments: argparse.Namespace) -> int:
     from nrt_operator.scheduling.fit import answer
 
     _check(arguments)
-    query = FitQuery(arguments.target, arguments.filename, arguments.replicas, arguments.scale_up, arguments.make_room)
+    query = FitQuery(
+        arguments.target,
+        arguments.filename,
+        arguments.replicas,
+        arguments.scale_up,
+        arguments.make_room,
+        arguments.recursive,
+    )
     question = read_question(query, selection_of(arguments), connection_of(arguments), TERMINAL)
     answers = []
     with bulk_reading():

@@ -9,8 +9,10 @@ from nrt_operator.cli.output import Colour, note, painter, print_data, screen_wi
 from nrt_operator.model.schema import Json
 from nrt_operator.scheduling.fit import Answer, RoleAnswer, Row, history
 from nrt_operator.scheduling.scale_up import ScaleUp
-from nrt_operator.text.printable import counted
+from nrt_operator.scheduling.workloads import KINDS
+from nrt_operator.text.printable import counted, some
 
+_DRY_RUN = "`kubectl create --dry-run=server -o json -f POD.yaml | kubectl nrt fit -f -`"
 _DRA = (
     "The kubelet does not align DRA devices with CPUs or memory: the scheduler picks them, from any zone. "
     "The verdicts and counts leave the pod's claims out."
@@ -30,16 +32,22 @@ def print_answers(answers: Sequence[Answer], notes: Sequence[str], style: str) -
 
 
 def _limits(answers: Sequence[Answer]) -> Iterator[str]:
-    roles = [role for answer in answers for role in answer.workload.roles]
+    roles = [each.role for answer in answers for each in answer.roles]
     if any(role.pod.details.pod.claims for role in roles):
         yield _DRA
     if len(answers) > 1:
         yield "Each workload is judged alone, as if the others were not added."
     singles = (each for answer in answers if not answer.together for each in answer.roles if each.wanted is None)
-    if any(each.role.replicas > 1 and not each.room for each in singles):
-        yield "The verdicts are for one pod. Add --replicas N to see whether N of them fit."
+    if counts := {each.role.replicas for each in singles if each.role.replicas > 1 and not each.room}:
+        count = counts.pop() if len(counts) == 1 else "N"
+        yield f"The verdicts are for one pod. Add --replicas {count} to see whether {count} of them fit."
+    uncounted = [role.name for role in roles if not (role.has_count or role.doubt)]
+    if uncounted and any(each.wanted is None for answer in answers for each in answer.roles):
+        yield f"No count was found for these roles, so each is taken to be one pod: {some(uncounted, 20)}."
     if unjudged := dict.fromkeys(name for role in roles for name in role.unjudged):
         yield f"Not judged: {listed(unjudged)}."
+        if any("injected" in name for name in unjudged):
+            yield f"To include what is injected into a pod, run {_DRY_RUN}."
 
 
 def _sentences(answer: Answer) -> Iterator[str]:
@@ -48,7 +56,7 @@ def _sentences(answer: Answer) -> Iterator[str]:
     yield from (preemption_sentence(each.preemption) for each in answer.roles if each.preemption)
     for room in (each.room for each in answer.roles if each.room):
         yield from (*explanation(room), *commands(room))
-    yield from _together(answer)
+    yield from _conclusions(answer)
 
 
 def _entries(answer: Answer, named: bool) -> Iterator[Json]:
@@ -86,15 +94,26 @@ def _blocks(answer: Answer, wide: bool) -> Iterator[Iterable[str]]:
     workload = answer.workload
     if workload.live:
         yield _prose(f"{workload}: {history(workload.live)}")
-    for each in answer.roles:
+    for each in (each for each in answer.roles if each.role.has_template):
         yield _lines(f"{workload}{f', role {each.role.name}' if each.role.name else ''}", each, wide)
         if each.room:
             yield [*_prose(*explanation(each.room)), *(f"  {line}" for line in commands(each.room))]
-    if answer.together:
-        yield _prose(*_together(answer))
+    if conclusions := list(_conclusions(answer)):
+        yield _prose(*conclusions)
 
 
-def _together(answer: Answer) -> Iterator[str]:
+def _conclusions(answer: Answer) -> Iterator[str]:
+    workload = answer.workload
+    for role in (role for role in workload.roles if role.doubt):
+        yield f"{workload}{f', role {role.name}' if role.name else ''}: cannot tell: {role.doubt}."
+    if any(role.doubt for role in workload.roles):
+        dry_run = f"run {_DRY_RUN}, or " if workload.kind in KINDS else ""
+        yield f"To judge {workload.real_pod}, {dry_run}create the object and run `kubectl nrt fit pod/NAME`."
+    if answer.would_stall:
+        yield (
+            f"A rolling update of {workload} would stall, since its maxSurge needs room for one more pod. "
+            "Set maxSurge: 0 and maxUnavailable: 1, or keep a zone free."
+        )
     if together := answer.together:
         counts = zip(answer.workload.roles, together.placed, strict=True)
         parts = listed(f"{placed:,} of {role.replicas:,} {role.name}" for role, placed in counts)

@@ -16,6 +16,7 @@ from nrt_operator.nrt.names import is_extended
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.node_selection import HOSTNAME, PASSING_TAINTS
 from nrt_operator.scheduling.pod_info import PodDetails, PodInfo, detailed_pod_info
+from nrt_operator.scheduling.scale_up import TEMPLATE_PREFIX
 from nrt_operator.scheduling.templates.dra import with_fresh_devices
 from nrt_operator.scheduling.templates.figures import with_state
 from nrt_operator.scheduling.usage import Usage
@@ -41,7 +42,7 @@ def sanitise(live: NodeInfo, suffix: str) -> Template:
 
     Those are admitted afresh, since on a busy node they may sit where a fresh kubelet would not put them.
     """
-    name = f"{f'template-node-for-{live.name}'[: _LONGEST_NAME - len(suffix) - 1].rstrip('.-')}-{suffix}"
+    name = f"{(TEMPLATE_PREFIX + live.name)[: _LONGEST_NAME - len(suffix) - 1].rstrip('.-')}-{suffix}"
     read = live.details
     assert read
     renaming = _Renaming(live.name, name, suffix, {each["spec"]["pool"]["name"] for each in read.slices})

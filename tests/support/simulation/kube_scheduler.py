@@ -28,6 +28,10 @@ def is_finished(pod):
     return pod["status"]["phase"] in ("Succeeded", "Failed")
 
 
+def host_ports(pod):
+    return {port["hostPort"] for each in pod["spec"]["containers"] for port in each.get("ports", ())}
+
+
 def priority_of(pod):
     return pod["spec"]["priority"]
 
@@ -67,13 +71,15 @@ class KubeScheduler:
             self._requeue(name)
 
     def has_totals(self, pod, node, without=()):
-        """The plugin NodeResourcesFit, with the nominated pods that it must give way to."""
+        """The plugins NodeResourcesFit and NodePorts, with the nominated pods that it must give way to."""
         used = Counter(self._requests.get(key_of(pod)) or requests_of(pod))
         wanted = set(used)
         nominated = [name for name, at in self._nominated.items() if at == node and name != key_of(pod)]
         ahead = [name for name in nominated if priority_of(self._pods[name]) >= pod["spec"].get("priority", 0)]
         for name in {*self._pods_on(node), *ahead}.difference(without):
             used.update(self._requests[name])
+            if host_ports(pod) & host_ports(self._pods[name]):
+                return False
         return all(used[name] <= self._nodes[node].get(name, 0) for name in wanted)
 
     def waits_for_victims(self, pod):
@@ -111,7 +117,7 @@ class KubeScheduler:
         self._pods[name] = pod
         if old is None:
             self._requests[name] = requests_of(pod)
-        if not pod["spec"].get("nodeName"):
+        if not (pod["spec"].get("nodeName") or pod["spec"].get("schedulingGates")):
             if old is None:
                 self._ready_at[name] = 0
                 self._wake.set()
