@@ -43,7 +43,7 @@ def _measure(fleet: Fleet, pods: int, calls: int) -> Iterator[tuple[str, float]]
     probes, verbs = [], []
     for index in range(calls):
         name = fleet.names[index % len(fleet.names)]
-        fleet.admit(name, pod("", container(1)) | {"metadata": {"uid": f"small{index}"}})
+        fleet.admit(name, pod("", container(1)) | {"metadata": {"name": "small", "uid": f"small{index}"}})
         others = [each for each in fleet.names if each != name]
         body = _waiting_pod(index) if pods else pod("new", container(4))
         verbs.append(_seconds(fleet, port, "/filter", {"Pod": body, "NodeNames": others}))
