@@ -62,7 +62,7 @@ class PlacedContainer:
     @property
     def misalignment(self) -> str | None:
         """What is not aligned, or None if nothing is known to be."""
-        pinned = self._pinned_zones()
+        pinned = self.pinned_zones()
         devices = [
             zones
             for held in self.devices
@@ -78,14 +78,23 @@ class PlacedContainer:
         """None if it is not known, or if neither CPUs nor memory are pinned."""
         if self.misalignment:
             return False
-        return True if self._pinned_zones() and self.is_known else None
+        return True if self.pinned_zones() and self.is_known else None
 
     @property
     def is_known(self) -> bool:
         """Whether the zones of all that it holds are known."""
         return all(held.zones is not None for held in (self.cpus, *self.memory, *self.devices) if held)
 
-    def _pinned_zones(self) -> dict[str, set[int]]:
+    def pinned_zones(self) -> dict[str, set[int]]:
         pinned = {"CPUs": [self.cpus] if self.cpus else [], "memory": self.memory}
         zones = {what: {zone for each in held for zone in each.zones or ()} for what, held in pinned.items()}
         return {what: ids for what, ids in zones.items() if ids}
+
+
+def split_pods(containers: Iterable[PlacedContainer]) -> list[PodName]:
+    """The pods whose running containers are pinned to different zones, as the scope `container` allows."""
+    places: dict[PodName, set[frozenset[int]]] = {}
+    for each in containers:
+        if not each.is_init and (zones := frozenset[int]().union(*each.pinned_zones().values())):
+            places.setdefault(each.pod, set()).add(zones)
+    return sorted(pod for pod, zones in places.items() if len(zones) > 1)

@@ -1,6 +1,7 @@
 """All the checks of a cluster, in the order in which `doctor` prints them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from nrt_operator.diagnosis import caches, chart_scheduler, limits, objects, programs
 from nrt_operator.diagnosis.cluster_facts import ClusterFacts, MissingKind
@@ -10,6 +11,7 @@ from nrt_operator.diagnosis.rejections import check_rejections
 from nrt_operator.errors import NrtError
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import is_ours
+from nrt_operator.text.printable import counted
 
 _NEEDED_FOR = {
     "nodes": "nodes without an object, and zones that offer too much",
@@ -18,10 +20,47 @@ _NEEDED_FOR = {
     "events": "rejected pods that have been deleted",
 }
 
+FROM_OUTSIDE = Finding(
+    "not-checked",
+    "note",
+    "the kubelets' settings, and which pods their restart would fail, can be checked only on each node",
+    "run `kubectl exec AGENT-POD -- nrt-operator doctor`",
+)
+
 
 def check_cluster(facts: ClusterFacts) -> list[Finding]:
     of_crd = [check_crd(facts.crd)] if facts.crd else []
-    return of_crd if isinstance(facts.crd, NrtError) else of_crd + _check_contents(facts)
+    return (
+        of_crd
+        if isinstance(facts.crd, NrtError)
+        else of_crd + [_qualified(each, facts) for each in _check_contents(facts)]
+    )
+
+
+def _qualified(finding: Finding, facts: ClusterFacts) -> Finding:
+    """An ok becomes a note if the check has not seen all that it needs."""
+    if finding.level != "ok" or not (unseen := _unseen(finding.check, facts)):
+        return finding
+    fix = "let doctor read those too, or check them yourself"
+    return replace(
+        finding, level="note", message=f"{finding.message}, but {' and '.join(unseen)} were not seen", fix=fix
+    )
+
+
+def _unseen(check: str, facts: ClusterFacts) -> list[str]:
+    ours = {name for name in facts.topologies if is_ours(facts.bodies[name])}
+    of_objects = ("stale", "capacity", "publishers", "fingerprints")
+    gaps = {
+        "the contents of invalid objects": check in of_objects and facts.bodies.keys() - facts.topologies.keys(),
+        "the Leases of some agents": check in ("stale", "publishers") and ours - facts.leases.keys(),
+        "the heartbeats of other publishers": check == "stale" and facts.topologies.keys() - ours,
+        "the pods": check == "publishers" and facts.lacks("pods"),
+        "the Events of deleted pods": check == "rejections" and not facts.has_events,
+        "the settings of some schedulers": check in ("scheduler", "fingerprints") and facts.hidden_schedulers,
+        "the capacities of some Nodes": check == "capacity"
+        and any(name not in facts.nodes or not facts.nodes[name].capacity for name in facts.topologies),
+    }
+    return [gap for gap, applies in gaps.items() if applies]
 
 
 def check_crd(served: str | NrtError) -> Finding:
@@ -71,6 +110,11 @@ def _check_omissions(facts: ClusterFacts) -> Iterator[Finding]:
             yield Finding("access", "note", message, each.fix)
         else:
             yield Finding("access", "note", f"{each.name} is left out, as {each.error}", "correct that field")
+    if unplaced := {
+        name: counted(count, "pod") for name, count in facts.pods.unplaced.items() if name in facts.topologies
+    }:
+        message = "these nodes' objects do not give the zones of some pods, whose alignment is not checked"
+        yield Finding("alignment", "note", message, "run `pods --misaligned` on those nodes", unplaced)
     if unread := facts.pods.scheduler_lease_keys - facts.scheduler_leases.keys():
         message = "the Lease of the chart's scheduler could not be read, so its leader is not checked"
         fix = "grant `get` on it, or save it with the other objects"

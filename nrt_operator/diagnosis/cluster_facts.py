@@ -18,6 +18,7 @@ from nrt_operator.nrt import names
 from nrt_operator.nrt.counted_pods import CountedPods
 from nrt_operator.nrt.decoded import Decoded, decode
 from nrt_operator.nrt.fingerprint import InformerMode
+from nrt_operator.nrt.pinning import exclusive_to_scheduler
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.text.printable import quoted, suggestion
 from nrt_operator.text.selector import parse_selector
@@ -62,6 +63,8 @@ class ClusterFacts:
     """The controllers' own Leases, or None if they were not looked for."""
     scheduler_leases: dict[tuple[str, str], Json | None] = field(default_factory=dict)
     """By namespace and name, those Leases of the chart's scheduler that could be read. None if it does not exist."""
+    has_events: bool = False
+    """Whether the Events of rejected pods were read."""
     server_minor: int | None = None
     """The API server's minor version, if it was asked."""
     _by_name: dict[str, tuple[Decoded, CountedPods | None]] = field(default_factory=dict)
@@ -80,7 +83,10 @@ class ClusterFacts:
     def add_pod(self, body: Json) -> None:
         pod = self.pods.add(body, self.topologies)
         if (node := pod.node_name) in self.topologies and pod.phase == "Running":
-            for each in containers_in_object(pod, *self.decoded(node)) or ():
+            containers = containers_in_object(pod, *self.decoded(node))
+            if containers is None and exclusive_to_scheduler(pod, self.topologies[node].devices):
+                self.pods.unplaced[node] = self.pods.unplaced.get(node, 0) + 1
+            for each in containers or ():
                 if each.misalignment and not each.is_init:
                     self.pods.misaligned[f"{pod.key}/{each.name}"] = each.node, each.misalignment
 

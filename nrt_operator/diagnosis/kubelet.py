@@ -51,13 +51,14 @@ def _switch(policy: str, reservation: str, file: str) -> str:
 def check_reservations(config: KubeletConfig, machine: Machine) -> list[Finding]:
     faults = (*_cpu_faults(config, machine), *_memory_faults(config, machine))
     found = [Finding("reservations", "error", f"{cause}, {WILL_NOT_START}", fix) for cause, fix in faults]
+    found += _overdrawn_zones(config, machine)
     return found or [Finding("reservations", "ok", "the reserved CPUs and memory add up")]
 
 
 def _cpu_faults(config: KubeletConfig, machine: Machine) -> Iterator[tuple[str, str]]:
     if config.exclusive_cpus and not config.reserved_system_cpus and not config.reserved("cpu"):
         yield "the static CPU policy has no reserved CPU", "set reservedSystemCPUs, or cpu in kubeReserved"
-    if config.exclusive_cpus and not config.reserved_system_cpus and config.reserved("cpu") > len(machine.cpus):
+    if not config.reserved_system_cpus and config.reserved("cpu") > len(machine.cpus):
         yield f"more CPUs are reserved than the machine's {len(machine.cpus)}", "lower cpu in kubeReserved"
     if offline := config.reserved_system_cpus.difference(machine.cpus):
         yield (
@@ -72,23 +73,38 @@ def _memory_faults(config: KubeletConfig, machine: Machine) -> Iterator[tuple[st
         if not size or not is_memory(name) or (zone, name) in (each[:2] for each in limits[:index]):
             rule = "name memory or one size of hugepages once for each zone, with an amount above 0"
             yield f"reservedMemory has an invalid entry for {name} in NUMA zone {zone}", rule
+    capacity = sum(node.memory for node in machine.nodes)
+    if config.reserved_memory_bytes(capacity) > capacity:
+        fix = "lower memory in kubeReserved, systemReserved or evictionHard"
+        yield f"more memory is reserved than the machine's {format_quantity(capacity, 'memory')}", fix
     if not config.exclusive_memory:
         return
+    for zone, name, size in limits:
+        if name != "memory" and is_memory(name):
+            yield f"reservedMemory has {name}, but hugepages cannot be reserved", f"remove {name} from it"
+        elif size.denominator != 1:
+            yield f"reservedMemory has no whole number of bytes in NUMA zone {zone}", "write it in Mi"
     zones = {node.id for node in machine.nodes}
     if unknown := {entry.numa_node for entry in config.reserved_memory} - zones:
         yield (
             f"reservedMemory names NUMA node {format_cpu_list(unknown)}, which the machine does not have",
             f"choose among NUMA nodes {format_cpu_list(zones)}",
         )
-    for name in sorted({"memory"}.union(*(entry.limits for entry in config.reserved_memory))):
-        placed = sum(entry.limits.get(name, 0) for entry in config.reserved_memory)
-        capacity = sum(node.memory for node in machine.nodes)
-        owed = config.reserved_memory_bytes(capacity) if name == "memory" else config.reserved(name)
-        if placed != owed:
-            given, due = (format_quantity(amount, name) for amount in (placed, owed))
-            yield (
-                f"reservedMemory has {given} of {name}, but kubeReserved + systemReserved + evictionHard is {due}",
-                f"make the {name} in reservedMemory add up to {due}",
-            )
-        elif name == "memory" and not placed:
-            yield "the Static memory policy has no reserved memory", "set memory in kubeReserved and in reservedMemory"
+    placed, owed = sum(size for _, name, size in limits if name == "memory"), config.reserved_memory_bytes(capacity)
+    if placed != owed:
+        given, due = (format_quantity(amount, "memory") for amount in (placed, owed))
+        yield (
+            f"reservedMemory has {given} of memory, but kubeReserved + systemReserved + evictionHard is {due}",
+            f"make the memory in reservedMemory add up to {due}",
+        )
+    elif not placed:
+        yield "the Static memory policy has no reserved memory", "set memory in kubeReserved and in reservedMemory"
+
+
+def _overdrawn_zones(config: KubeletConfig, machine: Machine) -> Iterator[Finding]:
+    """The kubelet starts, but its unsigned subtraction wraps around."""
+    for zone in machine.nodes if config.exclusive_memory else ():
+        reserved = sum(entry.limits.get("memory", 0) for entry in config.reserved_memory if entry.numa_node == zone.id)
+        if reserved > zone.memory - sum(size * pages for size, pages in zone.hugepages.items()):
+            message = f"reservedMemory takes more than NUMA zone {zone.id} has, so the kubelet miscounts that zone"
+            yield Finding("reservations", "error", message, "spread reservedMemory over the zones")

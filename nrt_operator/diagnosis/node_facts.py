@@ -8,9 +8,19 @@ from typing import NamedTuple
 from nrt_operator.diagnosis.cluster_facts import ClusterFacts
 from nrt_operator.errors import NrtError
 from nrt_operator.model.kubelet import KubeletView, StateFile, Unread
-from nrt_operator.model.kubelet_config import KubeletConfig
+from nrt_operator.model.kubelet_config import ConfigFile, KubeletConfig
 from nrt_operator.model.machine import Machine
+from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
+
+
+class FlagsReading(NamedTuple):
+    """The flags of the running kubelet."""
+
+    settings: Json
+    """Those that are checked, under the keys of a config file."""
+    others: Sequence[str]
+    has_config_dir: bool
 
 
 class ConfigReading(NamedTuple):
@@ -20,6 +30,11 @@ class ConfigReading(NamedTuple):
     sources: Sequence[str]
     differs_from_agent: bool = False
     """The kubelet has flags or a file that an agent with these settings would not read."""
+    files: Sequence[ConfigFile] = ()
+    flags: FlagsReading | None = None
+    """None if no kubelet process is visible."""
+    ignored_drop_ins: Sequence[str] = ()
+    is_configz: bool = False
 
 
 class StateReading(NamedTuple):
@@ -74,3 +89,8 @@ class NodeFacts:
     node: Json | None = None
     pods: list[Json] = field(default_factory=list)
     published: Json | None = None
+    parsed_pods: list[Pod] | None = None
+    """None unless all the node's pods could be read."""
+    mismatched_pods: dict[str, str] = field(default_factory=dict)
+    """The pods whose nodeSelector or node affinity the Node no longer meets, each with the reason."""
+    swap_is_on: bool | None = None

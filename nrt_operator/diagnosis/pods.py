@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from nrt_operator.diagnosis.rejections import Rejection, workload_of
+from nrt_operator.diagnosis.rejections import REJECTED, Rejection, workload_of
 from nrt_operator.diagnosis.replicas import Replica, is_scheduler_pod, replica_of
 from nrt_operator.diagnosis.schedulers import SchedulerPod, scheduler_pod
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod, PodName
-from nrt_operator.model.schema import Json
+from nrt_operator.model.schema import Json, metadata_of
 from nrt_operator.nrt import names
 from nrt_operator.nrt.pinning import exclusive_to_scheduler
 from nrt_operator.nrt.topology import Topology
@@ -40,6 +40,15 @@ def parse_time(text: object) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _last_status_change(pod: Pod, body: Json) -> datetime | None:
+    """A pod that a restarted kubelet rejects keeps the `startTime` of its first admission."""
+    writes = metadata_of(body).get("managedFields")
+    times = [each.get("lastTransitionTime") for each in body["status"].get("conditions") or ()]
+    for each in writes if isinstance(writes, list) else ():
+        times += [each.get("time")] if isinstance(each, dict) and each.get("subresource") == "status" else []
+    return max(filter(None, map(parse_time, (pod.started_at, *times))), default=None)
+
+
 @dataclass
 class PodFacts:
     """What the checks need to know of the cluster's pods."""
@@ -61,6 +70,8 @@ class PodFacts:
     """The pods of the chart's scheduler."""
     misaligned: dict[str, tuple[str, str]] = field(default_factory=dict)
     """By container, its node and what is not aligned."""
+    unplaced: dict[str, int] = field(default_factory=dict)
+    """By node, how many running pods hold something whose zones its object does not give."""
     _rejected_uids: dict[PodName, set[str]] = field(default_factory=dict)
 
     def add(self, body: Json, topologies: Mapping[str, Topology]) -> Pod:
@@ -96,8 +107,9 @@ class PodFacts:
     def _note_bound(self, pod: Pod, node: str, body: Json, topologies: Mapping[str, Topology]) -> None:
         devices = topologies[node].devices if node in topologies else ()
         self.by_node.setdefault(node, []).append(BoundPod(pod.key, pod.phase, exclusive_to_scheduler(pod, devices)))
-        if pod.reason in TOPOLOGY_REJECTIONS:
-            self.rejections[pod.key] = Rejection(node, str(pod.reason), parse_time(pod.started_at), workload_of(pod))
+        if pod.reason in TOPOLOGY_REJECTIONS or (pod.phase == "Failed" and (pod.message or "").startswith(REJECTED)):
+            at = _last_status_change(pod, body)
+            self.rejections[pod.key] = Rejection(node, str(pod.reason), at, workload_of(pod), message=pod.message)
         if pod.phase == "Running":
             for index, container in enumerate(body["spec"]["containers"]):
                 line = str((container.get("command"), container.get("args")))
@@ -115,7 +127,9 @@ class PodFacts:
                 if reason in TOPOLOGY_REJECTIONS:
                     moment = parse_time(body.get("lastTimestamp") or body.get("eventTime"))
                     key, uid = PodName(space, name), str(body["involvedObject"].get("uid"))
-                    known = self.rejections.get(key, Rejection(str(node), reason, moment))
+                    known = self.rejections.get(
+                        key, Rejection(str(node), reason, moment, message=str(body.get("message") or ""))
+                    )
                     self._rejected_uids.setdefault(key, set()).add(uid)
                     newest = max(filter(None, (moment, known.at)), default=None)
                     self.rejections[key] = known._replace(at=newest, times=len(self._rejected_uids[key]))

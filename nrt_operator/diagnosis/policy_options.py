@@ -1,14 +1,15 @@
 """The policy options that keep a kubelet from starting.
 
 It follows `CheckPolicyOptionAvailable`, `NewStaticPolicyOptions`, `ValidateStaticPolicyOptions` and `NewPolicyOptions`
-of kubelets 1.34 to 1.37.
+of kubelets 1.30 to 1.37.
 """
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from nrt_operator.diagnosis.findings import WILL_NOT_START, Finding
+from nrt_operator.diagnosis.findings import Finding
+from nrt_operator.diagnosis.start_up.faults import fault_findings
 from nrt_operator.model import policies
 from nrt_operator.model.kubelet_config import DEFAULT_MAX_NUMA_NODES, KubeletConfig, is_true
 from nrt_operator.model.machine import Machine
@@ -46,13 +47,15 @@ _EXCLUSIVE = (
 
 
 def check_options(config: KubeletConfig, machine: Machine | None, minor: int | None) -> list[Finding]:
-    """`minor` is the kubelet's version. Without it, the newest one that we know is assumed."""
-    faults = list(_cpu_faults(config, machine, minor or NEWEST_KNOWN))
+    found = fault_findings("options", lambda each: _faults(config, machine, each), minor)
+    return found or [Finding("options", "ok", "the kubelet accepts the policy options")]
+
+
+def _faults(config: KubeletConfig, machine: Machine | None, minor: int) -> Iterator[tuple[str, str]]:
+    yield from _cpu_faults(config, machine, minor)
     if config.topology_manager_policy != policies.TopologyPolicy.NONE:  # which does not read its options
         options = config.topology_manager_policy_options
-        faults += _single_faults(config, "Topology", options, policies.TOPOLOGY_OPTIONS, minor or NEWEST_KNOWN)
-    found = [Finding("options", "error", f"{cause}, {WILL_NOT_START}", fix) for cause, fix in faults]
-    return found or [Finding("options", "ok", "the kubelet accepts the policy options")]
+        yield from _single_faults(config, "Topology", options, policies.TOPOLOGY_OPTIONS, minor)
 
 
 def _cpu_faults(config: KubeletConfig, machine: Machine | None, minor: int) -> Iterator[tuple[str, str]]:
@@ -86,7 +89,10 @@ def _single_faults(
         stage = "Beta" if minor >= history.beta else "Alpha"
         gate = f"{manager}ManagerPolicy{stage}Options"
         if minor < history.added:
-            yield f"kubelet 1.{minor} does not have the option {name}", f"remove it, or upgrade to 1.{history.added}"
+            yield (
+                f"a kubelet before 1.{history.added} does not have the option {name}",
+                f"remove it, or upgrade to 1.{history.added}",
+            )
         elif minor < history.stable and not config.gate(gate, f"All{stage}", default=stage == "Beta"):
             yield f"the option {name} needs the feature gate {gate}", f"set {gate}: true in featureGates"
         if name == policies.MAX_ALLOWABLE_NUMA_NODES:

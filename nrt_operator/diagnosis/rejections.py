@@ -1,4 +1,4 @@
-"""The pods that kubelets have rejected, by the workload that made them."""
+"""The pods that kubelets have rejected, for topology or for another cause, by the workload that made them."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +14,16 @@ LOOP_FROM = 3
 """This many rejections of one workload's pods are a loop."""
 _GENERATED = re.compile(r"-[bcdfghjklmnpqrstvwxz2456789]{5}$")
 """The suffix that the API server adds to a `generateName`."""
+REJECTED = "Pod was rejected: "
+"""How the kubelet starts the status message of a pod that it has not admitted."""
+_UNEXPECTED = "UnexpectedAdmissionError"
+_SHORTAGES = re.compile(r"\[memorymanager] (?!failed to represent)|not enough cpus|number of devices unavailable")
+"""The kubelet gives these the same reason as any failure of a device plugin."""
+
+
+def is_for_topology(reason: str | None, message: str | None) -> bool:
+    """Whether a kubelet rejected a pod because of what is free in its zones."""
+    return reason in TOPOLOGY_REJECTIONS and (reason != _UNEXPECTED or not message or bool(_SHORTAGES.search(message)))
 
 
 class Rejection(NamedTuple):
@@ -24,6 +34,7 @@ class Rejection(NamedTuple):
     """Such as `deployment/db`. It is not known for a pod of which only an Event is left."""
     times: int = 1
     """A StatefulSet makes its pod again under the same name."""
+    message: str | None = None
 
 
 def workload_of(pod: Pod) -> str | None:
@@ -43,7 +54,8 @@ def rejection_loop(pod: Pod, others: Iterable[Pod]) -> str | None:
     rejected = [
         each
         for each in others
-        if each.reason in TOPOLOGY_REJECTIONS and (each.namespace, workload_of(each)) == (pod.namespace, workload)
+        if is_for_topology(each.reason, each.message)
+        and (each.namespace, workload_of(each)) == (pod.namespace, workload)
     ]
     if not workload or len(rejected) < LOOP_FROM:
         return None
@@ -55,17 +67,32 @@ def rejection_loop(pod: Pod, others: Iterable[Pod]) -> str | None:
 
 def check_rejections(rejections: Mapping[PodName, Rejection], now: datetime) -> list[Finding]:
     recent = {pod: each for pod, each in rejections.items() if each.at is None or now - each.at <= RECENT}
-    if not recent:
-        return [Finding("rejections", "ok", "no kubelet rejected a pod for topology in the last hour")]
+    others = {pod: each for pod, each in recent.items() if not is_for_topology(each.reason, each.message)}
+    topological = {pod: each for pod, each in recent.items() if pod not in others}
+    found = [
+        check(some_of, now) for check, some_of in ((_for_topology, topological), (_for_other_causes, others)) if some_of
+    ]
+    return found or [Finding("rejections", "ok", "nothing that was read shows a pod rejected in the last hour")]
+
+
+def _for_other_causes(recent: Mapping[PodName, Rejection], now: datetime) -> Finding:
+    total = sum(each.times for each in recent.values())
+    message = f"kubelets rejected {counted(total, 'pod')} in the last hour for a cause other than topology"
+    fix = "remove the cause that the kubelet gives, and then replace the pod"
+    if any("healthy" in str(each.message) or "unregistered" in str(each.message) for each in recent.values()):
+        fix += "; after a reboot, a pod fails if the kubelet admits it before its device plugin is back"
+    subjects = {name: _detail(group, now) for name, group in _by_workload(recent).items()}
+    return Finding("rejections", "warning", message, fix, subjects)
+
+
+def _for_topology(recent: Mapping[PodName, Rejection], now: datetime) -> Finding:
     groups = _by_workload(recent)
     total = sum(each.times for each in recent.values())
     message = f"kubelets rejected {counted(total, 'pod')} for topology in the last hour"
     if loops := sorted(name for name, group in groups.items() if sum(each.times for _, each in group) >= LOOP_FROM):
         message += f"; there was a rejection loop in {some(loops)}"
     fix = "`fit pod/NAME` gives the reason; have a topology-aware scheduler place such pods, through schedulerName"
-    return [
-        Finding("rejections", "warning", message, fix, {name: _detail(group, now) for name, group in groups.items()})
-    ]
+    return Finding("rejections", "warning", message, fix, {name: _detail(group, now) for name, group in groups.items()})
 
 
 def _by_workload(rejections: Mapping[PodName, Rejection]) -> dict[str, list[tuple[PodName, Rejection]]]:
@@ -87,5 +114,9 @@ def _detail(group: Sequence[tuple[PodName, Rejection]], now: datetime) -> str:
     reasons, nodes = (some(sorted({getattr(each, field) for each in rejections}), 3) for field in ("reason", "node"))
     last = max((each.at for each in rejections if each.at), default=None)
     text = f"{reasons} on {nodes}" + (f", {ago((now - last).total_seconds())}" if last else "")
+    # The other reasons of a rejection for topology say as much as their messages.
+    telling = (each for each in rejections if each.reason == _UNEXPECTED or each.reason not in TOPOLOGY_REJECTIONS)
+    if causes := sorted({each.message.removeprefix(REJECTED) for each in telling if each.message}):
+        text += f": {some(causes, 2)}"
     times = sum(each.times for each in rejections)
     return text if times == 1 else f"{times:,} pods such as {group[-1][0].name}, with {text}"

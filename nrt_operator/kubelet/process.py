@@ -1,4 +1,4 @@
-"""The flags of a running kubelet, which override its config file. Only those that bear on admission are read."""
+"""The flags of a running kubelet, which override its config file. Only those that `doctor` checks are read."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from nrt_operator.model.kubelet_config import KubeletConfig
+from nrt_operator.model.kubelet_config import KubeletConfig, is_true
 from nrt_operator.model.schema import Json
 
 _DEFAULT_ROOT = "/var/lib/kubelet"
@@ -15,8 +15,13 @@ _DEFAULT_ROOT = "/var/lib/kubelet"
 
 def _pairs(text: str) -> Json:
     return {
-        name.strip(): value for name, value in (re.split("[=<]", f"{pair}=")[:2] for pair in text.split(",") if pair)
+        name.strip(): value.strip()
+        for name, value in (re.split("[=<]", f"{pair}=")[:2] for pair in text.split(",") if pair)
     }
+
+
+def _names(text: str) -> list[str]:
+    return [name for name in text.strip('"').split(",") if name]
 
 
 def _reservations(text: str) -> list[Json]:
@@ -39,31 +44,45 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], object]]] = {
     "feature-gates": ("featureGates", _pairs),
     "eviction-hard": ("evictionHard", _pairs),
 }
+_VALIDATED: dict[str, tuple[str, Callable[[str], object]]] = {
+    "kube-reserved-cgroup": ("kubeReservedCgroup", str),
+    "system-reserved-cgroup": ("systemReservedCgroup", str),
+    "enforce-node-allocatable": ("enforceNodeAllocatable", _names),
+    "cgroups-per-qos": ("cgroupsPerQOS", is_true),
+    "fail-swap-on": ("failSwapOn", is_true),
+    "qos-reserved": ("qosReserved", _pairs),
+    "cpu-cfs-quota-period": ("cpuCFSQuotaPeriod", str),
+    "eviction-soft": ("evictionSoft", _pairs),
+    "eviction-soft-grace-period": ("evictionSoftGracePeriod", _pairs),
+    "eviction-minimum-reclaim": ("evictionMinimumReclaim", _pairs),
+}
+"""These decide whether the kubelet starts, but not what it admits."""
+_FLAGS = _SETTINGS | _VALIDATED
+_JOINTS: dict[object, str] = {_pairs: ",", _names: ",", _reservations: ";"}
+"""Repeated, a flag that holds a list or a map adds to it."""
 _PATHS = ("root-dir", "config", "config-dir")
 
 
 @dataclass(frozen=True)
 class KubeletFlags:
     values: dict[str, str]
+    others: tuple[str, ...] = ()
+    """The names of the flags that are not read."""
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> "KubeletFlags":
         values: dict[str, str] = {}
+        others = set()
         for word, following in zip(words, [*words[1:], ""], strict=False):
             flag, has_value, value = word.partition("=")
             name = flag.removeprefix("--").replace("_", "-")
-            if flag.startswith("--") and (name in _SETTINGS or name in _PATHS):
-                value = value if has_value else following
-                # Repeated, a flag that holds a list or a map adds to it.
-                joint = (
-                    ";"
-                    if name == "reserved-memory"
-                    else ","
-                    if name in _SETTINGS and _SETTINGS[name][1] is _pairs
-                    else ""
-                )
-                values[name] = f"{values[name]}{joint}{value}" if joint and name in values else value
-        return cls(values)
+            if flag.startswith("--") and (name in _FLAGS or name in _PATHS):
+                read = _FLAGS[name][1] if name in _FLAGS else str
+                value = value if has_value else "true" if read is is_true else following
+                values[name] = f"{values[name]}{_JOINTS[read]}{value}" if read in _JOINTS and name in values else value
+            elif flag.startswith("--"):
+                others.add(flag)
+        return cls(values, tuple(sorted(others)))
 
     @property
     def root(self) -> Path:
@@ -73,9 +92,13 @@ class KubeletFlags:
     def settings(self) -> list[str]:
         return [f"--{name}" for name in self.values if name in _SETTINGS]
 
+    @property
+    def document(self) -> Json:
+        """The flags under the keys of a config file."""
+        return {key: read(self.values[name]) for name, (key, read) in _FLAGS.items() if name in self.values}
+
     def over(self, config: KubeletConfig) -> KubeletConfig:
-        document = {key: read(self.values[name]) for name, (key, read) in _SETTINGS.items() if name in self.values}
-        given = KubeletConfig.parse(document, "the kubelet's flags")
+        given = KubeletConfig.parse(self.document, "the kubelet's flags")
         changed = {name: getattr(given, name) for name in given.model_fields_set}
         return config.model_copy(update=changed | {"feature_gates": config.feature_gates | given.feature_gates})
 

@@ -1,14 +1,15 @@
 """The part of a KubeletConfiguration that decides admission, with the kubelet's defaults."""
 
 import math
+from collections.abc import Iterable
 from ctypes import c_float
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field
 
 from nrt_operator.model import policies
 from nrt_operator.model.quantity import Amount, parse_quantity
-from nrt_operator.model.schema import CpuList, Quantity, Value
+from nrt_operator.model.schema import CpuList, Json, Quantity, Value
 from nrt_operator.model.versions import POD_LEVEL_MANAGERS_ALPHA
 
 DEFAULT_MAX_NUMA_NODES = 8
@@ -90,3 +91,39 @@ class KubeletConfig(Value):
         default = DEFAULT_EVICTION_HARD[_MEMORY_SIGNAL] if self.merge_default_eviction_settings else "0"
         threshold = _threshold_bytes(self.eviction_hard.get(_MEMORY_SIGNAL, default), capacity)
         return math.ceil(self.reserved("memory") + threshold)
+
+
+CONFIG_KEYS = frozenset(str(field.alias) for field in KubeletConfig.model_fields.values())
+_BY_LOWER_CASE = {key.lower(): key for key in CONFIG_KEYS}
+
+
+class ConfigFile(NamedTuple):
+    """The kubelet's config file or one of its drop-ins, as it is written."""
+
+    path: str
+    document: Json
+    is_drop_in: bool = False
+    is_first_document: bool = True
+    """The kubelet reads no further in a file."""
+
+    @property
+    def settings(self) -> Json:
+        """The kubelet minds the case of a key in its main file alone."""
+        spellings = _BY_LOWER_CASE if self.is_drop_in else {}
+        return {spellings.get(str(key).lower(), key): value for key, value in self.document.items()}
+
+
+def merged_settings(files: Iterable[ConfigFile]) -> Json:
+    merged: Json = {}
+    for file in files:
+        merged = _merge_patch(merged, file.settings) if file.is_drop_in else file.settings
+    return merged
+
+
+def _merge_patch(base: Json, patch: Json) -> Json:
+    """RFC 7386: mappings merge, null removes, all else replaces."""
+    merged = base | patch
+    for key, value in patch.items():
+        if isinstance(value, dict):
+            merged[key] = _merge_patch(base[key] if isinstance(base.get(key), dict) else {}, value)
+    return {key: value for key, value in merged.items() if value is not None}

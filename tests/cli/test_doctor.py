@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from nrt_operator.diagnosis.node_facts import NodeFacts
+from nrt_operator.diagnosis.start_up.decoding import HEADER
 from nrt_operator.inventory import agent_flags
 from nrt_operator.inventory.bundle import save_bundle
 from nrt_operator.inventory.facts import node as doctor_node
@@ -43,8 +44,10 @@ def doctor(capsys, tmp_path):
 
 def test_a_healthy_cluster(doctor):
     old = signed("a/web", creationTimestamp="2026-01-01T11:00:00Z", **OURS)
-    result = doctor(old, node("n1"), running("a/web"), lease(), *scheduler())
-    assert {each["level"] for each in result.json} == {"ok"}
+    result = doctor(
+        old, node("n1"), running("a/web"), lease(), *scheduler(), {"kind": "Event", "metadata": {"name": "e"}}
+    )
+    assert [each["check"] for each in result.json if each["level"] != "ok"] == ["alignment", "not-checked"]
     assert result.status == 0
 
 
@@ -54,6 +57,12 @@ def test_what_the_files_lack_is_said(doctor):
         {},
         ["note"] * 2,
     )
+
+
+@pytest.mark.parametrize("check", ["stale", "publishers", "rejections", "scheduler", "fingerprints", "capacity"])
+def test_a_check_is_not_ok_without_all_that_it_needs(doctor, check):
+    result = doctor(signed(**OURS), node("n2"), scheduler()[0])
+    assert {each["level"] for each in result.json if each["check"] == check} == {"note"}
 
 
 def test_nodes_without_objects_and_objects_without_nodes(doctor):
@@ -114,7 +123,7 @@ def test_an_object_newer_than_the_scheduler_matters_only_with_its_cache(doctor):
     assert "delete pod scheduler" in problems(doctor(new, *scheduler()))["scheduler"]["mend"]
     assert not problems(doctor(new, *scheduler(cacheResyncPeriodSeconds=0)))
     assert not problems(doctor(new, *scheduler(discardReservedNodes=True)))
-    assert "not visible" in doctor(new, scheduler()[0]).json[-1]["message"]
+    assert "not visible" in doctor(new, scheduler()[0]).out
 
 
 @pytest.mark.parametrize(
@@ -145,6 +154,22 @@ def test_only_recent_rejections_count(doctor):
     assert details(doctor(signed("a/new", "a/old"), lease(), *pods)) == {
         "rejections": ["SMTAlignmentError on n1, 5m ago"]
     }
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause", "is_topology"),
+    [
+        ("UnexpectedAdmissionError", "Allocate failed due to no healthy devices present", False),
+        ("UnexpectedAdmissionError", "Allocate failed due to [memorymanager] failed to find NUMA nodes", True),
+        ("NodeAffinity", "Predicate NodeAffinity failed", False),
+    ],
+)
+def test_an_old_pod_rejected_after_a_reboot_has_the_kubelets_cause(doctor, reason, cause, is_topology):
+    status = {"phase": "Failed", "reason": reason, "message": f"Pod was rejected: {cause}"}
+    body = running("a/db") | {"status": status | {"startTime": "2025-01-01T00:00:00Z"}}
+    body["metadata"]["managedFields"] = [{"manager": "kubelet", "subresource": "status", "time": NOON}]
+    found = problems(doctor(signed("a/db"), lease(), body))["rejections"]
+    assert (cause in found["subjects"][0]["detail"], "topology-aware" in found["mend"]) == (True, is_topology)
 
 
 def test_kai_and_memory_that_is_listed_but_not_pinned(doctor):
@@ -193,7 +218,7 @@ def on_node(capsys, tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
     def run(*words, flags=None, **config):
-        (root / "config.yaml").write_text(yaml.safe_dump(CAPTURES["idle"]["config"] | config))
+        (root / "config.yaml").write_text(yaml.safe_dump(HEADER | CAPTURES["idle"]["config"] | config))
         running = (
             [KubeletFlags.parse([f"--root-dir={root}", "--config", f"{root}/config.yaml", *flags])] if flags else []
         )
@@ -220,6 +245,8 @@ def on_node(capsys, tmp_path, monkeypatch):
         ({"reservedSystemCPUs": "0,40"}, "reservations", "names 40"),
         ({"flags": ["--kube-reserved=cpu=1", "--kube-reserved", "memory=2Gi"]}, "reservations", "add up to 3Gi"),
         ({"flags": ["--cpu-manager-policy=Static"]}, "settings", "the kubelet's flags"),
+        ({"flags": ["--kube-reserved-cgroup", "/runtime"]}, "settings", "combined with kubeReservedCgroup"),
+        ({"flags": ["--enforce-node-allocatable=none", "--enforce-node-allocatable=pods"]}, "settings", "none beside"),
     ],
 )
 def test_a_nodes_settings(on_node, config, check, words):
@@ -233,6 +260,14 @@ def test_the_kubelets_flags_override_its_file(on_node):
         "--eviction-hard=nodefs.available<5%,memory.available<1124Mi",
     ]
     assert problems(on_node(flags=flags)).keys() == {"socket"}
+
+
+def test_drop_ins_count_only_with_the_kubelets_flag(on_node, tmp_path):
+    (drop_ins := tmp_path / "kubelet/config.yaml.d").mkdir()
+    (drop_ins / "a.conf").write_text(yaml.safe_dump(HEADER | CAPTURES["idle"]["config"] | {"reservedSystemCPUs": "99"}))
+    found = problems(on_node(flags=["--v=2"]))
+    assert (found.keys(), "without --config-dir" in found["settings"]["message"]) == ({"socket", "settings"}, True)
+    assert problems(on_node(flags=[f"--config-dir={drop_ins}"])).keys() == {"socket", "reservations"}
 
 
 def test_in_an_agents_pod_the_agents_flags_apply(on_node, tmp_path, monkeypatch):

@@ -48,6 +48,18 @@ def test_another_publishers_placement_is_decoded(pods):
     assert [each["cpus"]["zones"] for each in pods(items, "-n", "ns2", "pod/pod3", "-o", "json").json] == [["node-1"]]
 
 
+def test_misaligned_says_what_it_could_not_judge(pods):
+    assert (
+        "zones of 4 containers are not known" in pods([topology("n2", []), *map(running, UPSTREAM)], "--misaligned").err
+    )
+
+
+def test_misaligned_names_a_pod_whose_containers_are_in_different_zones(pods):
+    published = as_rte_publishes(counted=["ns1/pair", "ns2/pair"])
+    items = [running(name, container(), container()) for name in ("ns1/pair", "ns2/pair")]
+    assert "in different zones: ns1/pair. " in pods([published, *items], "--misaligned").err
+
+
 def test_a_publisher_that_lists_no_memory_pins_none(pods):
     halves = running("ns1/half", container("500m"))
     items = [as_rte_publishes({"cpu": (4, 8)}, (*UPSTREAM, "ns1/half")), halves, *map(running, UPSTREAM)]

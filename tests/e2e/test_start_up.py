@@ -1,11 +1,9 @@
 """`doctor` says before a restart that the kubelet will not start, and the real kubelet then exits."""
 
-import json
-
 import pytest
 import yaml
 
-from sandbox import NRT_OPERATOR, container, pod, run_pod
+from sandbox import container, pod, run_pod, start_up
 
 ALPHA = {"CPUManagerPolicyAlphaOptions": True}
 
@@ -82,12 +80,7 @@ CASES = {
 
 
 def errors(node):
-    findings = json.loads(node.run(NRT_OPERATOR, "doctor", "--node-name", node.name, "-o", "json").stdout)
-    return " ".join(
-        f"{each['message']} {each['mend']}"
-        for each in findings
-        if each["level"] == "error" and each["check"] != "socket"
-    )
+    return start_up.start_up_errors(start_up.doctor(node))
 
 
 @pytest.mark.timeout(600)
@@ -114,3 +107,10 @@ def test_each_cause_is_named_and_makes_the_kubelet_exit(add_node, tmp_path):
             path.write_bytes(content)
     assert errors(node) == ""
     node.start_kubelet()
+
+
+def test_the_most_telling_settings(add_node):
+    """`python -m benchmarks.start_up` tries them all."""
+    names = ("reserved CPUs on EKS", "an unquoted CPU count", "a misspelt gate", "getting started, in a drop-in on EKS")
+    trials = start_up.trials(add_node(), {name: start_up.CASES[name] for name in names})
+    assert [(bool(errors), starts) for _, errors, starts in trials] == [(True, False)] * 3 + [(False, True)]

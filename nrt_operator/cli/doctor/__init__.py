@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.bundle:
             save_bundle(arguments.bundle, settings, facts, [finding.to_json() for finding in findings], TERMINAL)
     else:
-        from nrt_operator.diagnosis.cluster import check_cluster
+        from nrt_operator.diagnosis.cluster import FROM_OUTSIDE, check_cluster
         from nrt_operator.inventory.facts.cluster import read_cluster_facts, read_saved_facts
 
         selection = selection_of(arguments, arguments.nodes)
@@ -62,6 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
             if arguments.objects
             else asyncio.run(read_cluster_facts(selection, connection_of(arguments), settings, TERMINAL))
         )
+        findings.append(FROM_OUTSIDE)
     with redirect_stdout(sys.stderr if arguments.bundle == "-" else sys.stdout):
         if arguments.output in ("json", "yaml"):
             print_data([finding.to_json() for finding in findings], arguments.output)

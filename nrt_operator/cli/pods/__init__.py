@@ -9,6 +9,7 @@ from nrt_operator.cli.output import note, print_data
 from nrt_operator.cli.source import add_source_flags, is_on_node, node_settings
 from nrt_operator.errors import InputError
 from nrt_operator.model.cpuset import format_cpu_list, parse_cpu_list
+from nrt_operator.text.printable import counted, some
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from nrt_operator.cli.pods.output import container_json, print_containers
     from nrt_operator.cli.progress import TERMINAL
+    from nrt_operator.diagnosis.alignment import split_pods
     from nrt_operator.inventory.containers.sources import PodQuery, from_cluster, from_files, from_node
 
     settings, connection = node_settings(arguments), connection_of(arguments)
@@ -59,7 +61,14 @@ def run(arguments: argparse.Namespace) -> int:
         print_containers(containers, wide=wide, namespaces=found.namespace is None, nodes=not on_node)
     elif cpus is None:
         where = f" in the namespace {found.namespace}" if found.namespace else ""
-        note(f"No {'misaligned ' * arguments.misaligned}pods found{where}.")
+        note(f"No {'misaligned containers' if arguments.misaligned else 'pods'} found{where}.")
+    if arguments.misaligned and (split := split_pods(found.containers)):
+        note(
+            f"These pods have containers in different zones: {some([str(pod) for pod in split])}. "
+            "The kubelet setting `topologyManagerScope: pod` keeps a pod's containers together."
+        )
+    if arguments.misaligned and (unknown := sum(not (each.is_known or each.misalignment) for each in found.containers)):
+        note(f"The zones of {counted(unknown, 'container')} are not known, so their alignment is not checked.")
     for warning in found.warnings:
         note(f"warning: {warning}")
     if unheld := (cpus or frozenset()).difference(*(container.cpu_ids for container in containers)):

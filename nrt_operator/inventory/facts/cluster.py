@@ -34,6 +34,7 @@ def read_saved_facts(selection: Selection, settings: AgentSettings, reporter: Re
         facts.add_all(add, saved.others.get(kind, ()))
     facts.add_all(facts.add_lease, saved.others.get("Lease", ()))
     facts.add_all(facts.pods.add_event, saved.others.get("Event", ()))
+    facts.has_events = "Event" in saved.others
     facts.add_all(facts.add_shard, saved.others.get("SchedulingShard", ()))
     facts.find_schedulers(_by_namespace_and_name(saved.others.get("ConfigMap", ())))
     leases = _by_namespace_and_name(saved.others.get("Lease", ()))
@@ -85,6 +86,7 @@ class FactsReader:
         with self._optional(EVENTS):
             for reason in TOPOLOGY_REJECTIONS:
                 await self._list(EVENTS, facts.pods.add_event, fields=field_equals("reason", reason))
+            facts.has_events = True
         with suppress(ApiError):
             await self._list(_SHARDS, facts.add_shard)
         facts.find_schedulers(await self._scheduler_config_maps())

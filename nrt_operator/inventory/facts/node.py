@@ -11,23 +11,32 @@ from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import EVENTS, LEASES, NODES, PODS, Kind, field_equals, topologies
 from nrt_operator.diagnosis.cluster_facts import ClusterFacts
-from nrt_operator.diagnosis.node_facts import ApiFacts, ConfigReading, KubeletFacts, NodeFacts, StateReading
+from nrt_operator.diagnosis.node_facts import (
+    ApiFacts,
+    ConfigReading,
+    FlagsReading,
+    KubeletFacts,
+    NodeFacts,
+    StateReading,
+)
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.integrations.dra.reader import CLAIMS, SLICES
 from nrt_operator.inventory.connection import Connection
 from nrt_operator.inventory.facts.cluster import FactsReader
 from nrt_operator.inventory.local_cluster import cluster_if_any
-from nrt_operator.kubelet.config_file import read_config_files
+from nrt_operator.kubelet.config_file import load_config_files, merged_config
 from nrt_operator.kubelet.configz import configz_url, fetch_configz
 from nrt_operator.kubelet.files import kubelet_files
 from nrt_operator.kubelet.podresources import KubeletError
 from nrt_operator.kubelet.process import KubeletFlags, running_kubelets
 from nrt_operator.kubelet.reader import read_kubelet_once
 from nrt_operator.kubelet.state_files import StateFiles
-from nrt_operator.machine.reader import MachineReader
+from nrt_operator.machine.reader import MachineReader, proc_beside
 from nrt_operator.model.kubelet_config import KubeletConfig
 from nrt_operator.model.node import Node
+from nrt_operator.model.pod import Pod
 from nrt_operator.model.schema import Json
+from nrt_operator.scheduling.node_selection import NodeSelection, traits_of
 from nrt_operator.settings.agent import AgentSettings
 
 _REVIEWS = Kind("authorization.k8s.io", "v1", "selfsubjectaccessreviews")
@@ -41,6 +50,9 @@ async def read_node_facts(connection: Connection, settings: AgentSettings) -> No
         facts.machine = MachineReader(settings.sysfs_root, settings.proc_root).read()
     except NrtError as error:
         facts.sysfs_error = error
+    with suppress(OSError):
+        swaps = (settings.proc_root or proc_beside(settings.sysfs_root)) / "swaps"
+        facts.swap_is_on = len(swaps.read_bytes().strip().splitlines()) > 1
     async with cluster_if_any(connection) as opened:
         cluster = opened if isinstance(opened, Cluster) else None
         # The API first: a pod that it shows as admitted is then surely in what the kubelet says.
@@ -90,28 +102,33 @@ async def _read_config(
     cluster: Cluster | None, settings: AgentSettings, flags: KubeletFlags | None, node: Json | None
 ) -> ConfigReading | NrtError:
     """Reads the kubelet's settings. Files and flags go before /configz, since its next start will use them."""
-    paths = (
-        {"kubelet_config": "config", "kubelet_config_dir": "config-dir"}
-        if flags and not settings.kubelet_config
-        else {}
-    )
+    paths = {"kubelet_config": "config", "kubelet_config_dir": "config-dir"}
+    if settings.kubelet_config:
+        del paths["kubelet_config"]
+    if settings.kubelet_config_dir:
+        del paths["kubelet_config_dir"]
     where = settings.model_copy(
         update={key: Path(flags.values[name]) for key, name in paths.items() if flags and name in flags.values}
     )
     try:
         flags_alone = flags and not where.kubelet_config and not where.kubelet_config_dir
-        config = KubeletConfig(eviction_hard={}) if flags_alone else read_config_files(where)
+        files = [] if flags_alone else load_config_files(where)
+        takes_drop_ins = not flags or where.kubelet_config_dir
+        ignored = [file.path for file in files if file.is_drop_in and not takes_drop_ins]
+        files = [file for file in files if file.path not in ignored]
+        config = merged_config(files)
         config = flags.over(config) if flags else config
     except InputError as error:
         if isinstance(error.__cause__, OSError) and cluster and node and settings.configz:
             with suppress(NrtError):
                 url = configz_url(Node.parse(node, "the Node"))
                 config = await fetch_configz(url, await cluster.headers(), cluster.kubelet_tls(settings.kubelet_ca))
-                return ConfigReading(config, [url])
+                return ConfigReading(config, [url], is_configz=True)
         return error
-    sources = [*([] if flags_alone else [str(where.kubelet_config_path)]), *(flags.settings if flags else ())]
+    sources = [*(file.path for file in files), *(flags.settings if flags else ())]
     differs = bool(flags and (flags.settings or where.kubelet_config_path != settings.kubelet_config_path))
-    return ConfigReading(config, sources, differs)
+    seen = FlagsReading(flags.document, flags.others, "config-dir" in flags.values) if flags else None
+    return ConfigReading(config, sources, differs, files, seen, ignored)
 
 
 async def _read_api(cluster: Cluster, settings: AgentSettings, facts: NodeFacts) -> ApiFacts:
@@ -120,7 +137,9 @@ async def _read_api(cluster: Cluster, settings: AgentSettings, facts: NodeFacts)
         try:
             kind = await served_topologies(cluster, settings.api_version)
         except MissingCrdError as error:
-            return ApiFacts(crd=error, refused=await _refused_calls(cluster, topologies("v1alpha2"), settings))
+            api.crd, api.refused = error, await _refused_calls(cluster, topologies("v1alpha2"), settings)
+            await _read_node_and_pods(cluster, settings.node_name, facts)
+            return api
         api.crd, api.refused = kind.version, await _refused_calls(cluster, kind, settings)
         api.cluster = await _read_own_objects(cluster, kind, settings, facts)
     except ApiError as error:
@@ -168,6 +187,19 @@ async def _read_own_objects(
         of_cluster.add_lease(await cluster.get(LEASES.path(name, settings.namespace or pod_namespace())) or {})
     await reader.read_node(name)
     await reader.settle()
-    facts.node, facts.published = nodes[0], of_cluster.bodies.get(name)
-    facts.pods = await cluster.items(PODS.path(), fields=field_equals("spec.nodeName", name))
+    facts.published = of_cluster.bodies.get(name)
+    await _read_node_and_pods(cluster, name, facts)
     return of_cluster
+
+
+async def _read_node_and_pods(cluster: Cluster, name: str, facts: NodeFacts) -> None:
+    for node in await cluster.items(NODES.path(), fields=field_equals("metadata.name", name)):
+        facts.node = node
+        facts.pods = await cluster.items(PODS.path(), fields=field_equals("spec.nodeName", name))
+        with suppress(InputError):
+            pods = [Pod.parse(body, "a pod") for body in facts.pods]
+            traits = traits_of(node, name)
+            for pod, body in zip(pods, facts.pods, strict=True):
+                if obstacle := NodeSelection.of(body["spec"]).obstacle(name, traits):
+                    facts.mismatched_pods[str(pod.key)] = obstacle
+            facts.parsed_pods = pods

@@ -1,0 +1,1 @@
+"""Repeats what a kubelet does with its settings when it starts, up to the creation of its managers."""

@@ -1,0 +1,76 @@
+"""`doctor` names just those running pods that the real kubelet fails at its next start."""
+
+import pytest
+import yaml
+
+from sandbox import NIC, NODES, PODS, container, pod, run_pod, wait_until
+from sandbox.start_up import doctor
+
+
+def store(name, size, init_cpu=2):
+    return pod(name, container(2, size), init=[container(init_cpu, size)])
+
+
+def restarted(node, pods, labels=None, **config):
+    """Returns the pods that doctor names, and those that the kubelet then fails."""
+    node.cluster.api.patch(f"{NODES}/{node.name}", {"metadata": {"labels": {"pool": "a"}}})
+    for each in pods:
+        run_pod(node, each)
+    node.cluster.api.patch(f"{NODES}/{node.name}", {"metadata": {"labels": labels or {}}})
+    path = node.kubelet_dir / "config.yaml"
+    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | config))
+    (finding,) = (each for each in doctor(node) if each["check"] == "restart")
+    assert finding["level"] != "note"
+    node.stop_kubelet()
+    node.spawn_kubelet()
+    node.kubelet.wait_for_log('"SyncLoop ADD" source="api"')
+    run_pod(node, pod("last", container(None, None, guaranteed=False)))
+    named = {each["name"].removeprefix("default/") for each in finding["subjects"]}
+
+    def failed():
+        bodies = node.cluster.api.items(f"{PODS}?fieldSelector=spec.nodeName={node.name}")
+        return {each["metadata"]["name"] for each in bodies if each["status"]["phase"] == "Failed"}
+
+    wait_until(lambda: failed() >= named, lambda: f"{named} to fail, and not only {failed()}", 20)
+    return named, failed()
+
+
+SCENES = {
+    "init containers and labels": (
+        {},
+        [
+            store("a-large", "20Gi"),
+            store("b-small", "1Gi"),
+            store("c-unpinned-init", "9Gi", "500m"),
+            pod("d-device", container(1, extra={NIC: 1})),
+            pod("e-label", nodeSelector={"pool": "a"}),
+        ],
+        {"labels": {"pool": "b"}},
+        {"a-large", "e-label"},
+    ),
+    "whole cores under the pod scope": (
+        {"scope": "pod", "config": {"cpuManagerPolicyOptions": {"full-pcpus-only": "true"}}},
+        [pod("a-wide", container(14)), store("b-large", "20Gi"), store("c-small", "1Gi"), pod("d", container(4))],
+        {},
+        {"a-wide", "b-large"},
+    ),
+    "a stricter policy": (
+        {"topology_policy": "none"},
+        [pod("a-narrow", container(2)), pod("b-wide", container(20))],
+        {"topologyManagerPolicy": "single-numa-node"},
+        {"b-wide"},
+    ),
+    "a larger reservation": (
+        {"memory_policy": "None"},
+        [pod("a", container(1, "25Gi")), pod("b", container(1, "25Gi"))],
+        {"kubeReserved": {"memory": "20Gi"}},
+        {"b"},
+    ),
+    "init device": ({}, [pod("a", container(1, extra={NIC: 1}), init=[container(1, extra={NIC: 1})])], {}, {"a"}),
+}
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_the_pods_that_a_restart_fails_are_named_beforehand(add_node, scene):
+    settings, pods, change, doomed = SCENES[scene]
+    assert restarted(add_node(**settings), pods, **change) == (doomed, doomed)
