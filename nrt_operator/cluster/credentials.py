@@ -1,5 +1,6 @@
 """Finds the cluster and the credentials where kubectl and pods find them."""
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,12 +8,12 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from nrt_operator.cluster.kubeconfig import DEFAULT_KUBECONFIG, FIX, existing, merged, named_files
+from nrt_operator.cluster.login_plugin import log_in
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.model.schema import Json
 from nrt_operator.text.printable import quoted, suggestion
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_USE_KUBECTL = "install kubectl, which then carries the requests"
 
 
 class Impersonation(NamedTuple):
@@ -45,6 +46,9 @@ class Credentials(NamedTuple):
     """A `kubernetes.aio.client.Configuration`."""
     namespace: str
     impersonation: Impersonation
+    context: str | None = None
+    expires: float = math.inf
+    """When the login plugin must run again, in Unix time."""
 
 
 async def load_credentials(
@@ -59,8 +63,9 @@ async def load_credentials(
         if in_pod:
             config.load_incluster_config(configuration)
             return Credentials(configuration, pod_namespace(), impersonation)
-        chosen, cluster, user = _context(files, context)
-        _refuse_unsupported(files, user)
+        context, chosen, cluster, user = _context(files, context)
+        _refuse_auth_provider(files, user)
+        user, expires = await log_in(user, cluster)
         only = {
             "current-context": "only",
             "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
@@ -75,9 +80,7 @@ async def load_credentials(
     except Exception as error:  # the loader passes on whatever its parsers and plugins raise
         source = "the pod's service account" if in_pod else f"the kubeconfig {files}"
         raise NrtError(f"cannot use {source}: {' '.join(str(error).split())}", FIX) from None
-    if "exec" in user and not (configuration.api_key or configuration.cert_file):  # the library would go on anonymously
-        raise NrtError(f"the login plugin {user['exec'].get('command')} gave no credentials", "log in, and try again")
-    return Credentials(configuration, chosen.get("namespace") or "default", impersonation.over(user))
+    return Credentials(configuration, chosen.get("namespace") or "default", impersonation.over(user), context, expires)
 
 
 def has_kubeconfig(kubeconfig: Path | str | None) -> bool:
@@ -96,8 +99,8 @@ def pod_namespace() -> str:
     return _POD_NAMESPACE.read_text().strip() if os.access(_POD_NAMESPACE, os.R_OK) else "default"
 
 
-def _context(files: str, name: str | None) -> tuple[Json, Json, Json]:
-    """The context, with its cluster and its user."""
+def _context(files: str, name: str | None) -> tuple[str, Json, Json, Json]:
+    """The context's name and entry, with its cluster and its user."""
     config = merged(files)
     name, known = name or config["current-context"] or "", config["contexts"]
     if not known:
@@ -110,17 +113,13 @@ def _context(files: str, name: str | None) -> tuple[Json, Json, Json]:
     for key in ("cluster", "user") if "user" in context else ("cluster",):
         if context.get(key) not in config[f"{key}s"]:
             raise NrtError(f"the kubeconfig {files} lacks the {key} of its context {quoted(name)}", FIX)
-    return context, config["clusters"][context["cluster"]], config["users"].get(context.get("user"), {})
+    return name, context, config["clusters"][context["cluster"]], config["users"].get(context.get("user"), {})
 
 
-def _refuse_unsupported(files: str, user: Json) -> None:
-    plugin = user.get("exec", {})
-    unsupported = {
-        "exec.provideClusterInfo": plugin.get("provideClusterInfo"),
-        "exec.interactiveMode: Always": plugin.get("interactiveMode") == "Always",
-        "auth-provider": user.get("auth-provider", {}).get("name") not in (None, "oidc"),
-    }
-    if used := [name for name, is_used in unsupported.items() if is_used]:
+def _refuse_auth_provider(files: str, user: Json) -> None:
+    """kubectl has dropped the same providers."""
+    if (name := user.get("auth-provider", {}).get("name")) not in (None, "oidc"):
         raise NrtError(
-            f"the kubeconfig {files} uses {used[0]}, which the built-in client does not support", _USE_KUBECTL
+            f"the kubeconfig {files} uses the auth-provider {quoted(name)}, which is not supported",
+            "get a kubeconfig with a login plugin (exec) from your provider",
         )

@@ -1,7 +1,9 @@
 """Reaches the API server without kubectl, from a kubeconfig or a pod's service account."""
 
+import asyncio
 import ipaddress
 import ssl
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -12,36 +14,42 @@ import aiohttp
 
 from nrt_operator.cluster.credentials import Credentials, Impersonation, load_credentials
 from nrt_operator.cluster.endpoint import Endpoint
+from nrt_operator.cluster.errors import SocksProxyError
 from nrt_operator.errors import NrtError
 
 
 class DirectEndpoint(Endpoint):
     """The kubernetes library reads the credentials, and aiohttp carries the requests."""
 
-    def __init__(self, kubeconfig: Path | None, context: str | None, credentials: Credentials) -> None:
-        self._kubeconfig, self._context, self._credentials = kubeconfig, context, credentials
+    def __init__(self, kubeconfig: Path | None, credentials: Credentials) -> None:
+        self._kubeconfig, self._credentials, self._renewing = kubeconfig, credentials, asyncio.Lock()
         configuration = credentials.configuration
         self.server = self.url = str(configuration.host)
         self.namespace, self.tls_server_name = credentials.namespace, configuration.tls_server_name
         self.proxy = configuration.proxy or proxy_for(self.url, getproxies_environment())
         if self.proxy and (scheme := urlsplit(self.proxy).scheme) not in ("http", "https"):
-            raise NrtError(f"the built-in client cannot use a {scheme}:// proxy", "install kubectl, which can")
+            kind = SocksProxyError if scheme == "socks5" else NrtError
+            raise kind(f"the built-in client cannot use a {scheme}:// proxy", "use an http:// or https:// proxy")
         self._tls = self._tls_context()
 
     @classmethod
     async def load(cls, kubeconfig: Path | None, context: str | None, impersonation: Impersonation) -> Self:
-        return cls(kubeconfig, context, await load_credentials(kubeconfig, context, impersonation))
+        return cls(kubeconfig, await load_credentials(kubeconfig, context, impersonation))
 
     def connector(self) -> aiohttp.BaseConnector:
         return aiohttp.TCPConnector(ssl=self._tls)
 
     async def headers(self) -> list[tuple[str, str]]:
         """The headers that say who is calling. The library reads a pod's token again each minute."""
+        async with self._renewing:
+            if time.time() > self._credentials.expires:
+                await self.renew()
         token = await self._credentials.configuration.get_api_key_with_prefix("BearerToken")
         return [*([("Authorization", token.strip())] if token else ()), *self._credentials.impersonation.headers()]
 
     async def renew(self) -> None:
-        self._credentials = await load_credentials(self._kubeconfig, self._context, self._credentials.impersonation)
+        old = self._credentials  # by now the current context may be that of another cluster
+        self._credentials = await load_credentials(self._kubeconfig, old.context, old.impersonation)
         self._tls = self._tls_context()
 
     def load_certificate(self, context: ssl.SSLContext) -> None:

@@ -2,6 +2,7 @@
 
 import ssl
 from abc import ABC, abstractmethod
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 import aiohttp
 
@@ -37,6 +38,10 @@ class Endpoint(ABC):
     @abstractmethod
     def load_certificate(self, context: ssl.SSLContext) -> None:
         """Gives the context our client certificate, if we hold one."""
+
+    def carrying(self) -> AbstractAsyncContextManager[None]:
+        """Surrounds one call, for an endpoint that can itself fail."""
+        return nullcontext()
 
     async def explain(self, status: int, body: bytes) -> ApiError | None:
         """The real cause, if an answer with this status came from something on the way and not from the server."""

@@ -21,6 +21,10 @@ class ApiError(NrtError):
         self.retry_after = retry_after
 
 
+class SocksProxyError(NrtError):
+    """A kind of proxy that kubectl can use, and the built-in client cannot."""
+
+
 def no_answer(server: str, error: BaseException) -> ApiError:
     """The error for a connection that failed."""
     if isinstance(error, aiohttp.ClientSSLError):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nrt_operator.errors import NrtError
+
 if TYPE_CHECKING:
     from nrt_operator.cluster.client import Cluster
 
@@ -15,6 +17,8 @@ FIELD_MANAGER = "kubectl-nrt"
 _TIME_TO_LOG_IN = 600
 _RETRIES = 10
 """After a 429, as many as kubectl makes."""
+_HAS_UNIX_SOCKETS = os.name == "posix"
+"""On Windows asyncio has none, and a proxy on a TCP port would lend the credentials to every local user."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,24 +41,27 @@ class Connection:
         `for_kubelet` is for a caller that also shows the credentials to a kubelet, and so must hold them itself.
         """
         # These are slow to import, and a saved cluster needs none of them.
-        from nrt_operator.cluster.client import Cluster
         from nrt_operator.cluster.credentials import Impersonation, has_kubeconfig
         from nrt_operator.cluster.direct import DirectEndpoint
         from nrt_operator.cluster.endpoint import Endpoint
+        from nrt_operator.cluster.errors import SocksProxyError
         from nrt_operator.cluster.through_kubectl import through_kubectl
+        from nrt_operator.inventory.command_client import CommandClient
 
-        # On Windows asyncio has no Unix sockets, and a TCP port would lend the credentials to every local user.
-        kubectl = shutil.which("kubectl") if os.name == "posix" and not for_kubelet else None
+        suits_kubectl = _HAS_UNIX_SOCKETS and not for_kubelet and has_kubeconfig(self.kubeconfig)
         async with AsyncExitStack() as stack:
-            if kubectl and has_kubeconfig(self.kubeconfig):
+            if suits_kubectl and (kubectl := shutil.which("kubectl")):
                 endpoint: Endpoint = await stack.enter_async_context(through_kubectl(kubectl, self._kubectl_flags()))
             else:
                 impersonation = Impersonation(self.as_user, self.as_groups, self.as_uid)
-                endpoint = await DirectEndpoint.load(self.kubeconfig, self.context, impersonation)
+                try:
+                    endpoint = await DirectEndpoint.load(self.kubeconfig, self.context, impersonation)
+                except SocksProxyError as error:
+                    raise NrtError(error.cause, "install kubectl, which can" if suits_kubectl else error.fix) from None
             if endpoint.may_prompt:
-                async with aclosing(Cluster(endpoint, None, _TIME_TO_LOG_IN, _RETRIES)) as patient:
+                async with aclosing(CommandClient(endpoint, None, _TIME_TO_LOG_IN, _RETRIES)) as patient:
                     await patient.request("GET", "/version")
-            yield await stack.enter_async_context(aclosing(Cluster(endpoint, manager, self.timeout, _RETRIES)))
+            yield await stack.enter_async_context(aclosing(CommandClient(endpoint, manager, self.timeout, _RETRIES)))
 
     def _kubectl_flags(self) -> list[str]:
         flags = {"kubeconfig": self.kubeconfig, "context": self.context, "as": self.as_user, "as-uid": self.as_uid}

@@ -9,7 +9,7 @@ from tests.support.commands import kubeconfig
 
 
 def chosen(file=None, context=None):
-    configuration, namespace, _ = asyncio.run(load_credentials(file, context))
+    configuration, namespace, *_ = asyncio.run(load_credentials(file, context))
     return configuration.host, namespace
 
 
