@@ -1,19 +1,26 @@
 """`python -m benchmarks.fuzz TARGET [LIBFUZZER FLAGS]`: any input must be read, or refused with an `InputError`."""
 
+import asyncio
 import json
+import logging
+import random
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import atheris
+import looptime
 
 with atheris.instrument_imports(include=["nrt_operator"]):
     from nrt_operator.accounting.hints.rules import ANNOTATION, container_hints
     from nrt_operator.accounting.inputs import Inputs
     from nrt_operator.accounting.koordinator.annotations import Binding, Reservation, SystemCpus, read_annotations
     from nrt_operator.errors import InputError
+    from nrt_operator.extender.verbs import Extender
     from nrt_operator.kubelet.state import PARSERS
     from nrt_operator.model import cpuset, quantity
     from nrt_operator.model.kubelet import KubeletView
@@ -23,11 +30,17 @@ with atheris.instrument_imports(include=["nrt_operator"]):
     from nrt_operator.model.pod import Pod, PodName
     from nrt_operator.nrt import layout, names
     from nrt_operator.nrt import numaplacement as placement
+    from nrt_operator.service.clock import Clock
+    from nrt_operator.service.health import Health
     from nrt_operator.settings.duration import parse_duration
+    from nrt_operator.settings.extender import ExtenderSettings
     from nrt_operator.text import documents
     from nrt_operator.text.selector import parse_selector
+    from sandbox import Hardware, Json, container, pod, sidecar
+    from sandbox.made_up_nodes import holding_node
 
 CAPTURES = Path(__file__).parent.parent / "tests/captures"
+_ODD_VALUES: list[object] = [None, True, -1, 0, 2**63, 1e200, "", "0", "-1", "1e200", "1m", "a/b", [], [None], {}]
 
 
 def cpu_list(text: str) -> None:
@@ -49,6 +62,93 @@ def koordinator_annotations(text: str) -> None:
     node = Node(name="n1", annotations={Reservation.KEY: text, SystemCpus.KEY: text})
     pod = Pod(containers=(), annotations={Binding.KEY: text})
     read_annotations(Inputs(Machine((), {0: Cpu(0, 0, 0)}), KubeletView(KubeletConfig()), node, (pod,)))
+
+
+def _stored(body: Json, **metadata: str) -> Json:
+    """An object as the API server would give it."""
+    return body | {"metadata": body["metadata"] | {"resourceVersion": "1", **metadata}}
+
+
+def _pod(name: str, *containers: Json, **spec: Any) -> Json:
+    return _stored(pod(name, *containers, **spec), namespace="a", uid=name)
+
+
+_VICTIMS = [_pod(f"low{index}", container(5), nodeName="full") | {"status": {"phase": "Running"}} for index in (0, 1)]
+_OBJECTS = [
+    _stored(node.to_wire("v1alpha2"))
+    for node in (
+        holding_node(*_VICTIMS, name="full", hardware=Hardware(cores_per_zone=4)),
+        holding_node(name="idle"),
+        holding_node(name="wide", topology_manager_policy="restricted", topology_manager_scope="pod"),
+    )
+]
+
+
+class _LoopClock(Clock):
+    def now(self) -> float:
+        return asyncio.get_running_loop().time()
+
+
+async def _call_each_verb(body: bytes) -> None:
+    async def nothing(*_: object, **__: object) -> list[Json]:
+        return []
+
+    async def get(_: str) -> Json | None:
+        """`bind` reads its pod from the API server."""
+        found = json.loads(body).get("Pod")
+        return found if isinstance(found, dict) else None
+
+    api: Any = SimpleNamespace(request=nothing, patch=nothing, items=nothing, get=get)
+    extender = Extender(ExtenderSettings(), api, Health(60), _LoopClock())  # a new one, so that a crash can be repeated
+    extender.reflectors = []
+    for each in _OBJECTS:
+        extender.cache.objects.apply(each)
+    for each in _VICTIMS:
+        extender.cache.pods.apply(each)
+    for verb in ("filter", "prioritize", "preempt", "bind"):
+        request: Any = SimpleNamespace(path=f"/{verb}", method="POST", transport=True)
+        assert (await extender.handle(request, body)).status in (200, 400)
+
+
+def extender_request(body: bytes) -> None:
+    with asyncio.Runner(loop_factory=lambda: looptime.new_event_loop(noop_cycles=0)) as runner:  # `bind` may wait
+        runner.run(_call_each_verb(body))
+
+
+def _extender_requests() -> list[str]:
+    """Each has the fields of all four verbs."""
+    fields = {"PodName": "p", "PodNamespace": "a", "PodUID": "p", "Node": "idle"}
+    victims = {"NodeNameToMetaVictims": {"full": {"Pods": [{"UID": "low0"}], "NumPDBViolations": 0}}}
+    claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    pods = [
+        _pod("p", container(4), priority=9),
+        _pod("p", container(2, extra={"hugepages-2Mi": "2Mi", "example.com/nic": 1}), init=[container(), sidecar()]),
+        _pod("p", container("500m", guaranteed=False), overhead={"cpu": "1"}, volumes=[claim]),
+        _pod("p", container(6), priority=9, resources={"limits": {"cpu": "6"}}, nodeSelector={"a": "b"}),
+        _pod("p", container(6), priority=9) | {"status": {"nominatedNodeName": "full"}},
+    ]
+    choices = ["full"], ["full", "idle", "wide", "unknown"]
+    return [json.dumps({"Pod": each, "NodeNames": nodes} | fields | victims) for each in pods for nodes in choices]
+
+
+def _mutate_json(data: bytes, most_bytes: int, seed: int) -> bytes:
+    """Mostly changes one value, since few changes of bytes leave valid JSON."""
+    chance = random.Random(seed)
+
+    def changed(value: Any) -> Any:
+        if value and isinstance(value, dict | list) and chance.random() < 0.9:
+            keys = list(value) if isinstance(value, dict) else list(range(len(value)))
+            [key] = chance.choices(keys, [len(str(value[each])) + 1 for each in keys])
+            value[key] = changed(value[key])
+            return value
+        if isinstance(value, str) and chance.random() < 0.5:
+            return atheris.Mutate(value.encode(), 64).decode(errors="replace")
+        return chance.choice(_ODD_VALUES)
+
+    with suppress(ValueError, RecursionError):
+        if chance.random() < 0.8:
+            return json.dumps(changed(json.loads(data))).encode()[:most_bytes]
+    return bytes(atheris.Mutate(data, most_bytes))
 
 
 def _texts(*parsers: Callable[[str], object]) -> list[Callable[[bytes], object]]:
@@ -90,6 +190,7 @@ TARGETS: dict[str, tuple[list[Callable[[bytes], object]], list[str]]] = {
             "a in (b,c),!d,e!=f",
         ],
     ),
+    "extender": ([extender_request], _extender_requests()),
 }
 """Each has its parsers and the inputs to start from."""
 
@@ -99,6 +200,9 @@ def main() -> None:
         sys.exit(f"{__doc__}\nTargets: {', '.join(TARGETS)}")
     parsers, seeds = TARGETS[sys.argv[1]]
 
+    mutator = {"custom_mutator": _mutate_json} if sys.argv[1] == "extender" else {}
+    logging.disable(logging.WARNING)
+
     def try_all(data: bytes) -> None:
         for parse in parsers:
             with suppress(InputError):
@@ -107,7 +211,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds):
             Path(corpus, str(number)).write_text(seed)
-        atheris.Setup([sys.argv[0], corpus, "-max_total_time=180", "-timeout=10", *sys.argv[2:]], try_all)
+        atheris.Setup([sys.argv[0], corpus, "-max_total_time=180", "-timeout=10", *sys.argv[2:]], try_all, **mutator)
         atheris.Fuzz()
 
 
