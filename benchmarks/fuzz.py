@@ -94,9 +94,10 @@ async def _call_each_verb(body: bytes) -> None:
         return []
 
     async def get(_: str) -> Json | None:
-        """`bind` reads its pod from the API server."""
+        """The request's pod, which `bind` and `preempt` read again from the API server."""
         found = json.loads(body).get("Pod")
-        return found if isinstance(found, dict) else None
+        is_object = isinstance(found, dict) and isinstance(found.get("metadata"), dict)
+        return _stored(found, resourceVersion="1", name="p", namespace="a") if is_object else None
 
     api: Any = SimpleNamespace(request=nothing, patch=nothing, items=nothing, get=get)
     extender = Extender(ExtenderSettings(), api, Health(60), _LoopClock())  # a new one, so that a crash can be repeated
