@@ -1,6 +1,7 @@
 """Deployments, StatefulSets and Jobs from a pod's manifest, and what became of their pods."""
 
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
+from nrt_operator.nrt import names
 from sandbox.api import Json
 from sandbox.control_plane import ControlPlane
 from sandbox.pods import PODS
@@ -30,9 +31,17 @@ def create_workload(cluster: ControlPlane, kind: str, manifest: Json, replicas: 
         )
     elif kind == "StatefulSet":
         fields["podManagementPolicy"] = "Parallel"
-    template = {"metadata": {"labels": {"app": name}}, "spec": spec}
+    labels = manifest["metadata"].get("labels", {}) | {"app": name}
+    template = {"metadata": {"labels": labels, "annotations": manifest["metadata"].get("annotations")}, "spec": spec}
     cluster.api.create(COLLECTIONS[kind], {"metadata": {"name": name}, "spec": fields | {"template": template}})
     return f"{COLLECTIONS[kind]}/{name}"
+
+
+def member(manifest: Json, group: str, size: object) -> Json:
+    """The pod as a member of a group. A `size` of None leaves the annotation out."""
+    annotations = {} if size is None else {names.MIN_MEMBER_ANNOTATION: str(size)}
+    marks = {"labels": {names.GROUP_LABEL: group}, "annotations": annotations}
+    return manifest | {"metadata": manifest["metadata"] | marks}
 
 
 def pods_of(cluster: ControlPlane, name: str) -> list[Json]:

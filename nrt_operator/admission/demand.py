@@ -48,6 +48,8 @@ class Demand:
     """The first minor version for which `by_scope` holds. Earlier ones do not make the pod Guaranteed."""
     shares_budget: bool = False
     """Each container is admitted on its own, and some pin no memory of the pod-level budget."""
+    must_align: bool = False
+    """An admission counts only if it puts all that the pod pins into the fewest zones."""
 
     @classmethod
     def of(cls, pod: Pod) -> "Demand":
@@ -61,6 +63,12 @@ class Demand:
         }
         since = 0 if pod.qos_class == "Guaranteed" else POD_LIMITS_DEFAULTED
         return replace(demand, by_scope=by_scope, by_scope_from=since)
+
+    def aligned(self, must_align: bool) -> "Demand":
+        if must_align == self.must_align:
+            return self
+        by_scope = {scope: each.aligned(must_align) for scope, each in self.by_scope.items()}
+        return replace(self, must_align=must_align, by_scope=by_scope)
 
     def on(self, node: NodeState) -> "Demand":
         """The demand as this node's kubelet reads it."""

@@ -6,7 +6,7 @@ It follows `Admit` of the topology manager's two scopes, and `predicateAdmitHand
 from collections.abc import Iterator
 from functools import reduce
 from itertools import islice, product
-from operator import and_
+from operator import and_, or_
 from typing import NamedTuple
 
 from nrt_operator.admission.cpus import CpuHints
@@ -62,7 +62,9 @@ def possible_outcomes(node: NodeState, demand: Demand) -> list[Outcome | Refusal
         for outcome in going:
             try:
                 most = max(MAX_OUTCOMES + 1 - len(following), 1) if forks else 1
-                following += _allocations(outcome, request, shared or _affinity(outcome.node, request), most)
+                following += _allocations(
+                    outcome, request, shared or _affinity(outcome.node, request), most, exact=demand.must_align
+                )
             except Refusal as refusal:
                 who = f"container {request.name} " if len(demand.containers) > 1 else ""
                 refused.append(Refusal(refusal.code, who + refusal.reason, refusal.resources))
@@ -118,10 +120,13 @@ def _hints(node: NodeState, request: Request) -> list[Hints]:
     return lists
 
 
-def _allocations(outcome: Outcome, request: Request, affinity: Affinity, most: int) -> Iterator[Outcome]:
-    node = outcome.node
+def _allocations(
+    outcome: Outcome, request: Request, affinity: Affinity, most: int, *, exact: bool
+) -> Iterator[Outcome]:
+    """With `exact`, a container's zones include every zone from which it could get a device."""
+    node, tried = outcome.node, MAX_OUTCOMES if exact else max(most, 2)
     options = [
-        list(islice(node.devices[name].allocations(count, affinity.mask, request.long_running), max(most, 2)))
+        list(islice(node.devices[name].allocations(count, affinity.mask, request.long_running), tried))
         for name, count in request.devices.items()
         if name in node.devices
     ]
@@ -136,7 +141,7 @@ def _allocations(outcome: Outcome, request: Request, affinity: Affinity, most: i
         used |= mask
         lasting |= mask if request.long_running else 0
     for ways in options:
-        used |= ways[0][1] if len(ways) == 1 else affinity.mask
+        used |= reduce(or_, (zones for _, zones in ways)) if exact or len(ways) == 1 else affinity.mask
     nondeterministic = outcome.nondeterministic or any(len(ways) > 1 for ways in options)
     for picked in islice(product(*options), most):
         devices = {**node.devices, **{pool.resource: pool for pool, _ in picked}}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
+from nrt_operator.admission.alignment import lack_of_alignment
 from nrt_operator.admission.crash import crash, unlisted_page_sizes
 from nrt_operator.admission.demand import Demand
 from nrt_operator.admission.kubelet import Outcome, possible_outcomes
@@ -131,6 +132,10 @@ def _replay(node: NodeState, demand: Demand) -> Verdict:
         return Verdict.unknown(f"the kubelet's option {listed(options)} is not modelled, and could change the answer")
     if refusal:
         return Verdict(False, refusal.reason, refusal.code, caveats=tuple(_caveats(node, demand, None)))
+    if demand.must_align and node.policy == TopologyPolicy.NONE and (node.missing.cores or node.missing.cpu_options):
+        return Verdict.unknown("it requires alignment, and we do not know which CPUs this kubelet picks")
+    if demand.must_align and (lack := lack_of_alignment(node, demand, admitted)):
+        return Verdict(False, lack)
     outcome = admitted[0]._replace(nondeterministic=admitted[0].nondeterministic or len(admitted) > 1)
     zones = zones_in(reduce(or_, outcome.placed), node)
     return Verdict(True, zones=zones, caveats=tuple(_caveats(node, demand, outcome)), outcome=outcome)

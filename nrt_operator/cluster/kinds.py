@@ -40,6 +40,8 @@ EVENTS = Kind("", "v1", "events")
 PERSISTENT_VOLUMES = Kind("", "v1", "persistentvolumes")
 PERSISTENT_VOLUME_CLAIMS = Kind("", "v1", "persistentvolumeclaims")
 DISRUPTION_BUDGETS = Kind("policy", "v1", "poddisruptionbudgets")
+POD_GROUPS = Kind("scheduling.x-k8s.io", "v1alpha1", "podgroups")
+MUTATING_WEBHOOKS = Kind("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations")
 LEASES = Kind("coordination.k8s.io", "v1", "leases")
 
 

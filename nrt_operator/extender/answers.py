@@ -111,12 +111,9 @@ class Answers:
 
     def refusal(self, pod: PodInfo, node: NodeInfo, verdict: Verdict) -> str | None:
         """The reason to show for a verdict, or None if the pod may go to the node."""
-        if verdict.admitted:
+        if self.protection.lets_go(pod, node, verdict):
             return None
-        if verdict.certain:
-            return f"{names.WOULD_REJECT}: {verdict.reason}"
-        may_go = self.protection.allows_unknown or self.protection.is_exempt(pod, node)
-        return None if may_go else f"{names.MIGHT_REJECT}: {verdict.reason}"
+        return f"{names.WOULD_REJECT if verdict.certain else names.MIGHT_REJECT}: {verdict.reason}"
 
     def _known(self, pod: PodInfo) -> dict[str, Answer]:
         key = pod.shape, pod.owner_kind == "DaemonSet"

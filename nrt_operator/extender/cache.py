@@ -53,7 +53,7 @@ class Cache(Mapping[str, NodeInfo]):
     """Gives the `NodeInfo` for any name, and iterates over the nodes that have an object.
 
     `on_node` is called with a node whose object, labels or pods have changed, and `on_release` with one that has lost a
-    reservation. `on_pod` gets a pod's old and new state.
+    reservation or a pod. `on_pod` gets a pod's old and new state.
     A node is overdue when its object has not counted a bound pod for `patience` seconds.
     """
 
@@ -184,7 +184,7 @@ class Cache(Mapping[str, NodeInfo]):
     def _unreserved(self, name: str) -> NodeInfo:
         report = self.objects.items.get(name, NO_REPORT)
         if report is NO_REPORT and name not in self._entries:
-            return NodeInfo.reported(name, report, self.nodes.items.get(name))
+            return replace(NodeInfo.reported(name, report, self.nodes.items.get(name)), has_all_pods=True)
         entry = self._entry(name)
         if entry.node is None:
             pods = [
@@ -251,3 +251,5 @@ class Cache(Mapping[str, NodeInfo]):
         # Without `countedPods` the fingerprint decides, and that covers all pods.
         has_counted_pods = self.objects.items.get(name, NO_REPORT).counted_pods is not None
         self._rebuild(name, verdicts_stay=has_counted_pods and not pod.may_pin)
+        if was_live and (is_gone or pod.finished):
+            self._on_release(name)

@@ -1,6 +1,7 @@
 """Carries out a preemption with the same writes that kube-scheduler makes for one."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,36 +9,81 @@ from datetime import UTC, datetime
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
-from nrt_operator.cluster.informer import key_of, version_of
-from nrt_operator.cluster.kinds import PODS, Kind, field_equals
+from nrt_operator.cluster.informer import Informer, key_of, version_of
+from nrt_operator.cluster.kinds import DISRUPTION_BUDGETS, PODS, Kind, field_equals
 from nrt_operator.cluster.leases import micro_time
 from nrt_operator.extender.cache import Cache
+from nrt_operator.extender.metrics import ExtenderMetrics
 from nrt_operator.model.schema import Json
+from nrt_operator.scheduling.budgets import Budgets, disruption_budget
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.victims import Preemption
+from nrt_operator.service.clock import Clock
 from nrt_operator.service.health import Health
+from nrt_operator.service.pacing import TokenBucket
 
+log = logging.getLogger(__name__)
+
+_EVICTIONS_AT_ONCE, _BETWEEN_EVICTIONS = 50, 0.2
 _EVENTS = Kind("events.k8s.io", "v1", "events")
 _BY_TYPE = {"Content-Type": "application/strategic-merge-patch+json"}
 """Such a patch adds a condition and leaves the others."""
 
 
 class Evictor:
-    """A call that fails warns, and returns False. `is_leading` is asked before each write."""
+    """A call that fails gives a warning, and raises nothing.
 
-    def __init__(self, cluster: Cluster, cache: Cache, health: Health, is_leading: Callable[[], bool]) -> None:
-        self._cluster, self._cache, self._health, self._is_leading = cluster, cache, health, is_leading
+    `is_leading` is asked before each write. `is_settled` says whether our copy of the cluster may be acted on.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        cache: Cache,
+        metrics: ExtenderMetrics,
+        health: Health,
+        clock: Clock,
+        *,
+        is_leading: Callable[[], bool],
+        is_settled: Callable[[], bool],
+    ) -> None:
+        self._cluster, self._cache, self._metrics, self._health = cluster, cache, metrics, health
+        self._is_leading, self._is_settled = is_leading, is_settled
+        self.budget_informer = Informer(DISRUPTION_BUDGETS, disruption_budget, self._budget_changed)
+        self._budgets: Budgets | None = None
+        self._pace = TokenBucket(_EVICTIONS_AT_ONCE, _BETWEEN_EVICTIONS, clock)
+        self.one_at_a_time = asyncio.Lock()
+        """Held from the search for victims until their room is reserved."""
+
+    @property
+    def budgets(self) -> Budgets:
+        self._budgets = self._budgets or Budgets(self.budget_informer.items.values())
+        return self._budgets
+
+    @property
+    def delay(self) -> float:
+        """Seconds until the rate of our own evictions allows another."""
+        return self._pace.wait()
+
+    def count(self, pod: PodInfo, plan: Preemption, by: str, *, is_our_own: bool) -> None:
+        """Notes a preemption. It `is_our_own` unless kube-scheduler has proposed that node."""
+        self._pace.spend(len(plan.victims) * is_our_own)
+        self._metrics.preemptions.labels(by).inc()
+        self._metrics.victims.inc(len(plan.victims))
+        log.info("%s preempts %s on %s", pod.key, ", ".join(str(each.key) for each in plan.victims), plan.node)
 
     async def is_current(self, pod: PodInfo, node: str) -> bool:
         """Whether our copies of the pod, of the node's pods and of its object are what the API server has now."""
         with self._warning():
-            return await self._is_current(pod, node)
+            return await self._is_current(pod, node) and self._is_settled()
         return False
 
-    async def carry_out(self, pod: PodInfo, plan: Preemption) -> bool:
+    async def carry_out(self, pod: PodInfo, plan: Preemption) -> None:
         """Evicts the victims, and nominates the node."""
         with self._warning():
             await asyncio.gather(*(self._evict(victim, pod) for victim in plan.victims))
+            if plan.victims:
+                self.count(pod, plan, "extender", is_our_own=True)
             node = self._cache[plan.node]
             # kube-scheduler keeps a nomination only while a victim is terminating there.
             if (self._cache.unbound(pod) or pod).nominated_node != plan.node and (
@@ -49,12 +95,13 @@ class Evictor:
                 if other.priority < pod.priority:  # the scheduler must find it another place
                     await self._nominate(other, None)
             self._health.clear("preemption")
-            return True
-        return False
 
     async def clear_nomination(self, pod: PodInfo) -> None:
         with self._warning():
             await self._nominate(pod, None)
+
+    def _budget_changed(self, *_: object) -> None:
+        self._budgets = None
 
     @contextmanager
     def _warning(self) -> Iterator[None]:

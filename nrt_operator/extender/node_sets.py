@@ -17,6 +17,10 @@ class NodeIndex:
     def __len__(self) -> int:
         return len(self._names)
 
+    def clear(self) -> None:
+        """Makes all of its sets meaningless."""
+        self._names, self._positions = [], {}
+
     def set_of(self, names: Collection[str]) -> NodeSet:
         for name in sorted(set(names) - self._positions.keys()):
             self._positions[name] = len(self._names)

@@ -5,21 +5,16 @@ gets victims both ways.
 """
 
 import asyncio
-import logging
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from nrt_operator.cluster.informer import Informer
-from nrt_operator.cluster.kinds import DISRUPTION_BUDGETS
 from nrt_operator.extender.answers import Answers
 from nrt_operator.extender.awaited_room import AwaitedRoom
 from nrt_operator.extender.cache import Cache
 from nrt_operator.extender.evictor import Evictor
-from nrt_operator.extender.metrics import ExtenderMetrics
 from nrt_operator.extender.proposals import Proposals, Victims
 from nrt_operator.extender.requeue import Requeuer
-from nrt_operator.scheduling.budgets import Budgets, disruption_budget
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.victims import (
@@ -32,17 +27,13 @@ from nrt_operator.scheduling.victims import (
     will_have_room,
 )
 from nrt_operator.service.clock import Clock
-from nrt_operator.service.pacing import TokenBucket
 from nrt_operator.service.time_slices import TimeSlices
-
-log = logging.getLogger(__name__)
 
 _SCHEDULERS_TURN = 0.3
 """kube-scheduler calls `preempt` within this time of a refusal, if it has victims of its own."""
 _REFUSAL_IS_FRESH = 5.0
 """Later, the nodes may no longer pass the scheduler's other rules, so the pod is sent through those again."""
 _RETRY = 1.0
-_EVICTIONS_AT_ONCE, _BETWEEN_EVICTIONS = 50, 0.2
 
 
 class _Refusal(NamedTuple):
@@ -53,30 +44,16 @@ class _Refusal(NamedTuple):
 
 
 class Preemptor:
-    """Unless it `evicts_itself`, it only answers `preempt`. `is_settled` says whether our copy may be acted on."""
+    """Unless it `evicts_itself`, it only answers `preempt`."""
 
     def __init__(
-        self,
-        cache: Cache,
-        answers: Answers,
-        requeuer: Requeuer,
-        evictor: Evictor,
-        metrics: ExtenderMetrics,
-        clock: Clock,
-        *,
-        evicts_itself: bool,
-        is_settled: Callable[[], bool],
+        self, cache: Cache, answers: Answers, requeuer: Requeuer, evictor: Evictor, clock: Clock, *, evicts_itself: bool
     ) -> None:
         self._cache, self._answers, self._requeuer, self._evictor = cache, answers, requeuer, evictor
-        self._metrics, self._clock = metrics, clock
-        self._evicts_itself, self._is_settled = evicts_itself, is_settled
-        self.budget_informer = Informer(DISRUPTION_BUDGETS, disruption_budget, self._budget_changed)
+        self._clock, self._evicts_itself = clock, evicts_itself
         self.awaited, self.proposals = AwaitedRoom(cache, clock), Proposals(cache, clock)
-        self._known_budgets: Budgets | None = None
         self._refusals: dict[str, _Refusal] = {}
         self._has_work = asyncio.Event()
-        self._one_at_a_time = asyncio.Lock()
-        self._evictions = TokenBucket(_EVICTIONS_AT_ONCE, _BETWEEN_EVICTIONS, clock)
 
     def filtered(self, pod: PodInfo, refused: Collection[str]) -> None:
         """Call after each `filter`, with the nodes if it has refused them all."""
@@ -90,25 +67,24 @@ class Preemptor:
         """Whether it is worth waking the pod to preempt on this node."""
         if not ((was_proposed or self._evicts_itself) and self._may_preempt(pod)) or self.awaited.is_content(pod):
             return False
-        plan = select_victims(node, pod, self._budgets)
+        plan = select_victims(node, pod, self._evictor.budgets)
         return plan is not None and not (plan.is_slow and self.awaited.node_of(pod))
 
     async def answer(self, pod: PodInfo, proposed: Victims) -> Preemption | None:
         """The reply to `preempt`. It names one node, so that we know the scheduler's choice."""
-        async with self._one_at_a_time:
+        async with self._evictor.one_at_a_time:
             refusal = self._refusals.pop(pod.uid, None)
             if self._evicts_itself:
                 self.proposals.add(pod, proposed)
                 self._has_work.set()
             passed = refusal.nodes if refusal and self._is_fresh(refusal) else ()
-            if passed and (delay := self._evictions.wait()):
+            if passed and (delay := self._evictor.delay):
                 passed = ()
                 self._retry_in(pod, delay)
             plan = await self._choose(pod, passed, proposed)
         self._requeuer.refused_preemption(pod, proposed)
         if plan and plan.victims:
-            self._evictions.spend(0 if plan.node in proposed else len(plan.victims))
-            self._count(pod, plan, "scheduler")
+            self._evictor.count(pod, plan, "scheduler", is_our_own=plan.node not in proposed)
             return plan
         if plan:  # naming the pods that are leaving anyway gets the pod its nomination
             uids = proposed.get(plan.node, ())
@@ -122,12 +98,12 @@ class Preemptor:
             self._has_work.clear()
             due = [each for each in self._refusals.values() if self._clock.now() >= each.at + _SCHEDULERS_TURN]
             for refusal in sorted(due, key=lambda each: -each.pod.priority):
-                async with self._one_at_a_time:
+                async with self._evictor.one_at_a_time:
                     if self._refusals.get(refusal.pod.uid) is refusal:
                         del self._refusals[refusal.pod.uid]
                         await self._preempt(refusal.pod, refusal.nodes, {}, partial(self._is_fresh, refusal))
             for pod in self.proposals.due():
-                async with self._one_at_a_time:
+                async with self._evictor.one_at_a_time:
                     if proposed := self.proposals.standing(pod):
                         await self._preempt(pod, (), proposed, partial(self.proposals.standing, pod))
                 await self._clock.sleep(0)
@@ -158,14 +134,6 @@ class Preemptor:
         self.proposals.drop_all()
         self.awaited.drop_all()
 
-    @property
-    def _budgets(self) -> Budgets:
-        self._known_budgets = self._known_budgets or Budgets(self.budget_informer.items.values())
-        return self._known_budgets
-
-    def _budget_changed(self, *_: object) -> None:
-        self._known_budgets = None
-
     def _may_preempt(self, pod: PodInfo) -> bool:
         return pod.may_preempt and self._cache.has_pods_below(pod.priority)
 
@@ -179,12 +147,10 @@ class Preemptor:
     async def _preempt(
         self, pod: PodInfo, passed: Collection[str], proposed: Victims, passes_other_rules: Callable[[], object]
     ) -> None:
-        if delay := self._evictions.wait() or (0 if passes_other_rules() else _RETRY):
+        if delay := self._evictor.delay or (0 if passes_other_rules() else _RETRY):
             self._retry_in(pod, delay)
         elif plan := await self._choose(pod, passed, proposed, passes_other_rules):
-            self._evictions.spend(len(plan.victims))
-            if await self._evictor.carry_out(pod, plan) and plan.victims:
-                self._count(pod, plan, "extender")
+            await self._evictor.carry_out(pod, plan)
 
     async def _choose(
         self, pod: PodInfo, passed: Collection[str], proposed: Victims, is_wanted: Callable[[], object] = lambda: True
@@ -228,7 +194,7 @@ class Preemptor:
                 kept[name] = self._kept(pod, self._cache[name], uids)
         slices = TimeSlices(self._clock)
         nodes = (node for node in map(self._cache.__getitem__, judged) if not self._has_unseen_rival(node, pod))
-        for plan in preemptions(nodes, pod, self._budgets, kept):
+        for plan in preemptions(nodes, pod, self._evictor.budgets, kept):
             if plan:
                 plans.append(plan)
             if slices.is_over:
@@ -236,9 +202,12 @@ class Preemptor:
         return best_preemption(plans)
 
     def _has_unseen_rival(self, node: NodeInfo, pod: PodInfo) -> bool:
-        """Whether a pod that may conflict with this one awaits the node, and the scheduler cannot know that."""
+        """Whether a pod that may conflict with this one awaits the node. The scheduler may not know that."""
         rivals = (each.pod for each in node.reservations if each.holds_against(pod) and pod.may_conflict_with(each.pod))
-        return any((self._cache.unbound(each) or each).nominated_node != node.name for each in rivals)
+        return any(
+            pod.separating_keys(each) or (self._cache.unbound(each) or each).nominated_node != node.name
+            for each in rivals
+        )
 
     def _unjudged(self, pod: PodInfo, node: NodeInfo, uids: Collection[str]) -> Preemption | None:
         """kube-scheduler's own victims, where zones play no part or we cannot tell what the victims hold."""
@@ -247,7 +216,9 @@ class Preemptor:
         else:
             stands = bool(node.usage and node.usage.holdings() is None and node.judge_managers(pod).admitted)
         victims = [each for each in node.pods if each.uid in uids and each.node]
-        return preemption_of(node.name, victims, self._budgets) if stands and len(victims) == len(uids) else None
+        return (
+            preemption_of(node.name, victims, self._evictor.budgets) if stands and len(victims) == len(uids) else None
+        )
 
     def _kept(self, pod: PodInfo, node: NodeInfo, uids: Collection[str]) -> Collection[str]:
         """Those of kube-scheduler's victims that it may have chosen for a reason which we cannot judge."""
@@ -259,15 +230,12 @@ class Preemptor:
 
     async def _holds_now(self, pod: PodInfo, plan: Preemption, proposed: Victims) -> bool:
         """Whether the plan rests on the cluster as it is."""
-        if not (await self._evictor.is_current(pod, plan.node) and self._is_settled()):
+        if not await self._evictor.is_current(pod, plan.node):
             return False
         node = self._cache[plan.node]
         uids = proposed.get(plan.node, ())
         if uids and self._unjudged(pod, node, uids):
             return True
-        return node.is_reported and select_victims(node, pod, self._budgets, self._kept(pod, node, uids)) == plan
-
-    def _count(self, pod: PodInfo, plan: Preemption, by: str) -> None:
-        self._metrics.preemptions.labels(by).inc()
-        self._metrics.victims.inc(len(plan.victims))
-        log.info("%s preempts %s on %s", pod.key, ", ".join(str(each.key) for each in plan.victims), plan.node)
+        return (
+            node.is_reported and select_victims(node, pod, self._evictor.budgets, self._kept(pod, node, uids)) == plan
+        )

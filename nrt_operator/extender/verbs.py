@@ -21,6 +21,9 @@ from nrt_operator.extender.binder import Binder, BindRefusedError
 from nrt_operator.extender.cache import Cache
 from nrt_operator.extender.evictor import Evictor
 from nrt_operator.extender.filtering import Filtering
+from nrt_operator.extender.group_planning import GroupPlanning
+from nrt_operator.extender.group_sizes import GroupSizes
+from nrt_operator.extender.groups import Groups
 from nrt_operator.extender.leadership import Leadership
 from nrt_operator.extender.metrics import ExtenderMetrics
 from nrt_operator.extender.preemption import Preemptor
@@ -37,6 +40,7 @@ from nrt_operator.extender.volumes import VolumeHolds
 from nrt_operator.model.schema import Json
 from nrt_operator.model.versions import minor_version
 from nrt_operator.nrt import names
+from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import PodInfo, pod_info
 from nrt_operator.service.clock import REAL_CLOCK, Clock
 from nrt_operator.service.health import Health
@@ -46,6 +50,7 @@ from nrt_operator.settings.extender import ExtenderSettings
 log = logging.getLogger(__name__)
 
 _VERBS = ("filter", "prioritize", "bind", "preempt")
+_OF_ANOTHER_MEMBER = Answer(f"{names.WOULD_REJECT}: another pod of its group needs that node")
 _TICK = 0.5
 _LONGEST_BLINDNESS = 15.0
 _TICKS_BETWEEN_SWEEPS = 20
@@ -66,28 +71,31 @@ class Extender:
             cluster, cache, answers, health, clock, metrics.requeues.inc, lambda: leadership.is_leading
         )
         self._filtering = Filtering(cache, answers, self.requeuer, holds, clock, pack=settings.scoring == "pack")
-        self._preemptor = preemptor = Preemptor(
+        evictor = Evictor(
+            cluster,
             cache,
-            answers,
-            self.requeuer,
-            Evictor(cluster, cache, health, lambda: leadership.is_leading),
             metrics,
+            health,
             clock,
-            evicts_itself=settings.preempt,
+            is_leading=lambda: leadership.is_leading,
             is_settled=lambda: self._is_live and not holds.has_open_choice,
         )
-        self.requeuer.would_preempt = preemptor.would_help
+        self._preemptor = Preemptor(cache, answers, self.requeuer, evictor, clock, evicts_itself=settings.preempt)
+        sizes = GroupSizes(cluster, clock, lambda name: self._groups.changed(name))
+        planning = GroupPlanning(cache, answers, sizes, evictor, clock)
+        self._groups: Groups = Groups(cache, planning, self.requeuer, evictor, clock, may_evict=settings.preempt)
+        self.requeuer.would_preempt = self._would_preempt
         follow = partial(Reflector, cluster, health=health, clock=clock)
         pods, objects = follow(cache.pods), follow(cache.objects, discover=partial(served_topologies, cluster))
-        others = cache.nodes, holds.claims, holds.volumes, preemptor.budget_informer
-        self.reflectors: list[Reflector] = [pods, objects, *map(follow, others)]
+        others = cache.nodes, holds.claims, holds.volumes, evictor.budget_informer
+        self.reflectors: list[Reflector | GroupSizes] = [pods, objects, *map(follow, others), sizes]
         self._binder = Binder(cluster, cache, answers, settings.bind_timeout, clock, lambda: pods.version)
         self._has_synced, self._live_at = False, -math.inf
 
     def loops(self) -> list[Coroutine[Any, Any, object]]:
         """What must run for as long as the verbs are served."""
         own = self._keep_time(), self._compare_versions(), self._leadership.run(), self.requeuer.run()
-        return [*own, self._preemptor.run(), *(each.run() for each in self.reflectors)]
+        return [*own, self._preemptor.run(), self._groups.run(), *(each.run() for each in self.reflectors)]
 
     def why_not_lead(self) -> list[str]:
         """Why the kube-scheduler beside it should give up the Lease. A standby may be slow to read the cluster."""
@@ -129,6 +137,8 @@ class Extender:
         except InputError as error:
             # As a reason it reaches the pod's Event, where an error would show as a status code.
             return filter_reply(dict.fromkeys(nodes, Answer(f"{names.MIGHT_REJECT}: cannot read the {error}")))
+        if await self._is_in_waiting_group(pod):
+            return await self._filter_member(pod, nodes)
         if not self._needs_verdict(pod):
             return filter_reply(self._filtering.filter_unpinned(pod, nodes))
         await self._leadership.confirm()  # a change of leader must not drop what this call notes
@@ -138,16 +148,27 @@ class Extender:
         awaited = self._preemptor.awaited.node_of(pod) if is_refused and pod.nominated_node else None
         return filter_reply(answers, awaited)
 
+    async def _filter_member(self, pod: PodInfo, nodes: list[str]) -> Json:
+        if isinstance(allowed := await self._groups.allowed_nodes(pod, nodes), Answer):
+            return filter_reply(dict.fromkeys(nodes, allowed), self._groups.awaited_node(pod))
+        answers = (
+            await self._filtering.filter(pod, allowed) if pod.may_pin else self._filtering.filter_unpinned(pod, allowed)
+        )
+        return filter_reply(dict.fromkeys(set(nodes) - set(allowed), _OF_ANOTHER_MEMBER) | answers)
+
     async def _preempt(self, asked: PreemptRequest) -> Json:
         proposed = asked.node_name_to_meta_victims or {}
         try:
             pod = pod_info(asked.pod)
         except InputError:  # `filter` would refuse it
             return preempt_reply(None)
+        uids = {name: {victim.uid for victim in each.pods or ()} for name, each in proposed.items()}
+        if await self._is_in_waiting_group(pod):
+            self._groups.proposed(pod, uids)
+            return preempt_reply(None)
         if not self._needs_verdict(pod):
             return {"NodeNameToMetaVictims": {name: each.model_dump(by_alias=True) for name, each in proposed.items()}}
         await self._leadership.confirm()
-        uids = {name: {victim.uid for victim in each.pods or ()} for name, each in proposed.items()}
         return preempt_reply(await self._preemptor.answer(pod, uids))
 
     async def _bind(self, asked: BindRequest, request: web.BaseRequest) -> str:
@@ -160,6 +181,8 @@ class Extender:
             if pod is None or pod.uid != asked.pod_uid or pod.node:
                 raise BindRefusedError("the pod has been deleted or bound meanwhile")
             await self._leadership.confirm()
+            if await self._is_in_waiting_group(pod) and self._groups.holds_back(pod):
+                raise BindRefusedError("its group no longer has room")
             self.holds.chosen(pod, asked.node)
             bind = self._binder.bind if self._needs_verdict(pod) else self._binder.bind_unjudged
             await bind(pod, asked.node, lambda: request.transport is not None and self._leadership.is_leading)
@@ -184,12 +207,25 @@ class Extender:
         """Another profile's pod is taken to pin nothing. Raises if the pod needs a verdict, and none can be given."""
         if not (pod.may_pin and self._is_ours(pod)):
             return False
+        self._require_copy()
+        return True
+
+    async def _is_in_waiting_group(self, pod: PodInfo) -> bool:
+        if not (pod.membership and self._is_ours(pod)):
+            return False
+        self._require_copy()
+        await self._leadership.confirm()
+        return self._groups.governs(pod)
+
+    def _would_preempt(self, pod: PodInfo, node: NodeInfo, was_proposed: bool) -> bool:
+        return not self._groups.governs(pod) and self._preemptor.would_help(pod, node, was_proposed)
+
+    def _require_copy(self) -> None:
         for reflector in self.reflectors:
             if not reflector.live:
                 cause = reflector.failure or "it is reading the cluster"
                 raise NrtError(f"the extender cannot judge the pod yet: {cause}")
         self._resume_once()
-        return True
 
     def _resume_once(self) -> None:
         """Takes up what an earlier process knew, from the first whole copy of the cluster."""
@@ -208,6 +244,7 @@ class Extender:
     def _released(self, name: str) -> None:
         self.requeuer.node_changed(name)
         self._preemptor.proposals.node_changed(name)
+        self._groups.changed(None)
 
     def _pod_changed(self, old: PodInfo | None, new: PodInfo | None) -> None:
         if old and (new is None or new.node or new.terminating):
@@ -215,17 +252,20 @@ class Extender:
             self.requeuer.drop(old.uid)
         if new and new.node and not (old and old.node):
             self._binder.pod_bound(new)
-        self.holds.pod_changed(old, new if new and self._is_ours(new) else None)
+        ours = new if new and self._is_ours(new) else None
+        self.holds.pod_changed(old, ours)
+        self._groups.pod_changed(old, ours)
 
     def _adopt_waiting(self) -> None:
         """After our restart the scheduler does not send the pods that it has set aside. A standby tracks none."""
         if not self._leadership.is_leading:
             self.requeuer.drop_all()
             self._preemptor.drop_all()
+            self._groups.drop_all()
         elif self._has_synced:
-            pending = [
-                pod for pod in self.cache.pods.items.values() if pod.may_pin and not pod.node and self._is_ours(pod)
-            ]
+            self._groups.resume()
+            unbound = (pod for pod in self.cache.pods.items.values() if pod.may_pin and not pod.node)
+            pending = [pod for pod in unbound if self._is_ours(pod) and not self._groups.governs(pod)]
             self._preemptor.resume(pending)
             for pod in pending:
                 if pod.was_refused or pod.nominated_node:
@@ -254,6 +294,7 @@ class Extender:
             self.cache.expire()
             self.holds.expire()
             self._preemptor.awaited.renew_all()
+            self._groups.expire()
             if tick % _TICKS_BETWEEN_SWEEPS == 0:
                 self.requeuer.drop_bound_or_deleted()
             await self._binder.confirm_assumed()

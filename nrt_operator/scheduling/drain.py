@@ -37,7 +37,9 @@ class DrainAnswer(NamedTuple):
 
 def answer_drain(question: DrainQuestion) -> DrainAnswer:
     evictions = question.evictions
-    evicted = [pod for pod in question.pods if not (pod.finished or pod.terminating or pod.stays_on_node)]
+    # A StatefulSet replaces a pod only once that has ended.
+    present = (pod for pod in question.pods if not pod.terminating or pod.owner_kind == "StatefulSet")
+    evicted = [pod for pod in present if not (pod.finished or pod.stays_on_node)]
     owned = [pod for pod in evicted if pod.owner_kind]
     others = [node for node in question.snapshot if node.name not in question.nodes]
     return DrainAnswer(
@@ -45,5 +47,5 @@ def answer_drain(question: DrainQuestion) -> DrainAnswer:
         {pod.uid: str(pod.node) for pod in evicted},
         [pod for pod in evicted if not pod.owner_kind],
         {pod.uid: evictions.unjudged(pod, question.snapshot) for pod in owned},
-        [pod for pod in evicted if pod.phase == "Running" and not evictions.allow([pod])],
+        [pod for pod in evicted if pod.phase == "Running" and not pod.terminating and not evictions.allow([pod])],
     )

@@ -147,6 +147,9 @@ def _gains_by_room(state: NodeState, demand: Demand) -> bool:
     """Whether a pod that this state admits is surely admitted with any more room too."""
     if _reuse_decides(state, demand):
         return False
+    if demand.must_align:  # with more room, its first container may go to a zone that the next does not get
+        is_placed_whole = state.scope == TopologyScope.POD or len(demand.containers) == 1
+        return is_placed_whole and state.policy != TopologyPolicy.NONE and bool(preferred_zones(state, demand.whole))
     if state.policy not in STRICT_POLICIES and not (state.memory and any(each.memory for each in demand.containers)):
         return True
     if state.policy == TopologyPolicy.NONE and len(demand.containers) == 1:
@@ -201,6 +204,8 @@ def _fits_wherever_it_starts(state: NodeState, demand: Demand) -> bool:
 
 def _placed_alike(least: NodeState, most: NodeState, demand: Demand) -> bool:
     """Whether each container gets the same single zone at both ends of a range of room, and so in between."""
+    if demand.must_align and least.policy == TopologyPolicy.NONE:
+        return False
     placed = None if _reuse_decides(least, demand) else _single_zones(least, demand)
     if placed is None or (_has_ties(_aligning(least), demand) and len(set(placed) - {0}) > 1):
         return False

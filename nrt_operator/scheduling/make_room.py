@@ -163,7 +163,7 @@ class _Search:
             self._spend(2)
             if ZoneBounds.of(state, pod.demand).met_by(()):
                 self._spend(_STEPS_PER_VERDICT)
-                if node.judge(pod).admitted:
+                if node.judge(pod).admitted and not node.has_rival_of(pod):
                     yield node.name
 
     def _rehome(self, leaving: Sequence[PodInfo], source: str) -> tuple[Move, ...]:
@@ -178,7 +178,11 @@ class _Search:
     def _place(self, pod: PodInfo, source: str) -> Move | None:
         for name in self._homes_of(pod):
             self._spend(_STEPS_PER_VERDICT)
-            if name != source and self._snapshot.place(pod, name).admitted:
+            if (
+                name != source
+                and not self._snapshot[name].has_rival_of(pod)
+                and self._snapshot.place(pod, name).admitted
+            ):
                 return Move(pod, name, self._evictions.unjudged(pod, self._snapshot))
         return None
 

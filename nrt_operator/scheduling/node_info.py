@@ -50,7 +50,7 @@ class NodeInfo:
     reservations: tuple[Reservation, ...] = ()
     """Those whose pods would reach the kubelet after a newcomer."""
     arriving: Reservation | None = None
-    """That of a preemptor which is among `pods` already, though its Binding may not have landed."""
+    """That of a preemptor or a group's member which is among `pods` already, though its Binding may not have landed."""
     traits: NodeTraits | None = None
     details: NodeDetails | None = None
     has_all_pods: bool = False
@@ -75,6 +75,14 @@ class NodeInfo:
         """Its object, as a command has read it."""
         assert self.details
         return self.details.topology
+
+    @property
+    def totals(self) -> Usage | None:
+        """What is free in all, as kube-scheduler counts it where the pods are known. The object trails a pod's end."""
+        if not (self.has_all_pods and self.traits and self.traits.allocatable):
+            return self.usage
+        requests = (pod.demand.totals for pod in self.pods if not pod.finished)
+        return Usage.of_totals(self.traits.allocatable).with_requests(requests)
 
     @property
     def has_leaving_pods(self) -> bool:
@@ -104,7 +112,7 @@ class NodeInfo:
         `now` is the Unix time. If the pods are `complete`, any other that the object counts has been deleted.
         """
         if (usage := self.usage) is None:
-            return replace(self, pods=tuple(pods))
+            return replace(self, pods=tuple(pods), has_all_pods=complete)
         counted, by_hash = usage.counted, {pod_hash(pod.uid): pod for pod in pods}
         unreported = unreported_pods(usage.state, counted, self.report.fingerprint, pods, now)
         # Only `countedPods` shows whether a pod that has finished is still in the figures.
@@ -143,18 +151,21 @@ class NodeInfo:
         """The node once all pods that are leaving have ended, apart from these."""
         node = self.without_ended()
         node = node.without([pod for pod in node.pods if pod.terminating and pod not in but])
-        if not (node.usage and node.has_all_pods and node.traits and node.traits.allocatable):
-            return node
-        # The object's totals trail a pod's end, and a pod that is gone no longer shows what it requested.
-        empty = node.usage._replace(state=node.usage.state._replace(totals=node.traits.allocatable))
-        return replace(node, usage=empty.with_requests(pod.demand.totals for pod in node.pods if not pod.finished))
+        if node.usage and (totals := node.totals):
+            return replace(node, usage=node.usage._replace(state=node.usage.state._replace(totals=totals.state.totals)))
+        return node
+
+    def has_totals(self, pod: PodInfo) -> bool:
+        """Whether its totals suffice for the pod, beside the reserved pods to which that must give way."""
+        ahead = (each.pod.demand.totals for each in self.reservations if each.holds_against(pod))
+        return bool((totals := self.totals) and totals.with_requests(ahead).has_totals(pod.demand))
 
     def with_reservations(self, reservations: Iterable[Reservation]) -> Self:
         """A pod counts once, however many reservations it has here."""
         node = self
         for each in sorted(reservations, key=lambda each: each.cause):
             if any(pod.uid == each.pod.uid for pod in node.pods):
-                node = replace(node, arriving=each) if each.cause >= Cause.PREEMPTION else node
+                node = replace(node, arriving=each) if each.cause >= Cause.GROUP else node
             elif each.cause == Cause.BINDING:
                 node = node.with_pod(each.pod)
             elif all(other.pod.uid != each.pod.uid for other in node.reservations):
@@ -164,7 +175,9 @@ class NodeInfo:
     def pins(self, pod: PodInfo) -> bool:
         """Whether the kubelet's managers may take part in the pod's admission here."""
         usage = self.usage
-        return pod.may_pin and (not usage or bool(usage.state.missing.problem) or pins_on(usage.state, pod.demand))
+        return pod.may_pin and (
+            not usage or bool(usage.state.missing.problem) or pod.must_align or pins_on(usage.state, pod.demand)
+        )
 
     def obstacle(self, pod: PodInfo) -> str | None:
         """Why the pod may not go here, whatever is free."""
@@ -172,6 +185,11 @@ class NodeInfo:
             return obstacle
         is_apart = any(not self.traits or each.obstacle(self.name, self.traits) for each in pod.volume_selections)
         return "the node cannot use one of the pod's volumes" if is_apart else None
+
+    def has_rival_of(self, pod: PodInfo) -> bool:
+        """Whether a host port or an anti-affinity seems to keep the pod from one that is here."""
+        others = (each for each in self.pods if (each.host_ports or each.repelled_pods or pod.repelled_pods))
+        return any(each.uid != pod.uid and not each.finished and pod.separating_keys(each) for each in others)
 
     def judge(self, pod: PodInfo) -> Verdict:
         """Whether the pod may go here, and the kubelet would admit it."""
@@ -182,7 +200,7 @@ class NodeInfo:
         state = self.usage.state
         verdict = judge(state, demand := pod.demand_on(state))
         if self.report.state is None and verdict.admitted:  # only its totals are known
-            is_open = pod.may_pin and self.report.can_reject
+            is_open = pod.must_align or (pod.may_pin and self.report.can_reject)
             return Verdict.unknown(self.report.fault) if is_open else replace(verdict, caveats=self._judged_by_totals)
         if pod.details.served_by_dra is None and (state.kubelet_minor or 0) >= DRA_EXTENDED_RESOURCES:
             absent = pod.unlisted_on(state)
@@ -197,7 +215,7 @@ class NodeInfo:
         if not self.pins(pod):
             return self._kept_totals(pod) or _PINS_NOTHING
         if self.usage is None:
-            return Verdict.unknown(self.report.fault)
+            return self._kept_totals(pod) or Verdict.unknown(self.report.fault)
         return self._beside_others(self.usage, pod, pod.demand, judge_managers(self.usage.state, pod.demand))
 
     @property
@@ -220,8 +238,8 @@ class NodeInfo:
 
     def _kept_totals(self, pod: PodInfo) -> Verdict | None:
         """kube-scheduler keeps a pod's totals only while it is nominated, and any error ends a nomination."""
-        has_preemptor = self.arriving or any(each.cause >= Cause.PREEMPTION for each in self.reservations)
-        if not (has_preemptor and (usage := self.drained().usage)):
+        is_kept = self.arriving or any(each.cause >= Cause.GROUP for each in self.reservations)
+        if not (is_kept and (usage := self.drained().totals)):
             return None
         if self.arriving and self.arriving.holds_against(pod) and not usage.has_totals(pod.demand):
             return Verdict(False, self.arriving.reason)

@@ -3,15 +3,12 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from nrt_operator.admission.node import MissingFacts, NodeState
-from nrt_operator.model.policies import TopologyPolicy, TopologyScope
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt.topology import Topology
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.node_report import NodeReport
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.protection import Protection
-from nrt_operator.scheduling.usage import Usage
 
 
 def plain_node(name: str, body: Json, fault: str, pods: Collection[PodInfo] | None, protection: Protection) -> NodeInfo:
@@ -23,9 +20,5 @@ def plain_node(name: str, body: Json, fault: str, pods: Collection[PodInfo] | No
         fault += ", so every scheduler binds a pinned pod there unchecked"
     else:
         fault += ", so our scheduler keeps a pinned pod off it, and the default one binds it unchecked"
-    usage = None
-    if pods is not None and node.traits and (allocatable := node.traits.allocatable):
-        policy, scope = TopologyPolicy.NONE, TopologyScope.CONTAINER
-        empty = NodeState(("node",), policy, scope, None, None, None, {}, allocatable, MissingFacts())
-        usage = Usage(empty).with_requests(pod.demand.totals for pod in pods if not pod.finished)
-    return replace(node, report=NodeReport(None, fault, is_protected), usage=usage, pods=tuple(pods or ()))
+    node = replace(node, report=NodeReport(None, fault, is_protected), usage=None, pods=tuple(pods or ()))
+    return replace(node, usage=replace(node, has_all_pods=pods is not None).totals)

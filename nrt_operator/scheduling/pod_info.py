@@ -14,9 +14,17 @@ from nrt_operator.errors import InputError
 from nrt_operator.model.pod import Pod, PodName
 from nrt_operator.model.schema import Json, metadata_of
 from nrt_operator.nrt import names
-from nrt_operator.scheduling.node_selection import LabelSelector, NodeSelection, required_terms, selection_like
+from nrt_operator.scheduling.membership import Membership, membership_of
+from nrt_operator.scheduling.node_selection import (
+    HOSTNAME,
+    LabelSelector,
+    NodeSelection,
+    required_terms,
+    selection_like,
+)
 from nrt_operator.scheduling.shape import Shape, shape_of
 from nrt_operator.text.documents import without_nulls
+from nrt_operator.text.printable import quoted
 
 _DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -40,6 +48,17 @@ class PodDetails:
         return Pod.parse(self.body, "")
 
 
+class AffinityTerm(NamedTuple):
+    """One term of a required pod affinity or anti-affinity."""
+
+    key: str
+    """The topology key."""
+    selector: LabelSelector
+
+    def matches(self, pod: "PodInfo") -> bool:
+        return self.selector.matches(pod.labels)
+
+
 class PodInfo(NamedTuple):
     """One pod, whether it is bound, waits, or is only imagined."""
 
@@ -58,12 +77,14 @@ class PodInfo(NamedTuple):
     """The kind of its controller."""
     labels_json: bytes
     """As JSON, which is far smaller than a dict."""
-    repelled_pods: tuple[LabelSelector, ...]
+    repelled_pods: tuple[AffinityTerm, ...]
     """The pods that its required anti-affinity names."""
     drains_slowly: bool
     """Whether it is terminating with a grace period of over a minute."""
     was_preempted: bool
     """Whether it is terminating as the victim of a preemption."""
+    host_ports: tuple[int, ...]
+    membership: Membership | None
 
     # The fields below are empty once it is bound.
     was_refused: bool = False
@@ -75,11 +96,12 @@ class PodInfo(NamedTuple):
     has_device_claims: bool = False
     prefers_spreading: bool = False
     """Whether it has a topology spread constraint of its own that is only a preference."""
+    has_required_spread: bool = False
     has_preferences: bool = False
-    """Whether it has that, or a preferred affinity of any kind."""
+    """Whether it `prefers_spreading`, or has a preferred affinity of any kind."""
     has_other_rules: bool = False
     """Whether host ports, pod affinity, spreading, volumes or DRA claims can keep it from a node."""
-    needed_pods: tuple[LabelSelector, ...] = ()
+    needed_pods: tuple[AffinityTerm, ...] = ()
     """The pods that its required affinity names."""
     selection: NodeSelection | None = None
     """Which nodes it may use."""
@@ -114,12 +136,23 @@ class PodInfo(NamedTuple):
         return self.shape.pinning is not None
 
     @property
+    def must_align(self) -> bool:
+        return self.may_pin and self.demand.must_align
+
+    @property
     def extended_resources(self) -> list[str]:
         return sorted(name for name in self.demand.totals if names.is_extended(name) or name.startswith(_DEVICE_CLASS))
 
     def repels(self, other: "PodInfo") -> bool:
         """Whether its anti-affinity may keep the other pod away. Namespaces are not compared."""
-        return any(selector.matches(other.labels) for selector in self.repelled_pods)
+        return any(term.matches(other) for term in self.repelled_pods)
+
+    def separating_keys(self, other: "PodInfo") -> set[str]:
+        """The topology keys in which the two pods' nodes must differ, by their anti-affinities and host ports."""
+        keys = {
+            term.key for one, two in ((self, other), (other, self)) for term in one.repelled_pods if term.matches(two)
+        }
+        return keys if set(self.host_ports).isdisjoint(other.host_ports) else keys | {HOSTNAME}
 
     def may_conflict_with(self, other: "PodInfo") -> bool:
         """Whether a rule that only kube-scheduler judges could keep it from the other pod's node."""
@@ -173,7 +206,7 @@ def _read(body: Json) -> PodInfo:
         sys.intern(str(metadata.get("namespace") or "default")),
         str(metadata.get("name", "")),
         str(metadata.get("uid", "")),
-        shape_of(spec, status.get("qosClass")),
+        shape_of(spec, status.get("qosClass"), must_align=_demands_alignment(metadata, is_bound=bool(node))),
         sys.intern(str(spec.get("schedulerName") or "default-scheduler")),
         int(spec.get("priority") or 0),
         sys.intern(str(node)) if node else None,
@@ -183,52 +216,69 @@ def _read(body: Json) -> PodInfo:
         is_terminating,
         owner and sys.intern(str(owner["kind"])),
         _shared(to_json(metadata.get("labels") or {}, fallback=str)),
-        _selectors_of(spec, "podAntiAffinity"),
+        _terms_of(spec, "podAntiAffinity"),
         is_terminating and int(metadata.get("deletionGracePeriodSeconds") or 0) > _USUAL_GRACE,
         is_terminating and _condition(status, "DisruptionTarget").get("reason") == "PreemptionByScheduler",
+        _host_ports(spec),
+        membership_of(metadata, owner),
     )
     return pod if node else _with_scheduling_fields(pod, spec, status)
 
 
 def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
     message = _condition(status, "PodScheduled").get("message") or ""
-    spreads = any(
+    spreads = {
         each.get("whenUnsatisfiable") == "ScheduleAnyway" for each in spec.get("topologySpreadConstraints") or ()
-    )
-    needed = _selectors_of(spec, "podAffinity")
+    }
+    has_volumes = any(each.keys() - _LOCAL_VOLUME_KEYS for each in spec.get("volumes") or ())
+    needed = _terms_of(spec, "podAffinity")
     return pod._replace(
         was_refused=any(words in message for words in names.EXTENDER_REFUSALS),
         is_gated=bool(spec.get("schedulingGates")),
         may_preempt=spec.get("preemptionPolicy") != "Never",
         volume_claims=tuple(f"{pod.namespace}/{name}" for name in claim_names(pod.name, spec)),
         has_device_claims=bool(spec.get("resourceClaims")),
-        prefers_spreading=spreads,
-        has_preferences=spreads or any((each or {}).get(_PREFERRED) for each in (spec.get("affinity") or {}).values()),
-        has_other_rules=bool(needed or pod.repelled_pods or spec.get("resourceClaims")) or _has_other_rules(spec),
+        prefers_spreading=True in spreads,
+        has_required_spread=False in spreads,
+        has_preferences=True in spreads
+        or any((each or {}).get(_PREFERRED) for each in (spec.get("affinity") or {}).values()),
+        has_other_rules=any(
+            (needed, pod.repelled_pods, pod.host_ports, False in spreads, has_volumes, spec.get("resourceClaims"))
+        ),
         needed_pods=needed,
         selection=selection_like(spec),
     )
 
 
-def _has_other_rules(spec: Json) -> bool:
-    containers = (*(spec.get("initContainers") or ()), *spec["containers"])
-    return (
-        any(port.get("hostPort") for each in containers for port in each.get("ports") or ())
-        or any(
-            each.get("whenUnsatisfiable") != "ScheduleAnyway" for each in spec.get("topologySpreadConstraints") or ()
+def _host_ports(spec: Json) -> tuple[int, ...]:
+    ports = (
+        port for each in (*(spec.get("initContainers") or ()), *spec["containers"]) for port in each.get("ports") or ()
+    )
+    return tuple(int(port["hostPort"]) for port in ports if port.get("hostPort"))
+
+
+def _demands_alignment(metadata: Json, *, is_bound: bool) -> bool:
+    value = (metadata.get("annotations") or {}).get(names.ALIGNMENT_ANNOTATION)
+    if value not in (None, "required") and not is_bound:
+        raise InputError(
+            f"the annotation {names.ALIGNMENT_ANNOTATION} is {quoted(value)}", "write required, or remove it"
         )
-        or any(each.keys() - _LOCAL_VOLUME_KEYS for each in spec.get("volumes") or ())
+    return bool(value == "required")
+
+
+def _terms_of(spec: Json, kind: str) -> tuple[AffinityTerm, ...]:
+    terms = required_terms(spec, kind)
+    return (
+        _terms(to_json([(term.get("topologyKey"), term.get("labelSelector") or {}) for term in terms])) if terms else ()
     )
 
 
-def _selectors_of(spec: Json, kind: str) -> tuple[LabelSelector, ...]:
-    terms = required_terms(spec, kind)
-    return _selectors(to_json([term.get("labelSelector") or {} for term in terms])) if terms else ()
-
-
 @lru_cache(maxsize=1024)
-def _selectors(selectors: bytes) -> tuple[LabelSelector, ...]:
-    return tuple(LabelSelector.parse(each, "spec.affinity") for each in without_nulls(from_json(selectors)))
+def _terms(terms: bytes) -> tuple[AffinityTerm, ...]:
+    pairs = from_json(terms)
+    return tuple(
+        AffinityTerm(str(key), LabelSelector.parse(without_nulls(each), "spec.affinity")) for key, each in pairs
+    )
 
 
 def _condition(status: Json, kind: str) -> Json:

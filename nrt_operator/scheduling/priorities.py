@@ -38,5 +38,7 @@ class PriorityClasses:
             return pod
         name = pod.details.body["spec"].get("priorityClassName")
         if (chosen := self._by_name.get(str(name)) if name else self._default) is None:
-            raise InputError(f"there is no PriorityClass {quoted(name)}", "create it, or save priorityclasses too")
+            raise InputError(
+                f"there is no PriorityClass {quoted(name)}", "check its name; saved files must hold priorityclasses too"
+            )
         return pod._replace(priority=chosen.value, may_preempt=pod.may_preempt and chosen.preemption_policy != "Never")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+from nrt_operator.admission.verdict import Verdict
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.node_selection import NodeTraits
 from nrt_operator.scheduling.pod_info import PodInfo
@@ -23,6 +24,12 @@ class Protection(NamedTuple):
     def needs_object(self, traits: NodeTraits | None) -> bool:
         """A node whose labels are not known is protected."""
         return traits is None or any(selector.matches(traits.labels) for selector in self.numa_nodes)
+
+    def lets_go(self, pod: PodInfo, node: NodeInfo, verdict: Verdict) -> bool:
+        """Whether the pod may go to a node that has given this verdict."""
+        if verdict.certain or pod.must_align:
+            return verdict.admitted
+        return self.allows_unknown or self.is_exempt(pod, node)
 
     def is_exempt(self, pod: PodInfo, node: NodeInfo) -> bool:
         """Whether the pod may go to the node under either setting, even if the verdict cannot be told."""

@@ -17,6 +17,7 @@ from nrt_operator.scheduling.zone_bounds import ZoneSupply
 _CHOICES = 5
 """The nodes among which one pod chooses."""
 _NODES_FOR_A_REASON = 20
+_HAS_RIVAL = Verdict.unknown("a host port or an anti-affinity seems to keep it from a pod there")
 
 
 class Placement(NamedTuple):
@@ -102,7 +103,8 @@ class _Homes:
             filled = node
             for other in (each for each in way if each.node == node.name):
                 filled = filled.with_pod(other.pod, other.verdict)
-            verdicts.append((node.name, filled.judge(pod)))
+            verdict = filled.judge(pod)
+            verdicts.append((node.name, _HAS_RIVAL if verdict.admitted and filled.has_rival_of(pod) else verdict))
         if not (refusals := [each for each in verdicts if not each[1].admitted]):
             return waiting._replace(
                 verdict=Verdict(False, "no other node has room" if nodes else "there is no other node")
@@ -114,6 +116,8 @@ class _Homes:
     def _choices(self, pod: PodInfo, changed: dict[str, NodeInfo], full: set[str]) -> list[tuple[NodeInfo, Verdict]]:
         choices = []
         for node, verdict in self._untouched_that_admit(pod):
+            if changed.get(node.name, node).has_rival_of(pod):
+                continue
             if node.name not in changed:
                 choices.append((node, verdict))
             elif node.name in full or not (now := changed[node.name].judge(pod)).admitted:

@@ -20,9 +20,11 @@ class Cause(IntEnum):
     """The pod waits for its turn in `bind`, so it reaches the kubelet before any newcomer."""
     VOLUMES = 1
     """The scheduler is tying the pod's volumes or DRA devices to the node, so it can go nowhere else."""
-    PREEMPTION = 2
+    GROUP = 2
+    """The pod's group has room for all that it needs, and is being bound."""
+    PREEMPTION = 3
     """The pod has preempted others, and comes once they have ended."""
-    NOMINATION = 3
+    NOMINATION = 4
     """The same, as the pod's status shows it."""
 
 
@@ -42,9 +44,8 @@ class Reservation(NamedTuple):
     @property
     def reason(self) -> str:
         """Why another pod is refused."""
-        has_preempted = self.cause >= Cause.PREEMPTION
-        which = "that has preempted others" if has_preempted else "whose volumes or devices are being set up"
-        return f"its room is kept for a pod {which}"
+        which = {Cause.VOLUMES: "whose volumes or devices are being set up", Cause.GROUP: "whose group is starting"}
+        return f"its room is kept for a pod {which.get(self.cause, 'that has preempted others')}"
 
     def holds_against(self, newcomer: PodInfo) -> bool:
         """Whether the newcomer, which reaches the kubelet first, must leave this room free."""
@@ -79,14 +80,14 @@ def displaced(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -
 
 
 def short_of_totals(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -> Reservation | None:
-    """A preemptor for which the node's totals suffice now, and would not beside the pod."""
+    """A preemptor or a group's member for which the node's totals suffice now, and would not beside the pod."""
     own = next((each for each in reservations if each.pod.uid == pod.uid), None)
     for each in sorted(reservations, key=lambda each: each.rank):
         if each is own:
             break
         if each.holds_against(pod) and usage.has_totals(each.pod.demand):
             usage = usage.with_requests([each.pod.demand.totals])
-            if each.cause >= Cause.PREEMPTION and not usage.has_totals(pod.demand):
+            if each.cause >= Cause.GROUP and not usage.has_totals(pod.demand):
                 return each
     return None
 

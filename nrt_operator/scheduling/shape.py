@@ -30,7 +30,7 @@ class Shape:
 _in_use: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
 
 
-def shape_of(spec: Json, qos_class: str | None = None) -> Shape:
+def shape_of(spec: Json, qos_class: str | None = None, *, must_align: bool = False) -> Shape:
     """Raises InputError for requests that cannot be read."""
     lists = {key: spec.get(key) or () for key in ("initContainers", "containers")}
     # A reason names a container only if the pod has several.
@@ -41,7 +41,7 @@ def shape_of(spec: Json, qos_class: str | None = None) -> Shape:
     }
     whole = {key: spec.get(key) or {} for key in ("resources", "overhead")}
     status = {"qosClass": qos_class} if qos_class == "BestEffort" else {}  # the other classes follow from the spec
-    essence = to_json({"spec": containers | whole, "status": status}, fallback=str)
+    essence = to_json({"spec": containers | whole, "status": status, "mustAlign": must_align}, fallback=str)
     if (shape := _in_use.get(essence)) is None:
         demand = _demand(essence)
         if demand.may_pin and len(demand.containers) > MAX_CONTAINERS:
@@ -52,7 +52,7 @@ def shape_of(spec: Json, qos_class: str | None = None) -> Shape:
 
 @lru_cache(maxsize=1024)
 def _demand(essence: bytes) -> Demand:
-    pod = Pod.parse(from_json(essence), "")
+    pod = Pod.parse(body := from_json(essence), "")
     for fault in negative_amounts(pod):
         raise InputError(f"spec.{fault}")
-    return Demand.of(pod)
+    return Demand.of(pod).aligned(body["mustAlign"])

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from nrt_operator.admission.demand import Demand
 from nrt_operator.admission.kubelet import finished
-from nrt_operator.admission.node import NodeState
+from nrt_operator.admission.node import MissingFacts, NodeState
 from nrt_operator.admission.release import released, taken_between
 from nrt_operator.admission.verdict import Verdict, judge
+from nrt_operator.model.policies import TopologyPolicy, TopologyScope
 from nrt_operator.model.quantity import Amount
 from nrt_operator.nrt.attributes import COUNTED_PODS
 from nrt_operator.nrt.counted_pods import CountedPods, Holding, pod_hash
@@ -36,6 +37,14 @@ class Usage(NamedTuple):
     ending: frozenset[str] = frozenset()
     """The pods whose share the kubelet may take back at any moment."""
 
+    @classmethod
+    def of_totals(cls, totals: Mapping[str, Amount]) -> "Usage":
+        """For a node whose managers play no part."""
+        policy, scope = TopologyPolicy.NONE, TopologyScope.CONTAINER
+        return cls(
+            NodeState(("node",), policy, scope, None, None, None, {}, totals, MissingFacts()), CountedPods({}).encode()
+        )
+
     @property
     def counted(self) -> CountedPods | None:
         return COUNTED_PODS.get({COUNTED_PODS.name: self.counted_text})
@@ -49,7 +58,9 @@ class Usage(NamedTuple):
 
     def after_arrival(self, pod: PodInfo, verdict: Verdict | None = None) -> "Usage":
         """After the pod has reached the kubelet. One that is rejected takes nothing. The totals stay as they are."""
-        if not pod.may_pin or not (outcome := (verdict or judge_managers(self.state, pod.demand)).outcome):
+        if not pod.may_pin or not (
+            outcome := (verdict or judge_managers(self.state, pod.demand.aligned(False))).outcome
+        ):
             return self
         key = pod_hash(pod.uid) if pod.uid else f"imagined {len(self.added)}"
         after = finished(outcome, pod.demand)._replace(totals=self.state.totals)

@@ -50,9 +50,16 @@ class Preemption(NamedTuple):
 
 
 def preemptions(
-    nodes: Iterable[NodeInfo], pod: PodInfo, budgets: Budgets, kept: Mapping[str, Collection[str]] = {}
+    nodes: Iterable[NodeInfo],
+    pod: PodInfo,
+    budgets: Budgets,
+    kept: Mapping[str, Collection[str]] = {},
+    at_least: int = 1,
 ) -> Iterator[Preemption | None]:
-    """Tries the most promising nodes first, and yields after each step. `kept` has `select_victims`' by node."""
+    """Tries the most promising nodes first, and yields after each step. `kept` has `select_victims`' by node.
+
+    It goes on until it has found `at_least` so many nodes.
+    """
     bounds = []
     for node in nodes:
         if (bound := _least_cost(node, pod)) is not None:
@@ -60,9 +67,21 @@ def preemptions(
         yield None
     found, best = 0, None
     for bound, name, node in sorted(bounds, key=lambda each: each[:2]):
-        if best and not (best.is_slow or best.broken_budgets) and (found >= MOST_CANDIDATES or best.cost[2] < bound):
+        is_enough = found >= at_least
+        if (
+            best
+            and is_enough
+            and not (best.is_slow or best.broken_budgets)
+            and (found >= MOST_CANDIDATES or best.cost[2] < bound)
+        ):
             return
-        if best and best.broken_budgets and found >= MOST_CANDIDATES and _least_cost(node, pod, budgets) is None:
+        if (
+            best
+            and is_enough
+            and best.broken_budgets
+            and found >= MOST_CANDIDATES
+            and _least_cost(node, pod, budgets) is None
+        ):
             yield None
         elif plan := _select_victims(node, pod, budgets, kept.get(name, ())):
             found, best = found + 1, min(best or plan, plan, key=lambda each: each.cost)
@@ -122,7 +141,7 @@ def _has_totals(node: NodeInfo, pod: PodInfo) -> bool:
 def _may_evict(victim: PodInfo, pod: PodInfo) -> bool:
     if victim.priority >= pod.priority or victim.finished or not victim.node or victim.stays_on_node:
         return False
-    return not any(selector.matches(victim.labels) for selector in pod.needed_pods)
+    return not any(term.matches(victim) for term in pod.needed_pods)
 
 
 def _least_cost(node: NodeInfo, pod: PodInfo, respected: Budgets | None = None) -> float | None:

@@ -11,6 +11,7 @@ from sandbox import container
 from sandbox.made_up_nodes import holding_node, idle_object
 from sandbox.simulated_node import SimulatedNode
 from tests.support.commands import HOSTILE, bound, is_inert, node, run_command, saved
+from tests.support.extender_scene import terminating
 
 
 def cluster(**pods_by_node):
@@ -67,11 +68,22 @@ def test_rules_that_are_not_judged_and_budgets_are_named(drain):
     assert "holds up the eviction of these now: a/db" in result.err
 
 
-def test_a_pod_that_another_pod_repels_is_named(drain):
+def test_a_pod_goes_to_no_node_where_another_repels_it_or_has_its_port(drain):
     term = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "web"}}}
     db = bound("db", "n2", 2, affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
-    result = drain(cluster(n1=[bound("web", "n1", 2, labels={"app": "web"}), 1], n2=[db]), "n1", "-o", "json")
-    assert [each["unjudged"] for each in result.json] == [["other pods' anti-affinity"], []]
+    web = bound("web", "n1", 2, labels={"app": "web"})
+    assert outcome(drain(cluster(n1=[web], n2=[db]), "n1", "-o", "json")) == (1, {"web": (None, None)})
+    (entry,) = drain(cluster(n1=[web], n2=[db], n3=[]), "n1", "-o", "json").json
+    assert (entry["to"], entry["unjudged"]) == ("n3", ["other pods' anti-affinity"])
+    proxies = {name: [bound(f"proxy-{name}", name, 1)] for name in ("n1", "n2")}
+    for (each,) in proxies.values():
+        each["spec"]["containers"][0]["ports"] = [{"hostPort": 80}]
+    assert drain(cluster(**proxies), "n1").status == 1
+
+
+@pytest.mark.parametrize(("owner", "status"), [("StatefulSet", 1), ("ReplicaSet", 0)])
+def test_a_terminating_pod_needs_room_if_it_has_not_been_replaced_yet(drain, owner, status):
+    assert drain(cluster(n1=[terminating(bound("db-0", "n1", 9, owner)), 9], n2=[9]), "n1").status == status
 
 
 def test_cordons_and_selectors_count(drain):

@@ -196,8 +196,8 @@ def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
 
 
 def test_the_rate_of_our_own_evictions_is_bounded(make_world, monkeypatch):
-    monkeypatch.setattr("nrt_operator.extender.preemption._EVICTIONS_AT_ONCE", 2)
-    monkeypatch.setattr("nrt_operator.extender.preemption._BETWEEN_EVICTIONS", 30)
+    monkeypatch.setattr("nrt_operator.extender.evictor._EVICTIONS_AT_ONCE", 2)
+    monkeypatch.setattr("nrt_operator.extender.evictor._BETWEEN_EVICTIONS", 30)
     world = make_world(FRAGMENTED, nodes=4, priorities=(0, 1000), drain_seconds=FOREVER)
     for index in range(4):
         urgent(world, f"urgent{index}")

@@ -265,7 +265,7 @@ class Scheduling(RuleBasedStateMachine):
         world = self.world
         if not world.pods or world.scheduler.assumed:
             return
-        if len(world.leader.client.watches) < len(world.leader.extender.reflectors) or not all(
+        if not all(each.live for each in world.leader.extender.reflectors) or not all(
             watch.is_current for watch in world.api.watches
         ):
             return

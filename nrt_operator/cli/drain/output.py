@@ -73,7 +73,7 @@ def _sentences(answer: DrainAnswer) -> Iterator[str]:
             "The table has an order of evictions that works, if each replacement goes to the node that is named."
         )
     else:
-        yield f"The other nodes have room for {counted(len(pods), 'pod')}, which is all that need it."
+        yield f"All pods fit on the other nodes: {counted(len(pods), 'pod')} would move."
     if unjudged := [pod for pod in pods if answer.unjudged[pod.uid]]:
         yield f"Rules that are not judged could still keep these from a node: {_names(unjudged)}."
     if unaware := [each.pod for each in relocation.placements if each.verdict.zones and _is_unaware(each.pod)]:

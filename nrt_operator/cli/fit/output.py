@@ -53,10 +53,15 @@ def _limits(answers: Sequence[Answer]) -> Iterator[str]:
 def _sentences(answer: Answer) -> Iterator[str]:
     if answer.workload.live:
         yield history(answer.workload.live)
-    yield from (preemption_sentence(each.preemption) for each in answer.roles if each.preemption)
+    yield from (sentence for each in answer.roles for sentence in _preemption(each))
     for room in (each.room for each in answer.roles if each.room):
         yield from (*explanation(room), *commands(room))
     yield from _conclusions(answer)
+
+
+def _preemption(answer: RoleAnswer) -> Iterator[str]:
+    if answer.preemption:
+        yield preemption_sentence(answer.preemption, has_other_rules=bool(answer.role.unjudged))
 
 
 def _entries(answer: Answer, named: bool) -> Iterator[Json]:
@@ -133,8 +138,7 @@ def _lines(subject: str, answer: RoleAnswer, wide: bool) -> Iterator[str]:
         paint = painter()
         yield from (first, *(paint(line, _colour(row)) for line, row in zip(lines, answer.rows, strict=True)), "")
     yield from _prose(_summary(subject, answer))
-    if answer.preemption:
-        yield from _prose(preemption_sentence(answer.preemption))
+    yield from _prose(*_preemption(answer))
     if answer.scale_ups:
         header = ["LIKE", "NODES NOW", "REPLICAS EACH", "NEW NODES", "REASON"]
         yield from ("", *table_lines(header, [_plan_cells(plan, row) for plan, row in answer.scale_ups]), "")

@@ -45,11 +45,12 @@ def commands(plan: RoomPlan) -> Iterator[str]:
     yield "# Create the new pod now, unless it is Pending already."
 
 
-def preemption_sentence(plan: Preemption) -> str:
+def preemption_sentence(plan: Preemption, *, has_other_rules: bool) -> str:
     if not plan.victims:
         return f"It will fit on {plan.node} once the pods that are terminating there have ended."
     breaks = ", though that breaks a PodDisruptionBudget" if plan.broken_budgets else ""
-    return f"Our scheduler would preempt {listed(str(each.key) for each in plan.victims)} on {plan.node}{breaks}."
+    sentence = f"Our scheduler would preempt {listed(str(each.key) for each in plan.victims)} on {plan.node}{breaks}."
+    return f"{sentence} The rules that are not judged may lead it to other victims." if has_other_rules else sentence
 
 
 def _eviction(pod: PodInfo) -> str:
