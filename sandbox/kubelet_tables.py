@@ -5,7 +5,9 @@ import re
 import subprocess
 import tempfile
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 RELEASES = ("30.14", "31.14", "32.10", "33.6", "34.7", "35.3", "36.0", "37.0")
 TARGET = Path(__file__).parents[1] / "nrt_operator/diagnosis/start_up/tables.py"
@@ -94,7 +96,7 @@ def main() -> None:
         for pair in pairs:
             needs[pair].append(minors[index])
         keys = {key: (kind, minors[index]) for key, kind in _keys(release).items()} | keys
-    tables = {
+    tables: dict[str, Mapping[Any, object]] = {
         "GATES": {name: "".join(letters) for name, letters in gates.items()},
         "GATE_NEEDS": {pair: (found[0], found[-1]) for pair, found in needs.items()},
         "KEYS": keys,

@@ -35,7 +35,7 @@ class Case(NamedTuple):
         (folder / "config.yaml.d").mkdir(exist_ok=True)
         header = {key: base[key] for key in ("apiVersion", "kind")}
         # The sandbox needs its empty list, which the kubelet keeps only if it stands in a drop-in.
-        kept = {} if "enforceNodeAllocatable" in self.main else {"enforceNodeAllocatable": []}
+        kept: Json = {} if "enforceNodeAllocatable" in self.main else {"enforceNodeAllocatable": []}
         (folder / "config.yaml.d/50.conf").write_text(json.dumps(header | kept | (self.drop_in or {})))
 
 
@@ -153,7 +153,7 @@ CASES = {
     "an empty enforcement, which merging drop-ins loses": _enforcing("needs cgroupsPerQOS"),
     "no enforcement": _enforcing(None, "none"),
     "none beside another enforcement": _enforcing("beside", "none", "pods"),
-    "an enforcement twice": _enforcing("twice", "pods", "pods", cgroupsPerQOS=True),
+    "an enforcement twice": _enforcing("twice", "pods", "pods"),
     "both kinds of enforcement": _enforcing(
         "has both", "kube-reserved", "kube-reserved-compressible", **_BY_COUNT, kubeReservedCgroup="/a"
     ),

@@ -41,7 +41,9 @@ def check_restart(
                 failed[str(pod.key)] = cause
     if not failed:
         return Finding("restart", "ok", "a restarted kubelet would find room for the running pods again")
-    message = f"the kubelet admits its pods again at its next start, and would then fail {counted(len(failed), 'pod')}"
+    message = (
+        f"the kubelet admits its pods again at its next start, and is likely to fail {counted(len(failed), 'pod')}"
+    )
     return Finding("restart", "warning", message, "drain the node before you restart or upgrade the kubelet", failed)
 
 
@@ -189,5 +191,5 @@ class _Readmission:
         for name, amount in asked.items():
             if amount and amount > (left := max(allocatable[name] - self._requested[name], 0)):
                 wanted, rest = readable(amount, name), readable(left, name)
-                yield f"it requests {wanted} of {name}; older pods and reservations leave {rest}"
+                yield f"it requests {wanted} of {name}; older pods and the new reservations leave {rest}"
         self._requested.update(asked)

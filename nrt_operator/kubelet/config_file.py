@@ -47,7 +47,7 @@ def merged_config(files: Iterable[ConfigFile]) -> KubeletConfig:
         defaults = DEFAULT_EVICTION_HARD if config.merge_default_eviction_settings else {}
         thresholds = {} if file.is_drop_in else {"evictionHard": defaults | config.eviction_hard}
         completed.append(file._replace(document=file.document | thresholds))
-    merged = {"evictionHard": {}} | merged_settings(completed) | {"mergeDefaultEvictionSettings": False}
+    merged: Json = {"evictionHard": {}} | merged_settings(completed) | {"mergeDefaultEvictionSettings": False}
     return parse_config(merged, "the kubelet's config files")
 
 

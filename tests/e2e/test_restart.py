@@ -3,15 +3,18 @@
 import pytest
 import yaml
 
-from sandbox import NIC, NODES, PODS, container, pod, run_pod, wait_until
+from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
+from sandbox import NIC, NODES, container, pod, run_pod, wait_until
 from sandbox.start_up import doctor
+
+REJECTIONS = (*TOPOLOGY_REJECTIONS, "OutOfmemory", "NodeAffinity")
 
 
 def store(name, size, init_cpu=2):
     return pod(name, container(2, size), init=[container(init_cpu, size)])
 
 
-def restarted(node, pods, labels=None, **config):
+def restarted(node, pods, labels=None, while_down=lambda node: None, **config):
     """Returns the pods that doctor names, and those that the kubelet then fails."""
     node.cluster.api.patch(f"{NODES}/{node.name}", {"metadata": {"labels": {"pool": "a"}}})
     for each in pods:
@@ -22,17 +25,31 @@ def restarted(node, pods, labels=None, **config):
     (finding,) = (each for each in doctor(node) if each["check"] == "restart")
     assert finding["level"] != "note"
     node.stop_kubelet()
+    while_down(node)
     node.spawn_kubelet()
     node.kubelet.wait_for_log('"SyncLoop ADD" source="api"')
     run_pod(node, pod("last", container(None, None, guaranteed=False)))
     named = {each["name"].removeprefix("default/") for each in finding["subjects"]}
 
     def failed():
-        bodies = node.cluster.api.items(f"{PODS}?fieldSelector=spec.nodeName={node.name}")
-        return {each["metadata"]["name"] for each in bodies if each["status"]["phase"] == "Failed"}
+        events = node.cluster.api.items("/api/v1/namespaces/default/events")
+        own = (each for each in events if each["source"].get("host") == node.name and each["reason"] in REJECTIONS)
+        return {each["involvedObject"]["name"] for each in own}
 
     wait_until(lambda: failed() >= named, lambda: f"{named} to fail, and not only {failed()}", 20)
     return named, failed()
+
+
+def publish_allocatable(node):
+    """The kubelet admits by the Node's status, so a new reservation counts only once a start has written it there."""
+
+    def memory():
+        return node.cluster.api.get(f"{NODES}/{node.name}")["status"]["allocatable"]["memory"]
+
+    before = memory()
+    node.spawn_kubelet()
+    wait_until(lambda: memory() != before, "the new allocatable memory")
+    node.stop_kubelet()
 
 
 SCENES = {
@@ -63,10 +80,18 @@ SCENES = {
     "a larger reservation": (
         {"memory_policy": "None"},
         [pod("a", container(1, "25Gi")), pod("b", container(1, "25Gi"))],
-        {"kubeReserved": {"memory": "20Gi"}},
+        {"kubeReserved": {"memory": "20Gi"}, "while_down": publish_allocatable},
         {"b"},
     ),
-    "init device": ({}, [pod("a", container(1, extra={NIC: 1}), init=[container(1, extra={NIC: 1})])], {}, {"a"}),
+    "a late device plugin": (
+        {},
+        [
+            pod("a", container(1, extra={NIC: 1}), init=[container(1, extra={NIC: 1})]),
+            pod("b", container(1, extra={NIC: 1})),
+        ],
+        {"while_down": lambda node: node.set_devices(NIC, None, wait=False)},
+        {"a"},
+    ),
 }
 
 

@@ -13,6 +13,8 @@ from nrt_operator.model.schema import Json
 from nrt_operator.text.printable import quoted
 
 HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
+VERSIONED_DROP_INS = 32
+"""From this version, drop-ins are merged into the settings in their v1beta1 form."""
 _TYPES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "text": (lambda value: isinstance(value, str), "text in quotes"),
     "boolean": (lambda value: isinstance(value, bool), "true or false, without quotes"),
@@ -33,7 +35,8 @@ def decoding_faults(files: Sequence[ConfigFile], merged: Json, minor: int) -> It
         if not file.is_first_document:
             yield f"{file.path} starts with another document than the settings", "put the KubeletConfiguration first"
         for key, value in HEADER.items():
-            if file.document.get(key) != value:
+            takes_any = file.is_drop_in and minor < VERSIONED_DROP_INS
+            if (given := file.document.get(key)) != value and not (given and takes_any):
                 yield f"{file.path} does not have `{key}: {value}`", "put that line in it"
         if not file.is_drop_in:
             yield from _type_faults(file.document, file.path, minor)

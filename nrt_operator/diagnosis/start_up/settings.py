@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nrt_operator.diagnosis.findings import WILL_NOT_START, Finding
 from nrt_operator.diagnosis.node_facts import ConfigReading
-from nrt_operator.diagnosis.start_up.decoding import HEADER, check_keys, decoding_faults
+from nrt_operator.diagnosis.start_up.decoding import HEADER, VERSIONED_DROP_INS, check_keys, decoding_faults
 from nrt_operator.diagnosis.start_up.faults import Fault, fault_findings
 from nrt_operator.diagnosis.start_up.tables import KEYS, MINORS
 from nrt_operator.diagnosis.start_up.validation import CHECKED_KEYS, validation_faults
@@ -19,11 +19,11 @@ def check_settings(reading: ConfigReading, minor: int | None, *, swap_is_on: boo
     drop_ins = [file for file in reading.files if file.is_drop_in]
     # Merging loses an empty list of the main file, so the kubelet falls back on its default.
     is_merged = drop_ins or (reading.flags and reading.flags.has_config_dir)
-    if is_merged and merged.get(_ENFORCE) == [] and not any(_ENFORCE in file.document for file in drop_ins):
-        merged = merged | {_ENFORCE: None}
-    settings = merged | (reading.flags.settings if reading.flags else {})
+    is_lost = is_merged and merged.get(_ENFORCE) == [] and not any(_ENFORCE in file.document for file in drop_ins)
+    flags = reading.flags.settings if reading.flags else {}
 
     def faults(minor: int) -> Iterator[Fault]:
+        settings = merged | ({_ENFORCE: None} if is_lost and minor >= VERSIONED_DROP_INS else {}) | flags
         undecodable = list(decoding_faults(reading.files, merged, minor))
         yield from undecodable or validation_faults(settings, reading.config.feature_gates, minor)
 
@@ -31,7 +31,7 @@ def check_settings(reading: ConfigReading, minor: int | None, *, swap_is_on: boo
         return
     yield from fault_findings("settings", faults, minor)
     yield from check_keys(reading.files, CHECKED_KEYS, minor)
-    if swap_is_on and settings.get("failSwapOn") is not False:
+    if swap_is_on and (merged | flags).get("failSwapOn") is not False:
         fix = "run `swapoff -a`, or set failSwapOn: false"
         yield Finding("settings", "error", f"the machine has swap turned on, {WILL_NOT_START}", fix)
     if reading.ignored_drop_ins:
