@@ -24,10 +24,13 @@ def main() -> int:
             print(
                 f"{len(tally.pods)} pods, {len(tally.bound)} bound, {len(tally.rejected)} rejected; "
                 f"{tally.tried} tries of waiting pods, {len(tally.stranded)} stranded; "
-                f"{len(tally.evicted)} evicted, {len(tally.evicted_in_vain)} in vain; apart: {dict(tally.apart)}",
+                f"{len(tally.evicted)} evicted, {len(tally.evicted_in_vain)} in vain; "
+                f"{len(tally.groups)} groups, {len(tally.aligned)} aligned on demand, "
+                f"{len(tally.broken_promises)} broken; "
+                f"apart: {dict(tally.apart)}",
                 flush=True,
             )
-            for line in (*tally.rejected[-1:], *tally.stranded[-1:], *tally.evicted_in_vain[-1:]):
+            for line in tally.faults[-2:]:
                 print(f"  latest: {line}", file=sys.stderr)
     print(f"rounds: {dict(tally.disturbances)}", *tally.faults, sep="\n")
     return int(bool(tally.faults))

@@ -11,7 +11,6 @@ spec:
     metadata:
       labels: {app: aligned}
     spec:
-      schedulerName: numa-scheduler
       containers:
         - name: app
           image: registry.k8s.io/pause:3.10

@@ -10,7 +10,6 @@ spec:
     metadata:
       labels: {app: train}
     spec:
-      schedulerName: numa-scheduler
       restartPolicy: Never
       containers:
         - name: worker

@@ -13,7 +13,6 @@ spec:
       labels: {app: packets}
       # With Multus, name your networks here in the annotation k8s.v1.cni.cncf.io/networks.
     spec:
-      schedulerName: numa-scheduler
       containers:
         - name: dpdk
           image: registry.k8s.io/pause:3.10

@@ -8,7 +8,6 @@ from rich.text import Text
 
 from sandbox import demo
 from sandbox.cluster import Cluster
-from sandbox.extender import SCHEDULER
 from sandbox.recorder import Recorder
 
 IMAGES = Path(__file__).parents[1] / "docs/images"
@@ -44,8 +43,8 @@ def main() -> None:
         top = cluster.run("nrt-operator", "top", env={"COLUMNS": str(_WIDTH)})
         _save("top.svg", "kubectl nrt top", top.stdout)
         with demo.console.capture() as bursts:
-            for scheduler in ("default-scheduler", SCHEDULER):
-                demo.show_burst(cluster, scheduler)
+            for is_routed in (False, True):
+                demo.show_burst(cluster, is_routed=is_routed)
         _save("burst.svg", "make demo", bursts.get())
 
 

@@ -19,10 +19,13 @@ from sandbox.api import Json
 from sandbox.cluster import Cluster
 from sandbox.confined import in_container
 from sandbox.namespace import PACKAGE, Word
-from sandbox.pods import create_pod, wait_for_phase
+from sandbox.pods import PODS, create_pod, wait_for_phase
+from sandbox.pods import pod as guaranteed_pod
 from sandbox.process import Process
+from sandbox.waiting import wait_until
 
 CHART = PACKAGE.parent / "charts/nrt-operator"
+_OF_A_CLUSTER_IP = ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy")
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -44,6 +47,18 @@ class Release:
         file.write_text(json.dumps(values or {}))
         where = "--namespace", self.namespace, "--create-namespace"
         return self.cluster.helm("upgrade", "--install", self.name, CHART, *where, "--reset-values", "--values", file)
+
+    def connect_webhook(self) -> None:
+        """Points its Service at loopback, since the sandbox has no kube-proxy and all pods share one network."""
+        spec = {"type": "ExternalName", "externalName": "127.0.0.1"} | dict.fromkeys(_OF_A_CLUSTER_IP)
+        self.cluster.api.patch(f"/api/v1/namespaces/{self.namespace}/services/{self.name}-routing", {"spec": spec})
+
+    def wait_for_routing(self) -> None:
+        def is_routed() -> bool:
+            made = self.cluster.api.create(f"{PODS}?dryRun=All", guaranteed_pod("probe"))
+            return bool(made["spec"]["schedulerName"] != "default-scheduler")
+
+        wait_until(is_routed, "the webhook to route pods", 90, 0.2)
 
     def uninstall(self) -> None:
         self.cluster.helm("uninstall", self.name, "--namespace", self.namespace)

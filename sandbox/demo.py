@@ -11,12 +11,12 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.table import Table
 
+from nrt_operator.model.routing import ROUTING_LABEL
 from sandbox.agent import NRT_OPERATOR
 from sandbox.api import NODES, TOPOLOGIES, TOPOLOGIES_V1ALPHA1
 from sandbox.chart import Release
 from sandbox.cluster import Cluster
 from sandbox.errors import NamespacesForbidden, SandboxError
-from sandbox.extender import SCHEDULER
 from sandbox.hardware import GIB, NIC, Device, Hardware
 from sandbox.node import Node
 from sandbox.pods import container, create_pod, pod, sidecar, wait_for_phase
@@ -83,18 +83,24 @@ def install_chart(cluster: Cluster) -> None:
         release.create_pod(f"deployments/nrt-operator-{name}", "n1", probed=False)
         for name in ("controller", "scheduler")
     ]
+    release.connect_webhook()
     release.start_ready(*agents, *others)
+    release.wait_for_routing()
     for name in ("controller", "scheduler"):  # their pods have been made by hand
         cluster.kubectl("rollout", "pause", f"deployment/nrt-operator-{name}", "--namespace=nrt-operator")
     start_workload_controllers(cluster)
     cluster.start_scheduler()
 
 
-def show_burst(cluster: Cluster, scheduler: str) -> None:
+def show_burst(cluster: Cluster, *, is_routed: bool) -> None:
     """The zones have room for five of these pods, and the nodes' totals for more."""
-    heading(f"A Deployment asks {scheduler} for six pods of 6 CPUs at once")
-    name = f"by-{scheduler.partition('-')[0]}"
-    path = create_workload(cluster, "Deployment", pod(name, container(6), schedulerName=scheduler), 6)
+    name, manifest = "routed" if is_routed else "opted-out", pod("", container(6))
+    if is_routed:
+        heading("A Deployment without a schedulerName asks for six pods of 6 CPUs at once")
+    else:
+        heading("A Deployment that opts out asks the default scheduler for six pods of 6 CPUs at once")
+    metadata = {"name": name, "labels": {} if is_routed else {ROUTING_LABEL: "disabled"}}
+    path = create_workload(cluster, "Deployment", manifest | {"metadata": metadata}, 6)
 
     def rejected() -> int:
         return sum(each["status"]["phase"] == "Failed" for each in pods_of(cluster, name))
@@ -109,8 +115,19 @@ def show_burst(cluster: Cluster, scheduler: str) -> None:
     console.out(f"\nRejected by a kubelet so far: {rejected()}")
     for reason in filter(None, map(refusal, pods_of(cluster, name))):
         console.out(f"One pod waits: {reason.partition(' no new claims')[0].partition(' preemption:')[0]}")
-    cluster.api.delete(f"{path}?propagationPolicy=Foreground")
-    wait_until(lambda: not pods_of(cluster, name), f"the pods of {name} to go", 120, 0.2)
+    if not is_routed:
+        cluster.api.delete(f"{path}?propagationPolicy=Foreground")
+        wait_until(lambda: not pods_of(cluster, name), f"the pods of {name} to go", 120, 0.2)
+
+
+def show_preemption(cluster: Cluster) -> None:
+    heading("An urgent pod needs 10 CPUs in one zone, and preempts only the pods that free one")
+    cluster.api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": "urgent"}, "value": 1000})
+    urgent = create_pod(cluster, pod("urgent", container(10), priorityClassName="urgent"))
+    wait_for_phase(cluster, urgent, "Running", timeout=120)
+    show_kubectl(cluster, "get", "events", "--field-selector=reason=Preempted")
+    show_kubectl(cluster, "nrt", "pods", "urgent")
+    cluster.kubectl("delete", "deployment/routed", "pod/urgent", "--cascade=foreground")
 
 
 def place_pods(recorder: Recorder, n1: Node, n2: Node) -> None:
@@ -164,8 +181,9 @@ def tour(cluster: Cluster) -> None:
     show_kubectl(cluster, "get", "noderesourcetopologies.v1alpha1.topology.node.k8s.io", f"-ocustom-columns={columns}")
     show_zones(cluster, TOPOLOGIES_V1ALPHA1)
     show_controller(cluster)
-    for scheduler in ("default-scheduler", SCHEDULER):
-        show_burst(cluster, scheduler)
+    for is_routed in (False, True):
+        show_burst(cluster, is_routed=is_routed)
+    show_preemption(cluster)
 
 
 def closing_notes(nodes: Iterable[Node]) -> str:

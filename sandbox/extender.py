@@ -10,6 +10,7 @@ from sandbox.namespace import Word
 from sandbox.process import Process
 
 SCHEDULER = "numa-scheduler"
+WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 _WEIGHT = 5
 _PLUGIN_WEIGHTS = {
     "TaintToleration": 600_000,
@@ -32,18 +33,45 @@ def scheduler_config(port: int) -> Json:
     }
 
 
+def _webhook(port: int) -> Json:
+    webhook = {
+        "name": "routing.nrt-operator.io",
+        "clientConfig": {"url": f"https://127.0.0.1:{port}/route"},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "failurePolicy": "Ignore",
+    }
+    return {"metadata": {"name": "routing"}, "webhooks": [webhook]}
+
+
 class NumaScheduler:
     """One replica, configured as the chart does it. `config` holds more KubeSchedulerConfiguration fields.
 
-    Replicas that are given a `host` each have that host name, as in a pod of their own, and elect a leader.
+    Replicas that are given a `host` each have that host name, as in a pod of their own, and elect a leader. One that
+    `routes` gets a webhook for all pods.
     """
 
     def __init__(
-        self, cluster: ControlPlane, flags: Sequence[str] = (), config: Json | None = None, host: str | None = None
+        self,
+        cluster: ControlPlane,
+        flags: Sequence[str] = (),
+        config: Json | None = None,
+        host: str | None = None,
+        *,
+        routes: bool = False,
     ) -> None:
         self._cluster, self._flags = cluster, [*flags, *([f"--leader-lease=default/{SCHEDULER}"] if host else [])]
         self._prefix = ["unshare", "--uts", sys.executable, "-c", _ON_HOST, host] if host else []
         self.port, self.http_port = cluster.free_port(), cluster.free_port()
+        if routes:
+            self.routing_port = cluster.free_port()
+            cluster.api.create(WEBHOOKS, _webhook(self.routing_port))
+            self._flags += [
+                f"--scheduler-name={SCHEDULER}",
+                "--routing-webhook=routing",
+                f"--routing-port={self.routing_port}",
+            ]
         self.start_extender()
         self.extender.wait_until(lambda: cluster.http_get(self.http_port, "/readyz").status == 200, "be ready", 300)
         election = {"leaderElect": bool(host), "resourceNamespace": "default", "resourceName": SCHEDULER}

@@ -14,16 +14,38 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from signal import SIGKILL
 
-from nrt_operator.nrt.names import MIGHT_REJECT
-from sandbox import PODS, Cluster, Json, Node, SandboxError, create_pod, delete_pods, run_pod, start_agent, wait_until
+from nrt_operator.admission.alignment import fewest_zones
+from nrt_operator.admission.demand import Demand
+from nrt_operator.admission.reading import read_state
+from nrt_operator.model.pod import Pod
+from nrt_operator.model.routing import ROUTING_LABEL
+from nrt_operator.nrt.decoded import decode
+from nrt_operator.nrt.names import ALIGNMENT_ANNOTATION, GROUP_LABEL, MIGHT_REJECT, MIN_MEMBER_ANNOTATION
+from nrt_operator.nrt.topology import Topology
+from nrt_operator.scheduling.zone_bounds import held_by_zone
+from sandbox import (
+    PODS,
+    TOPOLOGIES,
+    Cluster,
+    Json,
+    Node,
+    SandboxError,
+    create_pod,
+    delete_pods,
+    run_pod,
+    start_agent,
+    wait_until,
+)
 from sandbox.extender import SCHEDULER, NumaScheduler
 from sandbox.random_pods import Setup, random_pod, start_node
-from sandbox.workloads import COLLECTIONS, create_workload, refusal, rejections, start_workload_controllers
+from sandbox.workloads import COLLECTIONS, create_workload, member, refusal, rejections, start_workload_controllers
 
 _QUIET = 2.5
 _PATIENCE = 240
 _PRIORITIES = {"usual": 0, "raised": 100, "urgent": 1000}
 _LONGEST_BACKOFF = 12
+_SHARE_OF_GROUPS, _SHARE_THAT_DEMANDS_ALIGNMENT = 0.15, 0.1
+_CAN_END_PODS = ("second scheduler", "kubelet killed", "node replaced", "rolling update")
 
 
 @dataclass
@@ -36,6 +58,10 @@ class Tally:
     stranded: list[str] = field(default_factory=list)
     evicted: set[str] = field(default_factory=set)
     evicted_in_vain: list[str] = field(default_factory=list)
+    groups: set[str] = field(default_factory=set)
+    aligned: set[str] = field(default_factory=set)
+    broken_promises: list[str] = field(default_factory=list)
+    """Groups that were partly bound, and pods that demanded alignment in vain."""
     tried: int = 0
     """How often a waiting pod was tried on a kubelet."""
     apart: Counter[str] = field(default_factory=Counter)
@@ -44,7 +70,7 @@ class Tally:
 
     @property
     def faults(self) -> list[str]:
-        return [*self.rejected, *self.stranded, *self.evicted_in_vain]
+        return [*self.rejected, *self.stranded, *self.evicted_in_vain, *self.broken_promises]
 
 
 class SchedulingRun:
@@ -61,11 +87,12 @@ class SchedulingRun:
             )
         start_workload_controllers(cluster)
         cluster.start_scheduler()
-        self.scheduler = NumaScheduler(cluster)
+        self.scheduler = NumaScheduler(cluster, routes=True)
         self._workloads: list[str] = []
         self._serial = 0
         self._seen: set[str] = set()
         self._restarted: str | None = None
+        self._lost_a_pod: set[str] = set()
         self.disturbances: dict[str, Callable[[], None]] = {
             "extender killed": self._kill_extender,
             "agent killed": self._kill_agent,
@@ -83,18 +110,68 @@ class SchedulingRun:
             self._cluster.api.delete(f"{path}?propagationPolicy=Background")
         for _ in range(workloads):
             kind = rng.choice(["Deployment", *COLLECTIONS])
-            self._workloads.append(create_workload(self._cluster, kind, self._pod("w", SCHEDULER), rng.randint(2, 8)))
+            manifest, replicas = self._pod("w", SCHEDULER), rng.randint(2, 8)
+            # While the one extender is down, a pod without a schedulerName rightly goes to the default scheduler.
+            # So only Jobs rely on routing, since those make their pods in this round.
+            manifest["spec"]["schedulerName"] = (
+                None if kind == "Job" and disturbance != "extender killed" else SCHEDULER
+            )
+            if (dice := rng.random()) < _SHARE_OF_GROUPS:
+                manifest = member(manifest, manifest["metadata"]["name"], replicas := min(replicas, 4))
+            elif dice < _SHARE_OF_GROUPS + _SHARE_THAT_DEMANDS_ALIGNMENT:
+                manifest["metadata"]["annotations"] = {ALIGNMENT_ANNOTATION: "required"}
+            self._workloads.append(create_workload(self._cluster, kind, manifest, replicas))
         time.sleep(rng.uniform(0.3, 1.5))
         self.disturbances[disturbance]()
         self.tally.disturbances[disturbance] += 1
         waiting = self._settle()
-        if self._unrewarded(waiting):
+        if self._unrewarded(waiting) or any(
+            "being bound first" in refusal(pod) or pod["status"].get("nominatedNodeName") for pod in waiting
+        ):
             time.sleep(_LONGEST_BACKOFF)
             waiting = self._settle()
         self._count_evictions(waiting, disturbance)
         self._count_rejections(disturbance)
-        for pod in {pod["metadata"]["labels"]["app"]: pod for pod in waiting}.values():
+        self._check_groups(disturbance)
+        self._check_alignment()
+        # A kubelet knows neither of groups nor of the annotation.
+        plain = (pod for pod in waiting if not (_group_of(pod) or _demands_alignment(pod)))
+        for pod in {pod["metadata"]["labels"]["app"]: pod for pod in plain}.values():
             self._try_everywhere(pod)
+
+    def _check_groups(self, disturbance: str) -> None:
+        """It looks at each group once, since a later preemption may rightly take some of its pods."""
+        groups: dict[str, list[Json]] = {}
+        for pod in self._cluster.api.items(f"{PODS}?labelSelector={GROUP_LABEL}"):
+            groups.setdefault(_group_of(pod), []).append(pod)
+        for name in groups.keys() - self.tally.groups:
+            self.tally.groups.add(name)
+            size = int(groups[name][0]["metadata"]["annotations"][MIN_MEMBER_ANNOTATION])
+            bound = sum(bool(pod["spec"].get("nodeName")) for pod in groups[name])
+            is_disturbed = name in self._lost_a_pod or disturbance in _CAN_END_PODS
+            if 0 < bound < size and is_disturbed:
+                self.tally.apart["groups that lost a pod"] += 1
+            elif 0 < bound < size:
+                self.tally.broken_promises.append(f"{name} has {bound} of {size} pods bound, after {disturbance}")
+
+    def _check_alignment(self) -> None:
+        """By the kubelets' own assignments, which the objects show."""
+        running = self._cluster.api.items(f"{PODS}?fieldSelector=status.phase=Running")
+        for pod in filter(_demands_alignment, running):
+            topology = Topology.from_wire(self._cluster.api.get(f"{TOPOLOGIES}/{pod['spec']['nodeName']}"), "")
+            counted = decode(topology).counted_pods
+            if pod["metadata"]["uid"] in self.tally.aligned or not (
+                counted and (entry := counted.get(pod["metadata"]["uid"]))
+            ):
+                continue
+            self.tally.aligned.add(pod["metadata"]["uid"])
+            empty = read_state(topology, empty=True)
+            used = {zone for resource, zone in held_by_zone(empty, entry.holdings) if resource in ("cpu", "memory")}
+            fewest = fewest_zones(empty, Demand.of(Pod.parse(pod, "")).on(empty))
+            if len(used) > max(fewest, 1):
+                self.tally.broken_promises.append(
+                    f"{pod['metadata']['name']} has {sorted(used)}, where {fewest} would do"
+                )
 
     def _pod(self, prefix: str, scheduler: str) -> Json:
         self._serial += 1
@@ -103,11 +180,11 @@ class SchedulingRun:
         slow = {"lifecycle": {"preStop": {"sleep": {"seconds": seconds}}}} if seconds > 1 else {}
         spec = {
             "containers": [each | slow for each in manifest["spec"]["containers"]],
-            "schedulerName": scheduler,
             "terminationGracePeriodSeconds": seconds,
             "priorityClassName": self._rng.choices(list(_PRIORITIES), [4, 1, 1])[0] if scheduler == SCHEDULER else None,
         }
-        return manifest | {"spec": manifest["spec"] | spec}
+        labels = {} if scheduler == SCHEDULER else {ROUTING_LABEL: "disabled"}
+        return manifest | {"metadata": manifest["metadata"] | {"labels": labels}, "spec": manifest["spec"] | spec}
 
     def _node(self) -> Node:
         return self._cluster.nodes[self._rng.choice(list(self._setups))]
@@ -202,7 +279,9 @@ class SchedulingRun:
                 self.tally.evicted_in_vain.append(
                     f"{pod['metadata']['name']} on {node}, after {disturbance}: {refusal(pod)}"
                 )
-        self.tally.evicted.update(each["involvedObject"]["uid"] for each in self._new_evictions())
+        for victim in (each["involvedObject"] for each in self._new_evictions()):
+            self.tally.evicted.add(victim["uid"])
+            self._lost_a_pod.add(victim["name"].partition("-")[0])
 
     def _count_rejections(self, disturbance: str) -> None:
         others = {pod["spec"].get("nodeName") for pod in self._cluster.api.items(PODS) if _is_others(pod)}
@@ -236,6 +315,14 @@ class SchedulingRun:
             self.tally.apart['held back by "cannot tell"'] += 1
         elif admitting:
             self.tally.stranded.append(f"{pod['metadata']['name']} fits {self._setups[admitting[0]]}: {refusal(pod)}")
+
+
+def _group_of(pod: Json) -> str:
+    return str(pod["metadata"].get("labels", {}).get(GROUP_LABEL, ""))
+
+
+def _demands_alignment(pod: Json) -> bool:
+    return ALIGNMENT_ANNOTATION in pod["metadata"].get("annotations", {})
 
 
 def _is_others(pod: Json) -> bool:

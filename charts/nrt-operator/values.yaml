@@ -141,6 +141,13 @@ scheduler:
   whenUnknown: refuse
   # Evict pods of lower priority where only alignment keeps a pod from a node. On full nodes kube-scheduler always preempts.
   preempt: true
+  # An admission webhook gives this scheduler's name to each new pod that pins something or is in a group.
+  routing:
+    enabled: true
+    # Only in the namespaces that match, such as {matchLabels: {team: ml}}. Never in kube-system or the release's own.
+    namespaceSelector: {}
+    # The API server must be able to reach the scheduler's pods on this port.
+    port: 9443
   # Any other flag of `nrt-operator extender`, in camelCase. For example:
   #   bindTimeout: 10s
   settings: {}

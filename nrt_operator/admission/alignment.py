@@ -18,14 +18,14 @@ def lack_of_alignment(node: NodeState, demand: Demand, outcomes: Sequence[Outcom
     if demand.whole.cpus and not node.cpus and len(node.zones) > 1:
         return "it requires alignment, but the node's CPU manager pins no CPUs"
     used = max((reduce(or_, each.placed) for each in outcomes), key=int.bit_count)
-    if used.bit_count() <= 1 or used.bit_count() <= (fewest := _fewest_zones(node, demand)):
+    if used.bit_count() <= 1 or used.bit_count() <= (fewest := fewest_zones(node, demand)):
         return None
     wanted = "one zone" if fewest == 1 else f"{fewest} zones"
     return f"it requires alignment in {wanted}, but the kubelet could give it {zone_names(used, node.zones)}"
 
 
-def _fewest_zones(node: NodeState, demand: Demand) -> int:
-    """Of an empty node. On a large one each resource is taken by itself, which gives no more."""
+def fewest_zones(node: NodeState, demand: Demand) -> int:
+    """That could hold the pod on an empty node. On a large node, each resource is taken by itself."""
     needs, zones = list(_needs(node, demand)), range(len(node.zones))
     if len(zones) > _MOST_ZONES_TO_COMBINE:
         ordered = [(sorted(sizes, reverse=True), need) for sizes, need in needs]

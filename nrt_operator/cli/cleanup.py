@@ -24,7 +24,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 async def _clean(arguments: argparse.Namespace) -> int:
-    from nrt_operator.controller.cleanup import carry_out, plan_cleanup
+    from nrt_operator.cluster.errors import ApiError
+    from nrt_operator.controller.cleanup import carry_out, plan_cleanup, stranded_pods
 
     async with connect(arguments, names.CONTROLLER_MANAGER) as cluster:
         plan = await plan_cleanup(cluster, force=arguments.force)
@@ -34,6 +35,14 @@ async def _clean(arguments: argparse.Namespace) -> int:
                 print(printable(f"{step.what} {step.outcome}{' (dry run)' if arguments.dry_run else ''}"))
             else:
                 changed.append(step.what)
+        try:
+            stranded = await stranded_pods(cluster)
+        except ApiError as error:
+            stranded = []
+            note(f"warning: cannot look for routed pods that are still Pending: {error}")
+    if stranded:
+        pods = some(stranded, 100)
+        note(f"these pods are Pending for our scheduler; delete them, so that they are made again: {pods}")
     if changed:
         note(f"kept, because they changed meanwhile: {some(changed)}; run cleanup again")
     if plan.running:
@@ -43,4 +52,4 @@ async def _clean(arguments: argparse.Namespace) -> int:
         )
     elif not plan.steps:
         note("nothing to remove")
-    return 1 if changed or plan.running else 0
+    return 1 if changed or plan.running or stranded else 0

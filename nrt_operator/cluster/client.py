@@ -263,5 +263,10 @@ class Cluster:
         headers = {"Content-Type": "application/merge-patch+json"}
         return await self.request("PATCH", path, {"fieldManager": self._manager}, body, headers)
 
+    async def merge_by_key(self, path: str, body: Json) -> Json:
+        """A strategic merge patch. It changes one entry of a list, such as a condition, and leaves the others."""
+        headers = {"Content-Type": "application/strategic-merge-patch+json"}
+        return await self.request("PATCH", path, {"fieldManager": self._manager}, body, headers)
+
     async def delete(self, path: str, preconditions: Mapping[str, str]) -> None:
         await self.request("DELETE", path, body={"preconditions": preconditions})

@@ -7,7 +7,7 @@ from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.informer import key_of
-from nrt_operator.cluster.kinds import LEASES, Kind
+from nrt_operator.cluster.kinds import LEASES, PODS, Kind
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import is_ours
@@ -96,6 +96,15 @@ def _object_step(kind: Kind, body: Json, spared: set[str]) -> Step | None:
     if not marked or names.CONTROLLER_LEASE in spared:
         return None
     return Step(what, path, unmark={part: dict.fromkeys(keys) for part, keys in _MARKS.items()})
+
+
+async def stranded_pods(cluster: Cluster) -> list[str]:
+    """The pods that were routed to a scheduler which is gone. A pod's schedulerName cannot be changed."""
+    unbound = await cluster.items(PODS.path(), fields="spec.nodeName=", metadata_only=True)
+    routed = [
+        body for body in unbound if body["metadata"].get("annotations", {}).get(names.ROUTED_ANNOTATION) == "true"
+    ]
+    return sorted(map(key_of, routed))
 
 
 async def carry_out(cluster: Cluster, step: Step) -> bool:

@@ -8,6 +8,7 @@ from nrt_operator.diagnosis.cluster_facts import ClusterFacts, MissingKind
 from nrt_operator.diagnosis.findings import Finding, from_error
 from nrt_operator.diagnosis.kai import check_kai
 from nrt_operator.diagnosis.rejections import check_rejections
+from nrt_operator.diagnosis.routing import check_routing
 from nrt_operator.errors import NrtError
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import is_ours
@@ -95,7 +96,7 @@ def _check_contents(facts: ClusterFacts) -> list[Finding]:
         found += caches.check_fingerprints(rest, scheduler_found=bool(facts.schedulers))
         found += [*check_rejections(facts.pods.rejections, now), *programs.check_waiting_pods(facts.pods, now)]
         found += programs.check_refused_pods(facts.pods, now)
-        found += [*chart_scheduler.check_leader(facts), *chart_scheduler.check_version(facts)]
+        found += [*chart_scheduler.check_leader(facts), *chart_scheduler.check_version(facts), *check_routing(facts)]
         found += objects.check_alignment(facts.pods.misaligned)
     decoded = {name: facts.decoded(name)[0] for name in facts.topologies}
     found += [*limits.check_stalls(decoded), *limits.check_known(decoded, facts.nodes)]

@@ -39,6 +39,13 @@ class UnreadableBody(NamedTuple):
     error: InputError
 
 
+class Webhook(NamedTuple):
+    """The chart's MutatingWebhookConfiguration."""
+
+    created: datetime | None
+    exempt_namespaces: Collection[str]
+
+
 @dataclass
 class ClusterFacts:
     """What has been read of a cluster. It takes each kind's bodies one at a time, and keeps little of most."""
@@ -65,6 +72,7 @@ class ClusterFacts:
     """By namespace and name, those Leases of the chart's scheduler that could be read. None if it does not exist."""
     has_events: bool = False
     """Whether the Events of rejected pods were read."""
+    webhook: Webhook | None = None
     server_minor: int | None = None
     """The API server's minor version, if it was asked."""
     _by_name: dict[str, tuple[Decoded, CountedPods | None]] = field(default_factory=dict)

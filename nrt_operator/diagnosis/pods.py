@@ -9,6 +9,7 @@ from nrt_operator.diagnosis.rejections import REJECTED, Rejection, workload_of
 from nrt_operator.diagnosis.replicas import Replica, is_scheduler_pod, replica_of
 from nrt_operator.diagnosis.schedulers import SchedulerPod, scheduler_pod
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod, PodName
+from nrt_operator.model.routing import belongs_to_its_node, exemption
 from nrt_operator.model.schema import Json, metadata_of
 from nrt_operator.nrt import names
 from nrt_operator.nrt.pinning import exclusive_to_scheduler
@@ -22,6 +23,17 @@ class BoundPod(NamedTuple):
     phase: str
     is_exclusive: bool
     """As the scheduler reckons it."""
+
+
+class PinnedPod(NamedTuple):
+    """One that a scheduler has bound."""
+
+    node: str
+    scheduler: str
+    exemption: str | None
+    found_no_leader: bool
+    """Whether the webhook saw it while our scheduler could not place pods."""
+    created: datetime | None
 
 
 class Component(NamedTuple):
@@ -54,6 +66,7 @@ class PodFacts:
     """What the checks need to know of the cluster's pods."""
 
     by_node: dict[str, list[BoundPod]] = field(default_factory=dict)
+    pinned: dict[PodName, PinnedPod] = field(default_factory=dict)
     rejections: dict[PodName, Rejection] = field(default_factory=dict)
     publishers: dict[str, PodName] = field(default_factory=dict)
     """By node, a running pod of NFD's updater or of RTE."""
@@ -106,7 +119,13 @@ class PodFacts:
 
     def _note_bound(self, pod: Pod, node: str, body: Json, topologies: Mapping[str, Topology]) -> None:
         devices = topologies[node].devices if node in topologies else ()
-        self.by_node.setdefault(node, []).append(BoundPod(pod.key, pod.phase, exclusive_to_scheduler(pod, devices)))
+        is_exclusive = exclusive_to_scheduler(pod, devices)
+        self.by_node.setdefault(node, []).append(BoundPod(pod.key, pod.phase, is_exclusive))
+        if is_exclusive and not (pod.finished or belongs_to_its_node(pod)):
+            found_no_leader = pod.annotations.get(names.ROUTED_ANNOTATION) == "false"
+            self.pinned[pod.key] = PinnedPod(
+                node, pod.scheduler_name, exemption(pod), found_no_leader, parse_time(pod.created_at)
+            )
         if pod.reason in TOPOLOGY_REJECTIONS or (pod.phase == "Failed" and (pod.message or "").startswith(REJECTED)):
             at = _last_status_change(pod, body)
             self.rejections[pod.key] = Rejection(node, str(pod.reason), at, workload_of(pod), message=pod.message)

@@ -46,11 +46,11 @@ def check_controller(leases: Sequence[Json], now: datetime) -> Finding:
 def check_refused_pods(pods: PodFacts, now: datetime) -> list[Finding]:
     """Pods that our scheduler leaves waiting, though some node's totals suffice or could be freed by preemption."""
     reasons = {
-        str(key): message if names.WOULD_REJECT in message or names.MIGHT_REJECT in message else _NO_VICTIMS
+        str(key): message if any(words in message for words in names.EXTENDER_REFUSALS[:-1]) else _NO_VICTIMS
         for key, (message, created) in pods.refused.items()
         if now - created > _SCHEDULER_PATIENCE
     }
-    message = f"the scheduler finds no zone for {counted(len(reasons), 'pod')}"
+    message = f"our scheduler has no zone yet for {counted(len(reasons), 'pod')}"
     return [Finding("pending", "warning", message, "`kubectl nrt fit pod/NAME` says why", reasons)] if reasons else []
 
 

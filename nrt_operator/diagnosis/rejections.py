@@ -61,7 +61,7 @@ def rejection_loop(pod: Pod, others: Iterable[Pod]) -> str | None:
         return None
     return (
         f"{workload} is in a rejection loop: kubelets have rejected {len(rejected):,} of its pods. "
-        "Give it a topology-aware scheduler through schedulerName, or requests that fit a zone."
+        "Have a topology-aware scheduler place it, or give it requests that fit a zone."
     )
 
 
@@ -91,7 +91,7 @@ def _for_topology(recent: Mapping[PodName, Rejection], now: datetime) -> Finding
     message = f"kubelets rejected {counted(total, 'pod')} for topology in the last hour"
     if loops := sorted(name for name, group in groups.items() if sum(each.times for _, each in group) >= LOOP_FROM):
         message += f"; there was a rejection loop in {some(loops)}"
-    fix = "`fit pod/NAME` gives the reason; have a topology-aware scheduler place such pods, through schedulerName"
+    fix = "`fit pod/NAME` gives the reason; have a topology-aware scheduler place such pods, such as the chart's"
     return Finding("rejections", "warning", message, fix, {name: _detail(group, now) for name, group in groups.items()})
 
 

@@ -9,7 +9,15 @@ from nrt_operator.model.versions import minor_version
 from nrt_operator.settings.extender import ExtenderSettings
 
 _LABELS = {"app.kubernetes.io/name": "nrt-operator", "app.kubernetes.io/component": "scheduler"}
-_FLAGS = ("leader_lease", "numa_nodes", "scheduler_version", "when_unknown")
+_FLAGS = (
+    "leader_lease",
+    "numa_nodes",
+    "scheduler_version",
+    "when_unknown",
+    "scheduler_name",
+    "routing_webhook",
+    "routing_port",
+)
 
 
 class Replica(NamedTuple):

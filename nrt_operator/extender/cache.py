@@ -145,6 +145,10 @@ class Cache(Mapping[str, NodeInfo]):
             self._notify(name)
             self._on_release(name)
 
+    def may_have_room(self, name: str) -> None:
+        """Has the waiting pods look at the node again."""
+        self._on_release(name)
+
     def assume(self, name: str, pod: PodInfo) -> None:
         """Counts the pod on the node from now on, since its Binding may land at any moment."""
         if pod.uid not in (pods := self._entry(name).pods):

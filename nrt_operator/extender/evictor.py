@@ -26,8 +26,6 @@ log = logging.getLogger(__name__)
 
 _EVICTIONS_AT_ONCE, _BETWEEN_EVICTIONS = 50, 0.2
 _EVENTS = Kind("events.k8s.io", "v1", "events")
-_BY_TYPE = {"Content-Type": "application/strategic-merge-patch+json"}
-"""Such a patch adds a condition and leaves the others."""
 
 
 class Evictor:
@@ -137,9 +135,7 @@ class Evictor:
         }
         path = PODS.path(victim.name, victim.namespace)
         patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
-        is_there = await self._write(
-            lambda: self._cluster.request("PATCH", f"{path}/status", body=patch, headers=_BY_TYPE)
-        )
+        is_there = await self._write(lambda: self._cluster.merge_by_key(f"{path}/status", patch))
         if is_there and await self._write(lambda: self._cluster.delete(path, {"uid": victim.uid})):
             with suppress(ApiError):  # as for kube-scheduler, a lost Event stops nothing
                 await self._cluster.create(_EVENTS.path(namespace=victim.namespace), _event(victim, preemptor))

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 _POLL = 1.0
 _TRUSTED_FOR = 4.0
 """After a reading of the Lease. A failover takes longer, so an extender that has hung through one reads again."""
+_LONGEST_FAILOVER = 30.0
 _TOPIC = "the scheduler's Lease"
 
 
@@ -35,7 +36,7 @@ class Leadership:
         self._identity_prefix = f"{socket.gethostname()}_"
         """kube-scheduler's identity is its host's name and a UUID."""
         self._spec: Json = {}
-        self._read_at = self._renewed_at = float("-inf")
+        self._read_at = self._renewed_at = self._seen_renewed_at = float("-inf")
         self._led = False
 
     @property
@@ -46,6 +47,11 @@ class Leadership:
         # The Lease's age is by our own clock, so the nodes' clocks may differ.
         is_renewed = now < self._renewed_at + self._spec.get("leaseDurationSeconds", 0)
         return holder.startswith(self._identity_prefix) and is_renewed and now < self._read_at + _TRUSTED_FOR
+
+    @property
+    def has_leader(self) -> bool:
+        """Whether some replica places pods, or is about to take over."""
+        return self._path is None or self._clock.now() < self._seen_renewed_at + _LONGEST_FAILOVER
 
     async def confirm(self) -> bool:
         """`is_leading`, for when the scheduler has called and may have taken the Lease a moment ago."""
@@ -76,5 +82,8 @@ class Leadership:
             return
         self._health.clear(_TOPIC)
         if started >= self._read_at:  # readings can overlap
+            # A first reading does not show whether the holder lives.
+            if spec.get("holderIdentity") and spec != self._spec and self._read_at > float("-inf"):
+                self._seen_renewed_at = started
             self._renewed_at = self._renewed_at if spec == self._spec else started
             self._spec, self._read_at = spec, started

@@ -31,5 +31,11 @@ async def run_extender(settings: ExtenderSettings) -> None:
         verbs = serve(extender.handle, settings.address, settings.port, _LIMITS, fix="change --port")
         async with serve_http(settings, health, extender.metrics.registry, {"/leadz": extender.why_not_lead}), verbs:
             log.info("nrt-operator %s is an extender on %s port %d", __version__, settings.address, settings.port)
+            loops = extender.loops()
+            if settings.routing_webhook:
+                from nrt_operator.extender.routing.webhook import run_webhook  # only it needs cryptography
+
+                leadership = extender.leadership
+                loops.append(run_webhook(settings, cluster, health, extender.metrics, lambda: leadership.has_leader))
             calm_garbage_collector()
-            await shutdown.run(*extender.loops())
+            await shutdown.run(*loops)

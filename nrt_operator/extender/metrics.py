@@ -44,6 +44,19 @@ class ExtenderMetrics:
         for by in ("scheduler", "extender"):
             self.preemptions.labels(by)
         self.victims = Counter("nrt_extender_preemption_victims", "Pods that it chose as victims.", registry=registry)
+        self.routed = Counter(
+            "nrt_extender_routed_pods",
+            "New pods that were meant for our scheduler, by result.",
+            ["result"],
+            registry=registry,
+        )
+        for result in ("routed", "no_leader"):
+            self.routed.labels(result)
+        self.routing_down = Gauge(
+            "nrt_extender_routing_down",
+            "1 while its webhook is on, and cannot send pods to our scheduler.",
+            registry=registry,
+        )
         self.requests = Histogram(
             "nrt_extender_request_seconds",
             "Time to answer the scheduler, by verb.",

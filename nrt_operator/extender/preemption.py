@@ -6,6 +6,7 @@ gets victims both ways.
 
 import asyncio
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, NoReturn
 
@@ -15,6 +16,7 @@ from nrt_operator.extender.cache import Cache
 from nrt_operator.extender.evictor import Evictor
 from nrt_operator.extender.proposals import Proposals, Victims
 from nrt_operator.extender.requeue import Requeuer
+from nrt_operator.extender.volumes import VolumeHolds
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.victims import (
@@ -47,10 +49,18 @@ class Preemptor:
     """Unless it `evicts_itself`, it only answers `preempt`."""
 
     def __init__(
-        self, cache: Cache, answers: Answers, requeuer: Requeuer, evictor: Evictor, clock: Clock, *, evicts_itself: bool
+        self,
+        cache: Cache,
+        answers: Answers,
+        requeuer: Requeuer,
+        evictor: Evictor,
+        holds: VolumeHolds,
+        clock: Clock,
+        *,
+        evicts_itself: bool,
     ) -> None:
         self._cache, self._answers, self._requeuer, self._evictor = cache, answers, requeuer, evictor
-        self._clock, self._evicts_itself = clock, evicts_itself
+        self._holds, self._clock, self._evicts_itself = holds, clock, evicts_itself
         self.awaited, self.proposals = AwaitedRoom(cache, clock), Proposals(cache, clock)
         self._refusals: dict[str, _Refusal] = {}
         self._has_work = asyncio.Event()
@@ -67,7 +77,7 @@ class Preemptor:
         """Whether it is worth waking the pod to preempt on this node."""
         if not ((was_proposed or self._evicts_itself) and self._may_preempt(pod)) or self.awaited.is_content(pod):
             return False
-        plan = select_victims(node, pod, self._evictor.budgets)
+        plan = select_victims(self._node(node.name, pod), pod, self._evictor.budgets)
         return plan is not None and not (plan.is_slow and self.awaited.node_of(pod))
 
     async def answer(self, pod: PodInfo, proposed: Victims) -> Preemption | None:
@@ -162,15 +172,22 @@ class Preemptor:
             if self.awaited.has_dead_nomination(pod):  # kube-scheduler clears one only if it has no proposal itself
                 await self._evictor.clear_nomination(pod)
             return None
-        if plan.victims:
+        if (waiting := self._waiting_victims(pod, plan)) or plan.victims:
             if delay := self.awaited.backoff_left(pod):
                 self._retry_in(pod, delay)
                 return None
             if not (await self._holds_now(pod, plan, proposed) and is_wanted()):
                 self._retry_in(pod, _RETRY)
                 return None
-        self._take(pod, plan)
+        self._take(pod, plan := plan._replace(victims=(*plan.victims, *waiting)))
         return plan
+
+    def _waiting_victims(self, pod: PodInfo, plan: Preemption) -> list[PodInfo]:
+        """The pods whose slow volumes keep the room. kube-scheduler counts them on the node until they are deleted."""
+        node = self._cache[plan.node]
+        if not (outranked := self._holds.outranked_by(pod, node)) or will_have_room(node.without(plan.victims), pod):
+            return []
+        return [each.pod._replace(node=plan.node) for each in node.reservations if each.pod.uid in outranked]
 
     def _take(self, pod: PodInfo, plan: Preemption) -> None:
         if plan.victims or self.awaited.node_of(pod) != plan.node:
@@ -182,6 +199,16 @@ class Preemptor:
         if plan.victims:
             self.proposals.drop(pod.uid)
         self.awaited.take(pod, plan)
+        self._holds.cancel(self._holds.outranked_by(pod, self._cache[plan.node]))
+
+    def _node(self, name: str, pod: PodInfo) -> NodeInfo:
+        """Without the reservations that this pod may preempt."""
+        node = self._cache[name]
+        if outranked := self._holds.outranked_by(pod, node):
+            return replace(
+                node, reservations=tuple(each for each in node.reservations if each.pod.uid not in outranked)
+            )
+        return node
 
     async def _search(self, pod: PodInfo, passed: Collection[str], proposed: Victims) -> Preemption | None:
         plans: list[Preemption | None] = []
@@ -193,7 +220,7 @@ class Preemptor:
                 judged.add(name)
                 kept[name] = self._kept(pod, self._cache[name], uids)
         slices = TimeSlices(self._clock)
-        nodes = (node for node in map(self._cache.__getitem__, judged) if not self._has_unseen_rival(node, pod))
+        nodes = (node for node in (self._node(name, pod) for name in judged) if not self._has_unseen_rival(node, pod))
         for plan in preemptions(nodes, pod, self._evictor.budgets, kept):
             if plan:
                 plans.append(plan)
@@ -232,7 +259,7 @@ class Preemptor:
         """Whether the plan rests on the cluster as it is."""
         if not await self._evictor.is_current(pod, plan.node):
             return False
-        node = self._cache[plan.node]
+        node = self._node(plan.node, pod)
         uids = proposed.get(plan.node, ())
         if uids and self._unjudged(pod, node, uids):
             return True

@@ -65,7 +65,7 @@ class Extender:
         self.cache = cache = Cache(settings.bind_timeout, clock, self._node_changed, self._released, self._pod_changed)
         self._answers = answers = Answers(cache, settings, clock)
         self.holds = holds = VolumeHolds(cache, clock)
-        self._leadership = leadership = Leadership(cluster, settings.leader_lease, health, clock, self._adopt_waiting)
+        self.leadership = leadership = Leadership(cluster, settings.leader_lease, health, clock, self._adopt_waiting)
         self.metrics = metrics = ExtenderMetrics(lambda: self.requeuer.waits, lambda: leadership.is_leading)
         self.requeuer: Requeuer = Requeuer(
             cluster, cache, answers, health, clock, metrics.requeues.inc, lambda: leadership.is_leading
@@ -80,7 +80,9 @@ class Extender:
             is_leading=lambda: leadership.is_leading,
             is_settled=lambda: self._is_live and not holds.has_open_choice,
         )
-        self._preemptor = Preemptor(cache, answers, self.requeuer, evictor, clock, evicts_itself=settings.preempt)
+        self._preemptor = Preemptor(
+            cache, answers, self.requeuer, evictor, holds, clock, evicts_itself=settings.preempt
+        )
         sizes = GroupSizes(cluster, clock, lambda name: self._groups.changed(name))
         planning = GroupPlanning(cache, answers, sizes, evictor, clock)
         self._groups: Groups = Groups(cache, planning, self.requeuer, evictor, clock, may_evict=settings.preempt)
@@ -94,12 +96,12 @@ class Extender:
 
     def loops(self) -> list[Coroutine[Any, Any, object]]:
         """What must run for as long as the verbs are served."""
-        own = self._keep_time(), self._compare_versions(), self._leadership.run(), self.requeuer.run()
+        own = self._keep_time(), self._compare_versions(), self.leadership.run(), self.requeuer.run()
         return [*own, self._preemptor.run(), self._groups.run(), *(each.run() for each in self.reflectors)]
 
     def why_not_lead(self) -> list[str]:
         """Why the kube-scheduler beside it should give up the Lease. A standby may be slow to read the cluster."""
-        is_blind = self._leadership.is_leading and self._clock.now() > self._live_at + _LONGEST_BLINDNESS
+        is_blind = self.leadership.is_leading and self._clock.now() > self._live_at + _LONGEST_BLINDNESS
         return [*self._health.why_not_alive, *(["it leads, and has no current copy of the cluster"] * is_blind)]
 
     async def handle(self, request: web.BaseRequest, body: bytes) -> web.Response:
@@ -141,10 +143,10 @@ class Extender:
             return await self._filter_member(pod, nodes)
         if not self._needs_verdict(pod):
             return filter_reply(self._filtering.filter_unpinned(pod, nodes))
-        await self._leadership.confirm()  # a change of leader must not drop what this call notes
+        await self.leadership.confirm()  # a change of leader must not drop what this call notes
         answers = await self._filtering.filter(pod, nodes)
         is_refused = all(answer.refusal for answer in answers.values())
-        self._preemptor.filtered(pod, nodes if is_refused and self._leadership.is_leading else ())
+        self._preemptor.filtered(pod, nodes if is_refused and self.leadership.is_leading else ())
         awaited = self._preemptor.awaited.node_of(pod) if is_refused and pod.nominated_node else None
         return filter_reply(answers, awaited)
 
@@ -168,7 +170,7 @@ class Extender:
             return preempt_reply(None)
         if not self._needs_verdict(pod):
             return {"NodeNameToMetaVictims": {name: each.model_dump(by_alias=True) for name, each in proposed.items()}}
-        await self._leadership.confirm()
+        await self.leadership.confirm()
         return preempt_reply(await self._preemptor.answer(pod, uids))
 
     async def _bind(self, asked: BindRequest, request: web.BaseRequest) -> str:
@@ -180,12 +182,12 @@ class Extender:
                 pod = pod_info(body) if (body := await self._cluster.get(path)) else None
             if pod is None or pod.uid != asked.pod_uid or pod.node:
                 raise BindRefusedError("the pod has been deleted or bound meanwhile")
-            await self._leadership.confirm()
+            await self.leadership.confirm()
             if await self._is_in_waiting_group(pod) and self._groups.holds_back(pod):
                 raise BindRefusedError("its group no longer has room")
             self.holds.chosen(pod, asked.node)
             bind = self._binder.bind if self._needs_verdict(pod) else self._binder.bind_unjudged
-            await bind(pod, asked.node, lambda: request.transport is not None and self._leadership.is_leading)
+            await bind(pod, asked.node, lambda: request.transport is not None and self.leadership.is_leading)
         except BindRefusedError as reason:
             self.metrics.bindings.labels("refused").inc()
             log.info("held %s back from %s: %s", name, asked.node, reason)
@@ -214,7 +216,7 @@ class Extender:
         if not (pod.membership and self._is_ours(pod)):
             return False
         self._require_copy()
-        await self._leadership.confirm()
+        await self.leadership.confirm()
         return self._groups.governs(pod)
 
     def _would_preempt(self, pod: PodInfo, node: NodeInfo, was_proposed: bool) -> bool:
@@ -258,7 +260,7 @@ class Extender:
 
     def _adopt_waiting(self) -> None:
         """After our restart the scheduler does not send the pods that it has set aside. A standby tracks none."""
-        if not self._leadership.is_leading:
+        if not self.leadership.is_leading:
             self.requeuer.drop_all()
             self._preemptor.drop_all()
             self._groups.drop_all()

@@ -12,6 +12,7 @@ from nrt_operator.cluster.informer import Informer
 from nrt_operator.cluster.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from nrt_operator.extender.cache import Cache
 from nrt_operator.model.schema import Json
+from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.reservation import Cause, Reservation
 from nrt_operator.scheduling.volumes import Volume, claimed_volume
@@ -20,6 +21,7 @@ from nrt_operator.service.clock import Clock
 _USUAL_CHOICE = 0.5
 """Other pods wait for this long after `filter`, so that room which will not be used does not turn them away."""
 _LONGEST_CHOICE = 15.0
+_USUAL_PROVISIONING = 20.0
 _AFTER_RESTART = 60.0
 """For a pod whose volumes are ready. It may have been on its way, or may have waited for long."""
 _LONGEST_PROVISIONING = 630.0
@@ -58,6 +60,7 @@ class VolumeHolds:
         self._users: dict[str, dict[str, PodInfo]] = {}
         """By claim and then by UID, the unbound pods that pin something."""
         self._holds: dict[str, _Hold] = {}
+        self._slow: set[str] = set()
         self._narrowed = asyncio.Event()
 
     @property
@@ -107,12 +110,34 @@ class VolumeHolds:
     def restore(self) -> None:
         """After a start, holds the room of the pods that are tied to one node."""
         for pod in {pod.uid: pod for users in self._users.values() for pod in users.values()}.values():
-            if len(nodes := self._tie(pod, self._cache) or ()) == 1:
+            if len(nodes := self._tie(pod, self._cache) or ()) == 1 and not self._is_outranked(pod, *nodes):
                 self._hold(pod, nodes, is_tied=True, seconds=None if self.will_be_tied(pod) else _AFTER_RESTART)
 
+    def outranked_by(self, pod: PodInfo, node: NodeInfo) -> set[str]:
+        """The UIDs of the pods of lower priority whose volumes are so slow that this pod may preempt their room."""
+        holds = (self._holds.get(each.pod.uid) for each in node.reservations if each.cause == Cause.VOLUMES)
+        return {
+            hold.pod.uid for hold in holds if hold and hold.pod.uid in self._slow and hold.pod.priority < pod.priority
+        }
+
+    def cancel(self, uids: Iterable[str]) -> None:
+        for uid in uids:
+            self._hold(self._holds[uid].pod, (), is_tied=False)
+
     def expire(self) -> None:
+        for uid, hold in self._holds.items():
+            if hold.is_tied and uid not in self._slow and self._clock.now() > hold.since + _USUAL_PROVISIONING:
+                self._slow.add(uid)
+                for name in hold.nodes:
+                    self._cache.may_have_room(name)
         for hold in [hold for hold in self._holds.values() if hold.expires <= self._clock.now()]:
             self._hold(hold.pod, (), is_tied=False)
+
+    def _is_outranked(self, pod: PodInfo, name: str) -> bool:
+        """Whether the node's room may be meant for a preemptor of higher priority."""
+        node = self._cache[name]
+        nominated = (each.pod for each in node.reservations if each.cause >= Cause.PREEMPTION)
+        return any(each.priority > pod.priority for each in nominated) or any(each.was_preempted for each in node.pods)
 
     def _is_bound(self, claim: str) -> bool:
         return claim in self.claims.items and self.claims.items[claim].is_bound
@@ -127,7 +152,8 @@ class VolumeHolds:
     def _claim_changed(self, key: str) -> None:
         for pod in self._users.get(key, {}).values():
             hold = self._holds.get(pod.uid)
-            if hold is None and self._is_bound(key):
+            # Of several pods that share a claim, only `filter` knows which one is on its way.
+            if hold is None and (self._is_bound(key) or len(self._users[key]) > 1):
                 continue
             nodes = self._tie(pod, hold.nodes if hold else self._cache)
             is_settled = all(self._is_bound(claim) or claim in self._volume_of for claim in pod.volume_claims)
@@ -159,6 +185,8 @@ class VolumeHolds:
         new = _Hold(pod, frozenset(nodes), since, is_tied, since + seconds)
         if nodes:
             self._holds[pod.uid] = new
+        else:
+            self._slow.discard(pod.uid)
         reservation = Reservation(pod, Cause.VOLUMES, new.expires)
         for name in new.nodes:
             self._cache.reserve(name, reservation)

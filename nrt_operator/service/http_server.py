@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 Handler = Callable[[web.BaseRequest, bytes], Awaitable[web.StreamResponse]]
 """Answers a request, given its whole body."""
 
+_HANDSHAKE = 2.0
+"""The cap on connections applies only after it."""
 _BACKLOG = 64
 """asyncio accepts this many at a time, and a few such batches hold descriptors before the cap applies to them."""
 
@@ -115,7 +118,7 @@ async def _read_body(request: web.BaseRequest, limit: int) -> bytes | None:
 
 @asynccontextmanager
 async def serve(
-    handler: Handler, address: str | None, port: int, limits: HttpLimits, *, fix: str
+    handler: Handler, address: str | None, port: int, limits: HttpLimits, *, fix: str, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[int]:
     """Serves for the length of the block, and gives the port. `fix` is the advice if it cannot listen there.
 
@@ -147,7 +150,12 @@ async def serve(
     await runner.setup()
     try:
         listener = await asyncio.get_running_loop().create_server(
-            lambda: _CountedProtocol(http(), connections), address, port, backlog=_BACKLOG
+            lambda: _CountedProtocol(http(), connections),
+            address,
+            port,
+            backlog=_BACKLOG,
+            ssl=tls,
+            ssl_handshake_timeout=_HANDSHAKE if tls else None,
         )
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror

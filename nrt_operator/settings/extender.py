@@ -3,9 +3,9 @@
 import ipaddress
 import re
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from nrt_operator.errors import InputError
 from nrt_operator.model.versions import minor_version
@@ -67,9 +67,19 @@ class ExtenderSettings(ServiceSettings):
         "refuse", description="what to do with a pod that pins something on a node whose answer cannot be told"
     )
     preempt: bool = Field(True, description="evict pods of lower priority where only alignment keeps a pod from a node")
+    routing_webhook: str | None = Field(
+        None, description="serve this MutatingWebhookConfiguration's webhook, which gives pinned pods --scheduler-name"
+    )
+    routing_port: int = Field(9443, ge=1, le=65535, description="port of that webhook")
     bind_timeout: Duration = duration_field(
         "4s", "how long a binding waits for the node's earlier pods; keep it below the scheduler's httpTimeout"
     )
+
+    @model_validator(mode="after")
+    def _has_name_to_route_to(self) -> Self:
+        if self.routing_webhook and not self.scheduler_name:
+            raise InputError("--routing-webhook needs the scheduler to send pods to", "add --scheduler-name")
+        return self
 
     @property
     def numa_node_selectors(self) -> list[Selector]:

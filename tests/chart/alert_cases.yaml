@@ -155,3 +155,19 @@ tests:
         eval_time: 70m
         exp_samples:
           - {labels: '{alertname="NrtSchedulerVersionBehind"}', value: 1}
+
+  - name: no replica's webhook is trusted
+    interval: 1m
+    input_series:
+      - {series: nrt_controller_leader, values: 1x60}
+      - {series: nrt_extender_leader, values: 1x60}
+      - {series: 'nrt_extender_routing_down{pod="a"}', values: 1x60}
+      - {series: 'nrt_extender_routing_down{pod="b"}', values: 0x10 1x50}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="NrtPodsNotRouted"}', value: 1}

@@ -4,6 +4,7 @@ import pytest
 
 from sandbox import container, pod
 from tests.support.simulation.kubelet import TOPOLOGIES
+from tests.support.simulation.volumes import with_volume
 from tests.support.simulation.world import World
 
 FOREVER = 10**6
@@ -193,6 +194,36 @@ def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
     place(world, "filler", "n0", 8)
     world.advance(60)
     assert (is_running(world), world.pods["urgent"]["status"].get("nominatedNodeName")) == (False, None)
+
+
+def test_a_pod_whose_volume_never_comes_gives_way_to_an_urgent_one(make_world):
+    world = make_world((14,), priorities=(1000,))
+    world.lags["provisioner"] = FOREVER
+    world.create_pod(with_volume(world.api, pod("stuck", container(4))))
+    world.advance(1)
+    world.create_pod(pod("urgent", container(13)), priority=1000)
+    world.advance(10)
+    assert not is_running(world)
+    world.advance(40)
+    assert is_running(world)
+
+
+def test_a_restart_does_not_give_a_preemptors_room_to_a_pod_with_a_volume(make_world):
+    world = make_world((), drain_seconds=20)
+    world.create_pod(tied := with_volume(world.api, pod("tied", container(12))))
+    world.advance(10)
+    world.api.delete_pod("tied")
+    world.advance(1)
+    place(world, "victim", "n0", 8, drain_seconds=20)
+    place(world, "keeper", "n0", 9, priority=1000)
+    world.advance(1)
+    world.create_pod(tied | {"metadata": {"name": "tied-again"}})
+    urgent(world)
+    world.advance(3)
+    world.kill_extender()
+    world.start_extender()
+    world.advance(40)
+    assert ([each.victim for each in world.api.evictions], is_running(world)) == (["victim"], True)
 
 
 def test_the_rate_of_our_own_evictions_is_bounded(make_world, monkeypatch):

@@ -8,7 +8,7 @@ import io
 import json
 import random
 from contextlib import redirect_stderr, redirect_stdout
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,9 +18,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from nrt_operator.cli.main import main
 from nrt_operator.cluster.informer import version_of
+from nrt_operator.nrt import names
 from sandbox import NIC, container, pod
+from sandbox.workloads import member
 from tests.support.simulation.api import BINDING_FAULTS, key_of
-from tests.support.simulation.kube_scheduler import priority_of
+from tests.support.simulation.kube_scheduler import is_finished, priority_of
 from tests.support.simulation.kubelet import TOPOLOGIES, has_several_containers
 from tests.support.simulation.volumes import volume_node, with_volume
 from tests.support.simulation.world import HOSTS, USUAL_LAGS, World
@@ -65,6 +67,10 @@ class Scheduling(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world, self.serial = World(), count()
+        self.groups = {}
+        """The names of each group's pods."""
+        self.disturbed = set()
+        """The groups that existed when a node left."""
         self.last_fault = 0
         """The resource version at that time."""
         self.forgotten = set()
@@ -130,6 +136,28 @@ class Scheduling(RuleBasedStateMachine):
     def urgent_pods_arrive(self, shape, priority, many, pause):
         self.pods_arrive([shape], many, priority, 0, 0.02, pause)
 
+    @precondition(lambda self: len(self.world.pods) < 40)
+    @rule(
+        shapes=st.lists(st.sampled_from([*ONE_CONTAINER, "Burstable"]), min_size=1, max_size=2),
+        copies=st.integers(2, 3),
+        priority=st.sampled_from([0, 700]),
+        between=st.sampled_from([0, 0.02, 2]),
+    )
+    def group_arrives(self, shapes, copies, priority, between):
+        group = f"g{next(self.serial)}"
+        self.groups[group] = [f"p{next(self.serial)}" for _ in shapes * copies]
+        for name, shape in zip(self.groups[group], shapes * copies, strict=True):
+            manifest = member(SHAPES[shape] | {"metadata": {"name": name}}, group, len(shapes) * copies)
+            self.world.create_pod(manifest, priority)
+            self.world.advance(between)
+
+    @precondition(lambda self: len(self.world.pods) < 40)
+    @rule(shape=st.sampled_from(list(SHAPES)), priority=st.sampled_from(PRIORITIES), pause=PAUSES)
+    def pod_demands_alignment(self, shape, priority, pause):
+        metadata = {"name": f"p{next(self.serial)}", "annotations": {names.ALIGNMENT_ANNOTATION: "required"}}
+        self.world.create_pod(SHAPES[shape] | {"metadata": metadata}, priority)
+        self.world.advance(pause)
+
     @precondition(lambda self: self.world.pods)
     @rule(first=PICK, many=st.sampled_from([1, 1, 3, 10]), pause=PAUSES)
     def pods_are_deleted(self, first, many, pause):
@@ -157,6 +185,7 @@ class Scheduling(RuleBasedStateMachine):
     @precondition(lambda self: len(self.world.kubelets) > 1)
     @rule(index=PICK, pause=PAUSES)
     def node_leaves(self, index, pause):
+        self.disturbed.update(self.groups)
         self.world.remove_node(picked(self.world.kubelets, index))
         self.world.advance(pause)
 
@@ -206,7 +235,9 @@ class Scheduling(RuleBasedStateMachine):
             world.advance(QUIET)
             versions.append((world.api.version, world.api.writes.total()))
         assert (world.rejected, world.api.writes[standby]) == ([], of_standby)
-        for name in world.waiting:
+        for group, members in self.groups.items():
+            self.check_group(group, members)
+        for name in self.waiting_alone:
             waiting, tied_to = world.pods[name], volume_node(world.api, world.pods[name])
             if tied_to in world.kubelets:  # the node's totals are kube-scheduler's to keep
                 assert not world.scheduler.has_totals(waiting, tied_to), f"{name} is stranded: {waiting['status']}"
@@ -221,6 +252,27 @@ class Scheduling(RuleBasedStateMachine):
         event("pods waited" if world.waiting else "all pods ran")
         event("pods were preempted" if world.api.evictions else "no pod was preempted")
 
+    @property
+    def waiting_alone(self):
+        members = {name for each in self.groups.values() for name in each}
+        return [name for name in self.world.waiting if name not in members]
+
+    def check_group(self, group, members):
+        """A group that no one has touched is bound whole or not at all, and waits only if its pods do not fit."""
+        world = self.world
+        pods = [world.pods.get(name) for name in members]
+        if not all(each and "deletionTimestamp" not in each["metadata"] and not is_finished(each) for each in pods):
+            return
+        waiting = [each for each in pods if not each["spec"].get("nodeName")]
+        assert len(waiting) in (0, len(pods)) or group in self.disturbed, (
+            f"{group} is partly bound: {waiting[0]['status']}"
+        )
+        free = self.unreserved_nodes
+        homes = [[node for node in free if world.kubelets[node].surely_admits(each)] for each in waiting]
+        is_spread = any(len(set(chosen)) == len(waiting) for chosen in product(*homes))
+        assert not (waiting and is_spread), f"{group} waits: {waiting[0]['status']}"
+        event("a group waited" if waiting else "a group ran")
+
     def awaits_room(self, name):
         """Whether the pod will fit where it has a reservation, once the pods that are draining there have ended."""
         world = self.world
@@ -232,7 +284,7 @@ class Scheduling(RuleBasedStateMachine):
 
     def waiting_beside_victims(self):
         world, found = self.world, []
-        for name in [name for name in world.waiting if not self.awaits_room(name)]:
+        for name in [name for name in self.waiting_alone if not self.awaits_room(name)]:
             if world.scheduler.waits_for_victims(world.pods[name]):  # even if the room has gone to a more urgent pod
                 continue
             for node in self.unreserved_nodes:
@@ -242,11 +294,23 @@ class Scheduling(RuleBasedStateMachine):
                     found.append((name, node))
         return found
 
+    def did_group_evict_in_vain(self, group, eviction):
+        world, members = self.world, self.groups[group]
+        if group in self.disturbed or self.last_fault > eviction.version or not world.pods.keys() >= set(members):
+            return False
+        priority = priority_of(world.pods[members[0]])
+        later = (each for node in world.kubelets for each in arrivals(world.api, node, after=eviction.version))
+        reserved = {uid for each in world.leader.extender.cache.reserved.values() for uid, _ in each}
+        is_served = all(name in reserved or name not in world.waiting for name in members)
+        return not (is_served or any(priority_of(each) > priority for each in later))
+
     def was_in_vain(self, eviction):
         """Short of a fault or a pod of higher priority, the preemptor runs, and has one set of victims."""
         world, preemptor = self.world, self.world.pods.get(eviction.preemptor)
         if preemptor is None or eviction.node not in world.kubelets:
             return False
+        if group := preemptor["metadata"].get("labels", {}).get(names.GROUP_LABEL):
+            return self.did_group_evict_in_vain(group, eviction)
         victims = {each.victim for each in world.api.evictions}
         if has_several_containers(preemptor) and world.kubelets[eviction.node].ended_after(eviction.version) - victims:
             return False  # more room can get such a pod rejected

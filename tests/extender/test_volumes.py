@@ -25,6 +25,8 @@ def free_nodes_after(steps, seconds):
                     scene.see(DB)
                 case "a gated pod shows":
                     scene.see(DB | {"spec": DB["spec"] | {"schedulingGates": [{"name": "example.com/wait"}]}})
+                case "another pod of the claim shows":
+                    scene.see(DB | {"metadata": DB["metadata"] | {"name": "second", "uid": "second"}})
                 case "n1 is selected":
                     scene.see_claim("data", {"volume.kubernetes.io/selected-node": "n1"})
                 case "ten minutes pass":
@@ -51,6 +53,10 @@ def free_nodes_after(steps, seconds):
 )
 def test_only_the_selected_node_stays_held(steps, seconds):
     assert free_nodes_after(steps, seconds) == ["n2"]
+
+
+def test_a_claim_that_two_pods_share_holds_room_for_no_pod_that_filter_has_not_passed():
+    assert free_nodes_after(["the pod shows", "another pod of the claim shows", "n1 is selected"], 1) == ["n1", "n2"]
 
 
 def test_a_gated_pod_holds_nothing():

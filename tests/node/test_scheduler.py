@@ -32,8 +32,13 @@ def scheduler(installation):
     installation.upgrade("--set=scheduler.enabled=true")
 
 
-def test_it_places_a_pod_that_then_runs_aligned(chart):
-    running = start(chart.vm, guaranteed("db", cpu=2, schedulerName=SCHEDULER))
+def test_a_pod_is_routed_through_the_service_and_runs_aligned(chart):
+    def scheduler_of_a_new_pod():
+        return chart.vm.api.create(f"{PODS}?dryRun=All", guaranteed("probe"))["spec"]["schedulerName"]
+
+    wait_until(lambda: scheduler_of_a_new_pod() == SCHEDULER, "the webhook to route pods", PATIENCE, 2)
+    running = start(chart.vm, guaranteed("db", cpu=2))
+    assert running["spec"]["schedulerName"] == SCHEDULER
     cgroup = cgroup_of(chart.vm, running)
     assert (cgroup.cpus, cgroup.memory_zones) == ({2, 3}, {1})
     assert free_cpus(chart.vm) == [1, 0]
@@ -47,7 +52,9 @@ def test_it_holds_back_a_pod_that_the_kubelet_would_reject(chart):
     assert "nodeName" not in held["spec"]
     assert held["status"]["conditions"][0]["reason"] == "Unschedulable"
 
-    rejected = start(vm, guaranteed("by-default-scheduler", hugepages=TOO_WIDE), phase="Failed")
+    opted_out = guaranteed("by-default-scheduler", hugepages=TOO_WIDE)
+    opted_out["metadata"]["labels"] = {"nrt-operator.io/routing": "disabled"}
+    rejected = start(vm, opted_out, phase="Failed")
     assert rejected["status"]["reason"] == "TopologyAffinityError"
 
 

@@ -42,6 +42,7 @@ def test_the_demo_shows_live_figures_and_can_be_kept_running():
             assert re.findall(r"^n\d", collected, re.MULTILINE) == ["n1", "n2"]
             by_default, by_ours = map(int, re.findall(r"Rejected by a kubelet so far: (\d+)", shown))
             assert (by_default > 0, by_ours, "One pod waits" in shown) == (True, 0, True)
+            assert re.search(r"Preempted +pod/routed-", shown)
             assert "NRT_CONFIGZ=false" in line
             as_told = subprocess.run(line + demo.stdout.readline(), shell=True, capture_output=True, text=True)
             assert "kind: NodeResourceTopology" in as_told.stdout, as_told.stderr

@@ -97,7 +97,13 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: No kube-scheduler with a working extender leads, so the pods that name this scheduler stay Pending.
+          summary: No kube-scheduler with a working extender leads, so its pods stay Pending and new ones are not routed to it.
+      - alert: NrtPodsNotRouted
+        expr: min(nrt_extender_routing_down) == 1
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: New pinned pods go to the default scheduler, since ours cannot place pods or its webhook is not trusted.
       - alert: NrtSchedulerVersionBehind
         expr: max(nrt_extender_scheduler_versions_behind) > 0
         for: 1h

@@ -45,6 +45,9 @@ image: {{ include "nrt.image" .root | quote }}
 imagePullPolicy: {{ .root.Values.image.pullPolicy }}
 ports:
   - {name: metrics, containerPort: 8080}
+  {{- with .routingPort }}
+  - {name: routing, containerPort: {{ int . }}}
+  {{- end }}
 # Python's start takes seconds of CPU time, which a busy node hands out slowly.
 startupProbe:
   httpGet: {path: /healthz, port: metrics}

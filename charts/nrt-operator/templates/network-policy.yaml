@@ -18,6 +18,11 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if and (eq $component "scheduler") $.Values.scheduler.routing.enabled }}
+    # The API servers' addresses are not known.
+    - ports:
+        - {port: {{ int $.Values.scheduler.routing.port }}, protocol: TCP}
+    {{- end }}
   {{- with $policy.egress }}
   egress:
     {{- toYaml . | nindent 4 }}

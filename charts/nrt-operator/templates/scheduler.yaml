@@ -3,8 +3,8 @@
 {{- $name := include "nrt.name" (list . "scheduler") }}
 {{- $selector := include "nrt.selector" (list . "scheduler") | fromYaml }}
 {{- $config := include "nrt.schedulerConfig" . }}
-{{- $owned := dict "address" "" "port" "" "schedulername" "name" "scoring" "scoring" "whenunknown" "whenUnknown" "preempt" "preempt" "numanodes" "numaNodes" "leaderlease" "" "schedulerversion" "image.tag" }}
-{{- $pod := dict "root" . "component" "scheduler" "container" "extender" "name" $name "selector" $selector "values" $values "owned" $owned "config" $config }}
+{{- $owned := dict "address" "" "port" "" "schedulername" "name" "scoring" "scoring" "whenunknown" "whenUnknown" "preempt" "preempt" "routingwebhook" "routing.enabled" "routingport" "routing.port" "numanodes" "numaNodes" "leaderlease" "" "schedulerversion" "image.tag" }}
+{{- $pod := dict "root" . "component" "scheduler" "container" "extender" "name" $name "selector" $selector "values" $values "owned" $owned "config" $config "routingPort" (and $values.routing.enabled $values.routing.port) }}
 {{- $image := include "nrt.schedulerImage" . | fromJson }}
 {{- include "nrt.settings" $pod }}
 ---
@@ -43,6 +43,11 @@ spec:
         - {{ include "nrt.container" $pod | indent 10 | trim }}
           args:
             - extender
+            - --scheduler-name={{ $values.name }}
+            {{- if $values.routing.enabled }}
+            - --routing-webhook={{ include "nrt.name" (list . "routing") }}
+            - --routing-port={{ int $values.routing.port }}
+            {{- end }}
             - --scoring={{ $values.scoring }}
             - --when-unknown={{ $values.whenUnknown }}
             {{- if not $values.preempt }}

@@ -77,7 +77,7 @@ def _sentences(answer: DrainAnswer) -> Iterator[str]:
     if unjudged := [pod for pod in pods if answer.unjudged[pod.uid]]:
         yield f"Rules that are not judged could still keep these from a node: {_names(unjudged)}."
     if unaware := [each.pod for each in relocation.placements if each.verdict.zones and _is_unaware(each.pod)]:
-        yield f"These use the default scheduler, which may pick a node that rejects them: {_names(unaware)}."
+        yield f"Unless they are routed, these go to the default scheduler, which cannot see zones: {_names(unaware)}."
     if answer.unowned:
         yield f"These have no owner, so a drain would end them for good: {_names(answer.unowned)}."
     if answer.held_by_budgets:

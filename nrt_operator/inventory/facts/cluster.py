@@ -3,22 +3,25 @@
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
-from nrt_operator.cluster.kinds import EVENTS, LEASES, NODES, PODS, Kind, field_equals
-from nrt_operator.diagnosis.cluster_facts import ClusterFacts, MissingKind, newest_renewal
+from nrt_operator.cluster.kinds import EVENTS, LEASES, MUTATING_WEBHOOKS, NODES, PODS, Kind, field_equals
+from nrt_operator.diagnosis.cluster_facts import ClusterFacts, MissingKind, Webhook, newest_renewal
 from nrt_operator.inventory.connection import Connection
 from nrt_operator.inventory.objects import Selection, bulk_reading, load_objects
 from nrt_operator.inventory.reporter import SILENT, Reporter
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
-from nrt_operator.model.schema import Json, metadata_of
+from nrt_operator.model.schema import Json, labels_of, metadata_of
 from nrt_operator.model.versions import minor_version
 from nrt_operator.nrt import names
+from nrt_operator.scheduling.node_selection import LabelSelector
 from nrt_operator.settings.agent import AgentSettings
 
 _CONFIG_MAPS = Kind("", "v1", "configmaps")
+_NAMESPACES = Kind("", "v1", "namespaces")
 _SHARDS = Kind("kai.scheduler", "v1", "schedulingshards")
 _SETTLING_TIME = 1.5
 _CALLS_AT_ONCE = 8
@@ -91,6 +94,7 @@ class FactsReader:
             await self._list(_SHARDS, facts.add_shard)
         facts.find_schedulers(await self._scheduler_config_maps())
         await self._read_chart_scheduler()
+        await self._read_webhook()
 
     async def read_node(self, name: str) -> None:
         """Reads one node's object and pods. It uses lists, since an agent's account may not `get` them."""
@@ -132,6 +136,15 @@ class FactsReader:
                 facts.server_minor = minor_version(
                     str((await self._cluster.request("GET", "/version")).get("gitVersion"))
                 )
+
+    async def _read_webhook(self) -> None:
+        for name in {each.settings.routing_webhook for each in self._facts.pods.replicas.values()}:
+            with suppress(ApiError, LookupError):
+                if body := name and await self._cluster.get(MUTATING_WEBHOOKS.path(name)):
+                    selector = LabelSelector.parse(body["webhooks"][0].get("namespaceSelector") or {}, str(name))
+                    spaces = await self._cluster.items(_NAMESPACES.path(), metadata_only=True)
+                    exempt = {each["metadata"]["name"] for each in spaces if not selector.matches(labels_of(each))}
+                    self._facts.webhook = Webhook(datetime.fromisoformat(body["metadata"]["creationTimestamp"]), exempt)
 
     async def _scheduler_config_maps(self) -> dict[tuple[str, str], Json]:
         found = {}

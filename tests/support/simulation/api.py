@@ -178,9 +178,9 @@ class Client:
         if body["reason"] == "Preempted":
             self._api.note_eviction(body["regarding"]["name"], body["related"]["name"], body["note"].split()[-1])
 
-    async def request(self, method, path, body=None, headers=None):
-        if method == "PATCH":  # a bound pod has no other condition here
-            return await self.patch(path, body)
+    merge_by_key = patch  # a bound pod has no other condition here
+
+    async def request(self, method, path, body=None):
         assert (method, _parts(path)[2]) == ("POST", "binding")
         known = self.watches["pods"].version
         fault = self._api.binding_faults.popleft() if self._api.binding_faults else None

@@ -8,6 +8,7 @@ from nrt_operator.admission.demand import Demand
 from nrt_operator.admission.verdict import judge
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.quantity import format_quantity
+from nrt_operator.nrt import names
 from sandbox.simulated_node import SimulatedNode
 from tests.support.simulation.api import Watch, key_of
 
@@ -20,8 +21,16 @@ def has_several_containers(pod):
     return len(pod["spec"]["containers"]) + len(pod["spec"].get("initContainers", ())) > 1
 
 
+def _demand_of(manifest):
+    must_align = names.ALIGNMENT_ANNOTATION in manifest["metadata"].get("annotations", {})
+    return Demand.of(Pod.parse(manifest, "")).aligned(must_align)
+
+
 class Kubelet:
-    """Runs the pods of one node. A pod drains for its whole grace period."""
+    """Runs the pods of one node. A pod drains for its whole grace period.
+
+    A pod that demands alignment and would not get it counts as rejected.
+    """
 
     def __init__(self, api, name, idle, lag):
         self._api, self.name, self._lag = api, name, lag
@@ -57,7 +66,7 @@ class Kubelet:
 
     def surely_admits(self, manifest, without=()):
         """Whether it admits the pod, whichever of its draining pods and init containers end first."""
-        demand, gone = Demand.of(Pod.parse(manifest, "")), [key for key in self.books.taken if key[0] in without]
+        demand, gone = _demand_of(manifest), [key for key in self.books.taken if key[0] in without]
         alike = {}
         for key, taken in self.books.taken.items():
             if key not in gone and (key[0] in self.draining or not key[1]):
@@ -90,7 +99,8 @@ class Kubelet:
 
     def _admit(self, pod):
         name = key_of(pod)
-        if self.books.admit(pod, random.randrange(100)):
+        is_misaligned = (demand := _demand_of(pod)).must_align and not judge(self.books.state(), demand).admitted
+        if not is_misaligned and self.books.admit(pod, random.randrange(100)):
             self._api.patch("pods", name, {"status": {"phase": "Running", "startTime": "2026-01-01T00:00:00Z"}})
             self._later(float(pod["metadata"]["annotations"][INIT_SECONDS]), self._initialised, name)
         else:
@@ -100,7 +110,8 @@ class Kubelet:
 
     def _was_unforeseeable(self, pod):
         """More room can get a pod of several containers rejected, and no binder knows of an end that is unannounced."""
-        return has_several_containers(pod) and self.ended_after(self._api.known_at_binding[key_of(pod)])
+        is_delicate = has_several_containers(pod) or _demand_of(pod).must_align
+        return is_delicate and self.ended_after(self._api.known_at_binding[key_of(pod)])
 
     def _later(self, seconds, action, name):
         self._timers.append(self._api.loop.call_later(seconds, action, name))

@@ -1,0 +1,1 @@
+"""The admission webhook that sends pinned pods to our scheduler."""
