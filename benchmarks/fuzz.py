@@ -99,7 +99,7 @@ async def _call_each_verb(body: bytes) -> None:
         is_object = isinstance(found, dict) and isinstance(found.get("metadata"), dict)
         return _stored(found, resourceVersion="1", name="p", namespace="a") if is_object else None
 
-    api: Any = SimpleNamespace(request=nothing, patch=nothing, items=nothing, get=get)
+    api: Any = SimpleNamespace(request=nothing, patch=nothing, items=nothing, get=get, context_namespace="a")
     extender = Extender(ExtenderSettings(), api, Health(60), _LoopClock())  # a new one, so that a crash can be repeated
     extender.reflectors = []
     for each in _OBJECTS:

@@ -148,6 +148,14 @@ scheduler:
     namespaceSelector: {}
     # The API server must be able to reach the scheduler's pods on this port.
     port: 9443
+  # Steers the Cluster Autoscaler or Karpenter: asks for nodes that waiting pods need, and guards those that pinned pods need.
+  autoscaler:
+    # New nodes cost money.
+    enabled: false
+    # The most nodes that are asked for at one time.
+    maxNewNodes: 5
+    # For pools that may have no node: by any name, the text that `kubectl nrt template NODE --all` prints.
+    templates: {}
   # Any other flag of `nrt-operator extender`, in camelCase. For example:
   #   bindTimeout: 10s
   settings: {}

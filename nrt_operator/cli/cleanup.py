@@ -25,21 +25,21 @@ def run(arguments: argparse.Namespace) -> int:
 
 async def _clean(arguments: argparse.Namespace) -> int:
     from nrt_operator.cluster.errors import ApiError
-    from nrt_operator.controller.cleanup import carry_out, plan_cleanup, stranded_pods
+    from nrt_operator.controller.cleanup import autoscaling_steps, carry_out, plan_cleanup, stranded_pods
 
     async with connect(arguments, names.CONTROLLER_MANAGER) as cluster:
         plan = await plan_cleanup(cluster, force=arguments.force)
-        changed = []
-        for step in plan.steps:
+        steps, changed = plan.steps, []
+        try:
+            steps, stranded = steps + await autoscaling_steps(cluster), await stranded_pods(cluster)
+        except ApiError as error:
+            stranded = []
+            note(f"warning: cannot look for placeholders, guards and routed pods: {error}")
+        for step in steps:
             if arguments.dry_run or await carry_out(cluster, step):
                 print(printable(f"{step.what} {step.outcome}{' (dry run)' if arguments.dry_run else ''}"))
             else:
                 changed.append(step.what)
-        try:
-            stranded = await stranded_pods(cluster)
-        except ApiError as error:
-            stranded = []
-            note(f"warning: cannot look for routed pods that are still Pending: {error}")
     if stranded:
         pods = some(stranded, 100)
         note(f"these pods are Pending for our scheduler; delete them, so that they are made again: {pods}")
@@ -50,6 +50,6 @@ async def _clean(arguments: argparse.Namespace) -> int:
             f"kept, because their agent or controller still runs: {some(plan.running)}; "
             "uninstall first and wait for the pods to end, or pass --force"
         )
-    elif not plan.steps:
+    elif not steps:
         note("nothing to remove")
     return 1 if changed or plan.running or stranded else 0

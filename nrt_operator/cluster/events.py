@@ -22,6 +22,7 @@ class Event:
     message: str
     occasion: str = ""
     """Events with the same object, reason and occasion are one Event."""
+    type: str = "Warning"
 
 
 def pod_reference(pod: Pod) -> Json:
@@ -37,7 +38,7 @@ async def post_event(cluster: Cluster, event: Event, source: Json) -> None:
         "involvedObject": event.about,
         "reason": event.reason,
         "message": event.message[:_MAX_MESSAGE],
-        "type": "Warning",
+        "type": event.type,
         "source": source,
         "firstTimestamp": now,
         "lastTimestamp": now,

@@ -7,7 +7,8 @@ from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.informer import key_of
-from nrt_operator.cluster.kinds import LEASES, PODS, Kind
+from nrt_operator.cluster.kinds import LEASES, NODES, PODS, Kind
+from nrt_operator.model.autoscaling import PLACEHOLDER_LABEL, unmarking_patch
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import is_ours
@@ -58,6 +59,20 @@ async def plan_cleanup(cluster: Cluster, *, force: bool) -> Cleanup:
             path = LEASES.path(metadata["name"], metadata["namespace"])
             steps.append(Step(f"lease/{key_of(lease)}", path, {"uid": metadata["uid"]}))
     return Cleanup(steps, running)
+
+
+async def autoscaling_steps(cluster: Cluster) -> list[Step]:
+    """The placeholders, and our marks on Nodes."""
+    steps = []
+    for body in await cluster.items(PODS.path(), labels=PLACEHOLDER_LABEL, metadata_only=True):
+        metadata = body["metadata"]
+        steps.append(
+            Step(f"pod/{key_of(body)}", PODS.path(metadata["name"], metadata["namespace"]), {"uid": metadata["uid"]})
+        )
+    for metadata in (body["metadata"] for body in await cluster.items(NODES.path(), metadata_only=True)):
+        if any((patch := unmarking_patch(metadata.get("labels", {}), metadata.get("annotations", {}))).values()):
+            steps.append(Step(f"node/{metadata['name']}", NODES.path(metadata["name"]), unmark=patch))
+    return steps
 
 
 def is_running(lease: Json, now: datetime) -> bool:

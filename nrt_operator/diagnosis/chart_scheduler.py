@@ -1,4 +1,4 @@
-"""Checks of the chart's scheduler: that a working replica leads, and that it has the cluster's version."""
+"""Checks of the chart's scheduler: its leader, its version, and whether it steers the node autoscaler."""
 
 from collections.abc import Iterator
 
@@ -36,6 +36,15 @@ def check_version(facts: ClusterFacts) -> Iterator[Finding]:
         message = f"the chart's kube-scheduler is behind the cluster's 1.{cluster}, so it ignores newer fields of pods"
         fix = "run `helm upgrade`; if you set scheduler.image.tag or its digest, or pass --kube-version, raise that"
         yield Finding("versions", "warning", message, fix, behind)
+
+
+def check_autoscaler(facts: ClusterFacts) -> Iterator[Finding]:
+    """Karpenter also shows in the labels of its nodes, where a cloud runs it out of sight."""
+    found = {str(key): name for key, name in facts.pods.autoscalers.items()}
+    found = found or {name: "karpenter" for name, node in facts.nodes.items() if "karpenter.sh/nodepool" in node.labels}
+    if found and (settings := extender_settings(facts)) and not settings.autoscaler:
+        message = "a node autoscaler runs, which adds no node for alignment and may remove one that pinned pods need"
+        yield Finding("autoscaler", "warning", message, "set the chart value scheduler.autoscaler.enabled=true", found)
 
 
 def extender_settings(facts: ClusterFacts) -> ExtenderSettings | None:

@@ -97,6 +97,7 @@ def _check_contents(facts: ClusterFacts) -> list[Finding]:
         found += [*check_rejections(facts.pods.rejections, now), *programs.check_waiting_pods(facts.pods, now)]
         found += programs.check_refused_pods(facts.pods, now)
         found += [*chart_scheduler.check_leader(facts), *chart_scheduler.check_version(facts), *check_routing(facts)]
+        found += chart_scheduler.check_autoscaler(facts)
         found += objects.check_alignment(facts.pods.misaligned)
     decoded = {name: facts.decoded(name)[0] for name in facts.topologies}
     found += [*limits.check_stalls(decoded), *limits.check_known(decoded, facts.nodes)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nrt_operator.diagnosis.rejections import REJECTED, Rejection, workload_of
 from nrt_operator.diagnosis.replicas import Replica, is_scheduler_pod, replica_of
 from nrt_operator.diagnosis.schedulers import SchedulerPod, scheduler_pod
+from nrt_operator.model.autoscaling import PLACEHOLDER_SCHEDULER
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS, Pod, PodName
 from nrt_operator.model.routing import belongs_to_its_node, exemption
 from nrt_operator.model.schema import Json, metadata_of
@@ -15,6 +16,7 @@ from nrt_operator.nrt import names
 from nrt_operator.nrt.pinning import exclusive_to_scheduler
 from nrt_operator.nrt.topology import Topology
 
+_AUTOSCALERS = ("cluster-autoscaler", "karpenter")
 _OTHER_PUBLISHERS = ("nfd-topology-updater", "resource-topology-exporter")
 
 
@@ -70,6 +72,8 @@ class PodFacts:
     rejections: dict[PodName, Rejection] = field(default_factory=dict)
     publishers: dict[str, PodName] = field(default_factory=dict)
     """By node, a running pod of NFD's updater or of RTE."""
+    autoscalers: dict[PodName, str] = field(default_factory=dict)
+    """The running pods of a node autoscaler, each with its name."""
     schedulers: list[SchedulerPod] = field(default_factory=list)
 
     waiting: dict[PodName, tuple[str, datetime]] = field(default_factory=dict)
@@ -107,7 +111,12 @@ class PodFacts:
         return {each.lease for each in self.replicas.values() if each.lease}
 
     def _note_scheduling(self, pod: Pod, *, is_gated: bool) -> None:
-        if (created := parse_time(pod.created_at)) is None or is_gated or pod.terminating:
+        if (
+            (created := parse_time(pod.created_at)) is None
+            or is_gated
+            or pod.terminating
+            or pod.scheduler_name == PLACEHOLDER_SCHEDULER
+        ):
             return
         message = next((each.message or "" for each in pod.conditions if each.type == "PodScheduled"), "")
         if not pod.node_name and any(words in message for words in names.EXTENDER_REFUSALS):
@@ -134,6 +143,8 @@ class PodFacts:
                 line = str((container.get("command"), container.get("args")))
                 if any(name in line for name in _OTHER_PUBLISHERS) and "-no-publish" not in line:
                     self.publishers[node] = pod.key
+                if name := next((each for each in _AUTOSCALERS if each in str(container.get("image"))), None):
+                    self.autoscalers[pod.key] = name
                 if "--config" in line and (scheduler := scheduler_pod(body, index)):
                     self.schedulers.append(scheduler)
 

@@ -17,6 +17,7 @@ _FLAGS = (
     "scheduler_name",
     "routing_webhook",
     "routing_port",
+    "autoscaler",
 )
 
 

@@ -38,6 +38,8 @@ class Group:
         self._cause, self._expires = Cause.GROUP, math.inf
         self.reason = ""
         """Why it waits."""
+        self.lacks_room = 0
+        """For how many members it needs room, if that is why."""
         self.planning = asyncio.Lock()
         self.needs_plan = self.needs_victims = True
         self.retry_at = math.inf

@@ -40,8 +40,9 @@ class GroupPlanning:
             members, needed = await self._members(group, pod, with_victims=False)
             places = await self._finish(self._planner(group).place(members, needed))
             reason = f"it needs room for {needed:,} pods at once, and {len(places):,} would fit"
+            group.lacks_room = needed
         except InputError as error:
-            reason, places, needed = str(error), [], 1
+            reason, places, needed, group.lacks_room = str(error), [], 1, 0
         if len(places) >= needed and self._holds_now(group, places, drained=False):
             group.reserve(places, Cause.GROUP, _STARTING)
         elif not (group.is_awaiting and self._still_awaits(group)):

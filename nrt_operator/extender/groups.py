@@ -6,8 +6,9 @@ The scheduler sends the members one by one. A group is planned once each kind of
 
 import asyncio
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from nrt_operator.errors import InputError
@@ -117,6 +118,13 @@ class Groups:
             if pending and not group.places and (group.bound or any(pod.nominated_node for pod in pending)):
                 with suppress(InputError):
                     self._planning.restore(group, pending[0])
+
+    def lacking_room(self) -> Iterator[tuple[PodInfo, Callable[[], list[str]]]]:
+        """As many members as each group needs that waits for room alone, each with a way to get its nodes."""
+        for group in self._waiting.values():
+            if group.lacks_room and not group.places:
+                for pod in group.pending[: group.lacks_room]:
+                    yield pod, partial(group.passed_nodes, pod)
 
     def drop_all(self) -> None:
         for group in list(self._waiting.values()):

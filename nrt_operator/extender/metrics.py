@@ -57,6 +57,20 @@ class ExtenderMetrics:
             "1 while its webhook is on, and cannot send pods to our scheduler.",
             registry=registry,
         )
+        self.placeholders = Gauge(
+            "nrt_extender_placeholders", "Nodes that it is asking the autoscaler for.", registry=registry
+        )
+        self.oldest_placeholder = Gauge(
+            "nrt_extender_oldest_placeholder_seconds",
+            "For how long it has asked for the first of those.",
+            registry=registry,
+        )
+        self.guarded_nodes = Gauge(
+            "nrt_extender_guarded_nodes", "Nodes that it keeps from the autoscaler.", registry=registry
+        )
+        self.dropped_kinds = Counter(
+            "nrt_extender_dropped_node_kinds", "Times that a kind of node did not help a pod.", registry=registry
+        )
         self.requests = Histogram(
             "nrt_extender_request_seconds",
             "Time to answer the scheduler, by verb.",

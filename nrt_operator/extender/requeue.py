@@ -4,8 +4,9 @@ The scheduler does not watch our objects, and would leave the pod for five minut
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 
 from nrt_operator.cluster.client import Cluster
@@ -79,6 +80,15 @@ class Requeuer:
     def waits(self) -> list[float]:
         """For how many seconds each waiting pod has waited."""
         return [self._clock.now() - each.since for each in self._waiting.values()]
+
+    def waiting_for(self, seconds: float) -> Iterator[tuple[PodInfo, Callable[[], Iterator[str]]]]:
+        """The pods that have waited so long, each with a way to get the nodes that passed the scheduler's plugins."""
+        for each in self._waiting.values():
+            if self._clock.now() > each.since + seconds:
+                yield each.pod, partial(self._names_in, each.nodes)
+
+    def _names_in(self, nodes: NodeSet) -> Iterator[str]:
+        return iter(self._cache) if nodes == ALL_NODES else (name for name, _ in self._index.members(nodes))
 
     def refused(self, pod: PodInfo, nodes: Collection[str] | None, *, needs_full_search: bool) -> None:
         """Notes that we have refused the pod on all these nodes. None stands for nodes that are not known."""

@@ -17,6 +17,8 @@ from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import PODS
 from nrt_operator.errors import InputError, NrtError
 from nrt_operator.extender.answers import Answer, Answers
+from nrt_operator.extender.autoscaling.loop import Autoscaling
+from nrt_operator.extender.autoscaling.node_requests import WaitingPod
 from nrt_operator.extender.binder import Binder, BindRefusedError
 from nrt_operator.extender.cache import Cache
 from nrt_operator.extender.evictor import Evictor
@@ -52,6 +54,7 @@ log = logging.getLogger(__name__)
 _VERBS = ("filter", "prioritize", "bind", "preempt")
 _OF_ANOTHER_MEMBER = Answer(f"{names.WOULD_REJECT}: another pod of its group needs that node")
 _TICK = 0.5
+_TIME_TO_PREEMPT = 3.0
 _LONGEST_BLINDNESS = 15.0
 _TICKS_BETWEEN_SWEEPS = 20
 _BETWEEN_VERSION_CHECKS = 600.0
@@ -87,6 +90,18 @@ class Extender:
         planning = GroupPlanning(cache, answers, sizes, evictor, clock)
         self._groups: Groups = Groups(cache, planning, self.requeuer, evictor, clock, may_evict=settings.preempt)
         self.requeuer.would_preempt = self._would_preempt
+        self._autoscaling = Autoscaling(
+            settings,
+            cluster,
+            cache,
+            answers,
+            metrics,
+            health,
+            clock,
+            may_act=lambda: leadership.is_leading and self._has_synced and self._is_live,
+            is_holding=lambda: holds.has_open_choice,
+            waiting=self._waiting_for_a_node,
+        )
         follow = partial(Reflector, cluster, health=health, clock=clock)
         pods, objects = follow(cache.pods), follow(cache.objects, discover=partial(served_topologies, cluster))
         others = cache.nodes, holds.claims, holds.volumes, evictor.budget_informer
@@ -97,7 +112,13 @@ class Extender:
     def loops(self) -> list[Coroutine[Any, Any, object]]:
         """What must run for as long as the verbs are served."""
         own = self._keep_time(), self._compare_versions(), self.leadership.run(), self.requeuer.run()
-        return [*own, self._preemptor.run(), self._groups.run(), *(each.run() for each in self.reflectors)]
+        return [
+            *own,
+            self._preemptor.run(),
+            self._groups.run(),
+            *self._autoscaling.loops(),
+            *(each.run() for each in self.reflectors),
+        ]
 
     def why_not_lead(self) -> list[str]:
         """Why the kube-scheduler beside it should give up the Lease. A standby may be slow to read the cluster."""
@@ -219,6 +240,23 @@ class Extender:
         await self.leadership.confirm()
         return self._groups.governs(pod)
 
+    def _waiting_for_a_node(self) -> list[WaitingPod]:
+        """The pods that have had the time to preempt, and have no room reserved."""
+        reserving = {uid for each in self.cache.reserved.values() for uid, _ in each}.union(self.cache.assumed)
+        waiting = {pod.uid: (pod, nodes) for pod, nodes in self.requeuer.waiting_for(_TIME_TO_PREEMPT)}
+        alone = [(pod, nodes) for pod, nodes in waiting.values() if pod.may_pin and not self._groups.governs(pod)]
+        groups = {pod.membership.group for pod, _ in waiting.values() if pod.membership}
+        members = [
+            (pod, nodes)
+            for pod, nodes in self._groups.lacking_room()
+            if pod.membership and pod.membership.group in groups
+        ]
+        return [
+            WaitingPod(self.holds.with_volumes(pod), nodes)
+            for pod, nodes in (*alone, *members)
+            if pod.uid not in reserving
+        ]
+
     def _would_preempt(self, pod: PodInfo, node: NodeInfo, was_proposed: bool) -> bool:
         return not self._groups.governs(pod) and self._preemptor.would_help(pod, node, was_proposed)
 
@@ -247,6 +285,7 @@ class Extender:
         self.requeuer.node_changed(name)
         self._preemptor.proposals.node_changed(name)
         self._groups.changed(None)
+        self._autoscaling.has_changed = True
 
     def _pod_changed(self, old: PodInfo | None, new: PodInfo | None) -> None:
         if old and (new is None or new.node or new.terminating):
@@ -257,6 +296,7 @@ class Extender:
         ours = new if new and self._is_ours(new) else None
         self.holds.pod_changed(old, ours)
         self._groups.pod_changed(old, ours)
+        self._autoscaling.placeholders.pod_changed(old, new)
 
     def _adopt_waiting(self) -> None:
         """After our restart the scheduler does not send the pods that it has set aside. A standby tracks none."""
@@ -266,6 +306,7 @@ class Extender:
             self._groups.drop_all()
         elif self._has_synced:
             self._groups.resume()
+            self._autoscaling.started_leading()
             unbound = (pod for pod in self.cache.pods.items.values() if pod.may_pin and not pod.node)
             pending = [pod for pod in unbound if self._is_ours(pod) and not self._groups.governs(pod)]
             self._preemptor.resume(pending)

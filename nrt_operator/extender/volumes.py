@@ -68,6 +68,11 @@ class VolumeHolds:
         """Whether room is held that will not all be used. A refusal is then no ground for an eviction or a new node."""
         return any(len(hold.nodes) > 1 for hold in self._holds.values())
 
+    def with_volumes(self, pod: PodInfo) -> PodInfo:
+        """The pod with the nodes that can use its volumes."""
+        volumes = (self._volume_of[key] for key in pod.volume_claims if key in self._volume_of)
+        return pod._replace(volume_selections=tuple(each.selection for each in volumes if each.selection))
+
     def will_be_tied(self, pod: PodInfo) -> bool:
         return pod.has_device_claims or not all(map(self._is_bound, pod.volume_claims))
 

@@ -4,19 +4,28 @@ It follows the scheduler's NodeName, NodeUnschedulable, NodeAffinity and TaintTo
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from functools import lru_cache
 from typing import Literal, Self
 
 from pydantic import AliasPath, Field
 from pydantic_core import from_json, to_json
 
-from nrt_operator.model.schema import Json, Quantity, Value, labels_of
+from nrt_operator.model.autoscaling import GUARD_ANNOTATION, SCALE_DOWN_ANNOTATIONS
+from nrt_operator.model.schema import Json, Quantity, Value, labels_of, metadata_of
 from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.selector import Requirement
 
 HOSTNAME = "kubernetes.io/hostname"
 OTHERS_ANTI_AFFINITY = "other pods' anti-affinity"
-PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedBy", "DeletionCandidateOf")
+_STARTING_TAINTS = (
+    "node.kubernetes.io/not-ready",
+    "node.cloudprovider.kubernetes.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "karpenter.sh/unregistered",
+)
+_LEAVING_TAINTS = ("ToBeDeletedBy", "karpenter.sh/disrupt")
+PASSING_TAINTS = ("node.kubernetes.io/", "DeletionCandidateOf", *_STARTING_TAINTS, *_LEAVING_TAINTS)
 """How the keys of those taints start that show a node's condition, and not its kind."""
 _OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "exists", "DoesNotExist": "absent", "Gt": ">", "Lt": "<"}
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -81,11 +90,31 @@ class NodeTraits(Value):
     taints: tuple[Taint, ...] = Field((), validation_alias=AliasPath("spec", "taints"))
     unschedulable: bool = Field(False, validation_alias=AliasPath("spec", "unschedulable"))
     allocatable: dict[str, Quantity] = Field({}, validation_alias=AliasPath("status", "allocatable"))
+    annotations: dict[str, str] = Field({}, validation_alias=AliasPath("metadata", "annotations"))
+    """Only those that keep an autoscaler from removing it."""
+    created_at: datetime | None = Field(None, validation_alias=AliasPath("metadata", "creationTimestamp"))
+
+    @property
+    def is_starting(self) -> bool:
+        return any(taint.key.startswith(_STARTING_TAINTS) for taint in self.taints)
+
+    @property
+    def is_leaving(self) -> bool:
+        """Whether an autoscaler is draining it."""
+        return any(taint.key.startswith(_LEAVING_TAINTS) for taint in self.taints)
 
 
 def traits_of(node: Json, name: str) -> NodeTraits:
     """Reads a Node's body."""
-    parts = {"metadata": {"labels": labels_of(node)}, "spec": without_nulls(node.get("spec"))}
+    metadata = metadata_of(node)
+    given = metadata.get("annotations")
+    kept = {
+        key: str(given[key])
+        for key in (GUARD_ANNOTATION, *SCALE_DOWN_ANNOTATIONS)
+        if isinstance(given, dict) and key in given
+    }
+    head = {"labels": labels_of(node), "annotations": kept, "creationTimestamp": metadata.get("creationTimestamp")}
+    parts = {"metadata": head, "spec": without_nulls(node.get("spec"))}
     parts["status"] = {"allocatable": (node.get("status") or {}).get("allocatable") or {}}
     return NodeTraits.parse(parts, f"Node {name}")
 

@@ -89,6 +89,7 @@ class PodInfo(NamedTuple):
     # The fields below are empty once it is bound.
     was_refused: bool = False
     """Whether the scheduler's last attempt to place it ended with a refusal by the extender."""
+    is_unschedulable: bool = False
     is_gated: bool = False
     may_preempt: bool = False
     volume_claims: tuple[str, ...] = ()
@@ -104,7 +105,7 @@ class PodInfo(NamedTuple):
     needed_pods: tuple[AffinityTerm, ...] = ()
     """The pods that its required affinity names."""
     selection: NodeSelection | None = None
-    """Which nodes it may use."""
+    """Which nodes it may use. A bound pod keeps it if it pins something, for its replacement."""
     volume_selections: tuple[NodeSelection, ...] = ()
     """Which nodes can use its volumes, where those have been read."""
     details: PodDetails = PodDetails()
@@ -222,7 +223,9 @@ def _read(body: Json) -> PodInfo:
         _host_ports(spec),
         membership_of(metadata, owner),
     )
-    return pod if node else _with_scheduling_fields(pod, spec, status)
+    if node:
+        return pod._replace(selection=selection_like(spec)) if pod.may_pin else pod
+    return _with_scheduling_fields(pod, spec, status)
 
 
 def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
@@ -234,6 +237,7 @@ def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
     needed = _terms_of(spec, "podAffinity")
     return pod._replace(
         was_refused=any(words in message for words in names.EXTENDER_REFUSALS),
+        is_unschedulable=_condition(status, "PodScheduled").get("reason") == "Unschedulable",
         is_gated=bool(spec.get("schedulingGates")),
         may_preempt=spec.get("preemptionPolicy") != "Never",
         volume_claims=tuple(f"{pod.namespace}/{name}" for name in claim_names(pod.name, spec)),

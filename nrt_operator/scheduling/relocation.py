@@ -47,8 +47,7 @@ class Relocation(NamedTuple):
 
 def relocate(pods: Collection[PodInfo], nodes: Sequence[NodeInfo]) -> Relocation:
     """The pods must be unbound, and `nodes` are those that stay."""
-    homes, largest_first = _Homes(nodes), sorted(pods, key=_size, reverse=True)
-    ways = [homes.place(order, choose) for order, choose in product((largest_first, largest_first[::-1]), (min, max))]
+    ways = list((homes := Homes(nodes)).ways(pods))
     best = max(ways, key=lambda way: sum(each.node is not None for each in way))
     most_waiting = min(ways, key=lambda way: sum(each.node is not None for each in way))
     placed = {each.pod.uid for each in best if each.node}
@@ -71,7 +70,7 @@ def _free_cpus(node: NodeInfo) -> float:
     return float(node.usage.state.totals.get("cpu", 0)) if node.usage else 0
 
 
-class _Homes:
+class Homes:
     """Judges each kind of pod on each untouched node only once, and only when it is needed."""
 
     def __init__(self, nodes: Sequence[NodeInfo]) -> None:
@@ -80,13 +79,32 @@ class _Homes:
         self._admitting: dict[Hashable, list[tuple[NodeInfo, Verdict]]] = {}
         self._supplies: dict[str, ZoneSupply] = {}
 
-    def place(self, pods: Sequence[PodInfo], choose: Callable[..., tuple[NodeInfo, Verdict]]) -> list[Placement]:
+    def ways(self, pods: Collection[PodInfo], without: str | None = None) -> Iterator[list[Placement]]:
+        """The placements in each order and by each choice of nodes. `without` is a node that takes none."""
+        largest_first = sorted(pods, key=_size, reverse=True)
+        for order, choose in product((largest_first, largest_first[::-1]), (min, max)):
+            yield self._place(order, choose, without)
+
+    def have_room_for(self, pods: Collection[PodInfo], without: str) -> bool:
+        return all(each.node for way in self.ways(pods, without) for each in way)
+
+    def looking_for(self, pods: Collection[PodInfo]) -> Iterator[None]:
+        """Does the bulk of the work for these pods ahead, and yields after each node."""
+        yield
+        for pod in pods:
+            found = self._admitting.setdefault(_kind(pod), [])
+            while len(found) <= _CHOICES + len(pods) and self._judge_next(pod):
+                yield
+
+    def _place(
+        self, pods: Sequence[PodInfo], choose: Callable[..., tuple[NodeInfo, Verdict]], without: str | None
+    ) -> list[Placement]:
         """`choose` is `min` to pack, and `max` to spread."""
         changed: dict[str, NodeInfo] = {}
-        full: dict[Hashable, set[str]] = {}
+        full: dict[Hashable, set[str | None]] = {}
         placements = []
         for pod in pods:
-            if choices := self._choices(pod, changed, full.setdefault(_kind(pod), set())):
+            if choices := self._choices(pod, changed, full.setdefault(_kind(pod), {without})):
                 node, verdict = choose(choices, key=lambda each: _free_cpus(each[0]))
                 changed[node.name] = node.with_pod(pod, verdict)
                 placements.append(Placement(pod, node.name, verdict))
@@ -113,14 +131,16 @@ class _Homes:
         name, verdict = max(refusals, key=lambda each: (not each[1].certain, counts[each[1].reason]))
         return waiting._replace(verdict=Verdict(False, f"on {name}: {verdict.reason}", certain=verdict.certain))
 
-    def _choices(self, pod: PodInfo, changed: dict[str, NodeInfo], full: set[str]) -> list[tuple[NodeInfo, Verdict]]:
+    def _choices(
+        self, pod: PodInfo, changed: dict[str, NodeInfo], full: set[str | None]
+    ) -> list[tuple[NodeInfo, Verdict]]:
         choices = []
         for node, verdict in self._untouched_that_admit(pod):
-            if changed.get(node.name, node).has_rival_of(pod):
+            if node.name in full or changed.get(node.name, node).has_rival_of(pod):
                 continue
             if node.name not in changed:
                 choices.append((node, verdict))
-            elif node.name in full or not (now := changed[node.name].judge(pod)).admitted:
+            elif not (now := changed[node.name].judge(pod)).admitted:
                 full.add(node.name)
             else:
                 choices.append((changed[node.name], now))
@@ -129,11 +149,18 @@ class _Homes:
         return choices
 
     def _untouched_that_admit(self, pod: PodInfo) -> Iterator[tuple[NodeInfo, Verdict]]:
-        yield from (found := self._admitting.setdefault(kind := _kind(pod), []))[:]
-        for node in self._unjudged.setdefault(kind, iter(self._nodes.values())):
-            if self._may_fit(node, pod) and (verdict := node.judge(pod)).admitted:
-                found.append((node, verdict))
-                yield node, verdict
+        found, index = self._admitting.setdefault(_kind(pod), []), 0
+        while index < len(found) or self._judge_next(pod):
+            yield from found[index : index + 1]
+            index = min(index + 1, len(found))
+
+    def _judge_next(self, pod: PodInfo) -> bool:
+        """False if no node is left."""
+        if (node := next(self._unjudged.setdefault(kind := _kind(pod), iter(self._nodes.values())), None)) is None:
+            return False
+        if self._may_fit(node, pod) and (verdict := node.judge(pod)).admitted:
+            self._admitting[kind].append((node, verdict))
+        return True
 
     def _may_fit(self, node: NodeInfo, pod: PodInfo) -> bool:
         if not (node.usage and node.usage.has_totals(pod.demand)):

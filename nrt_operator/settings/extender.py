@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -71,6 +72,13 @@ class ExtenderSettings(ServiceSettings):
         None, description="serve this MutatingWebhookConfiguration's webhook, which gives pinned pods --scheduler-name"
     )
     routing_port: int = Field(9443, ge=1, le=65535, description="port of that webhook")
+    autoscaler: bool = Field(
+        False, description="ask a node autoscaler for nodes, and guard those that pinned pods need"
+    )
+    max_new_nodes: int = Field(5, ge=1, le=100, description="the most nodes that are asked for at one time")
+    node_templates: Path | None = Field(
+        None, description="saved output of `template --all`, for kinds of node that may have none"
+    )
     bind_timeout: Duration = duration_field(
         "4s", "how long a binding waits for the node's earlier pods; keep it below the scheduler's httpTimeout"
     )

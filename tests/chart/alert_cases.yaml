@@ -171,3 +171,18 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="NrtPodsNotRouted"}', value: 1}
+
+  - name: the autoscaler brings no node
+    interval: 1m
+    input_series:
+      - {series: nrt_controller_leader, values: 1x60}
+      - {series: nrt_extender_leader, values: 1x60}
+      - {series: nrt_extender_oldest_placeholder_seconds, values: 0+60x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="NrtNodeRequestsUnanswered"}', value: 1}

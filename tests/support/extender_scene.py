@@ -15,7 +15,9 @@ class Scene:
 
     def __init__(self, *objects, clock=None, **settings):
         self.bindings, self.patched, self._version = [], [], 0
-        api = SimpleNamespace(request=self._post, patch=self._patch, items=self._nothing, get=self._nothing)
+        api = SimpleNamespace(
+            request=self._post, patch=self._patch, items=self._nothing, get=self._nothing, context_namespace="a"
+        )
         self.extender = Extender(ExtenderSettings(**settings), api, Health(60), clock or LoopClock())
         self.extender.reflectors = ()
         for each in objects:

@@ -104,6 +104,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: New pinned pods go to the default scheduler, since ours cannot place pods or its webhook is not trusted.
+      - alert: NrtNodeRequestsUnanswered
+        expr: max(nrt_extender_oldest_placeholder_seconds) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node autoscaler has not brought a node that was asked for over 15 minutes ago.
       - alert: NrtSchedulerVersionBehind
         expr: max(nrt_extender_scheduler_versions_behind) > 0
         for: 1h

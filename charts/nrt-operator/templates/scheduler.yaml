@@ -3,8 +3,9 @@
 {{- $name := include "nrt.name" (list . "scheduler") }}
 {{- $selector := include "nrt.selector" (list . "scheduler") | fromYaml }}
 {{- $config := include "nrt.schedulerConfig" . }}
-{{- $owned := dict "address" "" "port" "" "schedulername" "name" "scoring" "scoring" "whenunknown" "whenUnknown" "preempt" "preempt" "routingwebhook" "routing.enabled" "routingport" "routing.port" "numanodes" "numaNodes" "leaderlease" "" "schedulerversion" "image.tag" }}
-{{- $pod := dict "root" . "component" "scheduler" "container" "extender" "name" $name "selector" $selector "values" $values "owned" $owned "config" $config "routingPort" (and $values.routing.enabled $values.routing.port) }}
+{{- $templates := and $values.autoscaler.enabled $values.autoscaler.templates }}
+{{- $owned := dict "address" "" "port" "" "schedulername" "name" "scoring" "scoring" "whenunknown" "whenUnknown" "preempt" "preempt" "autoscaler" "autoscaler.enabled" "maxnewnodes" "autoscaler.maxNewNodes" "nodetemplates" "autoscaler.templates" "routingwebhook" "routing.enabled" "routingport" "routing.port" "numanodes" "numaNodes" "leaderlease" "" "schedulerversion" "image.tag" }}
+{{- $pod := dict "root" . "component" "scheduler" "container" "extender" "name" $name "selector" $selector "values" $values "owned" $owned "config" (print $config (ternary (toJson $templates) "" (not (empty $templates)))) "routingPort" (and $values.routing.enabled $values.routing.port) }}
 {{- $image := include "nrt.schedulerImage" . | fromJson }}
 {{- include "nrt.settings" $pod }}
 ---
@@ -48,6 +49,13 @@ spec:
             - --routing-webhook={{ include "nrt.name" (list . "routing") }}
             - --routing-port={{ int $values.routing.port }}
             {{- end }}
+            {{- if $values.autoscaler.enabled }}
+            - --autoscaler=true
+            - --max-new-nodes={{ int $values.autoscaler.maxNewNodes }}
+            {{- end }}
+            {{- if $templates }}
+            - --node-templates=/run/node-templates/templates.yaml
+            {{- end }}
             - --scoring={{ $values.scoring }}
             - --when-unknown={{ $values.whenUnknown }}
             {{- if not $values.preempt }}
@@ -64,9 +72,14 @@ spec:
             - --config=/run/nrt-operator/settings.yaml
             {{- end }}
           {{- include "nrt.unprivileged" . | nindent 10 }}
-          {{- if $values.settings }}
+          {{- if or $values.settings $templates }}
           volumeMounts:
+            {{- if $values.settings }}
             - {name: settings, mountPath: /run/nrt-operator, readOnly: true}
+            {{- end }}
+            {{- if $templates }}
+            - {name: templates, mountPath: /run/node-templates, readOnly: true}
+            {{- end }}
           {{- end }}
         - name: kube-scheduler
           image: {{ quote $image.name }}
@@ -107,6 +120,10 @@ spec:
       volumes:
         - name: config
           configMap: {name: {{ $name }}-config}
+        {{- if $templates }}
+        - name: templates
+          configMap: {name: {{ include "nrt.name" (list . "autoscaler") }}}
+        {{- end }}
         {{- if $values.settings }}
         - name: settings
           configMap: {name: {{ $name }}}

@@ -128,6 +128,8 @@ def _parts(path):
 class Client:
     """What the extender uses of `Cluster`."""
 
+    context_namespace = "default"
+
     def __init__(self, api, name, lag):
         self._api, self._name, self._lag, self.watches = api, name, lag, {}
 
