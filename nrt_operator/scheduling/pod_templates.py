@@ -14,9 +14,19 @@ _READ_COUNTS = {*_COUNTS, "parallelism", "completions", "numOfHosts"}
 _LIKE_A_COUNT = re.compile(r"(?!min|max)(.*(count|replicas|instances|shards|nodes|workers|members|servers)|size|num.+)")
 _LIKE_A_SIZE = re.compile(r".*(cpus?|cores?|coreRequest|coreLimit|memory|gpus?|tpus?)|guest|hugepages.*", re.IGNORECASE)
 _NOT_OF_PODS = re.compile(
-    r"minResources|capability|deserved|guarantee|.*([sS]trategy|[sS]elector|[lL]abels|[aA]nnotations|[cC]onfig|[cC]onf)|metadata"
+    r"minResources|capability|deserved|guarantee|.*([sS]trategy|[sS]elector|[lL]abels|[aA]nnotations|[cC]onfig|[cC]onf)"
+    r"|.*Params|metadata"
 )
 """What stands under these keys is a quota, a label or a program's own setting."""
+_POD_SPEC_FIELDS = frozenset().union(
+    ("containers", "initContainers", "ephemeralContainers", "volumes", "resources", "resourceClaims", "overhead"),
+    ("nodeName", "nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "schedulerName", "os"),
+    ("schedulingGates", "priority", "priorityClassName", "preemptionPolicy", "runtimeClassName", "workloadRef"),
+    ("restartPolicy", "terminationGracePeriodSeconds", "activeDeadlineSeconds", "readinessGates", "securityContext"),
+    ("serviceAccount", "serviceAccountName", "automountServiceAccountToken", "imagePullSecrets", "enableServiceLinks"),
+    ("hostNetwork", "hostPID", "hostIPC", "hostUsers", "hostAliases", "shareProcessNamespace", "dnsPolicy"),
+    ("dnsConfig", "hostname", "hostnameOverride", "subdomain", "setHostnameAsFQDN"),
+)
 
 
 class PodTemplate(NamedTuple):
@@ -54,16 +64,19 @@ def _search(
             name = item.get("name") or item.get("groupName") if isinstance(item, dict) else None
             yield from _search(item, f"{path}[{index}]", name if isinstance(name, str) else role, replicas, None)
     elif isinstance(value, dict) and _is_pod_spec(value):
-        yield PodTemplate(value, path, role, replicas, metadata)
+        # A custom kind may put fields of its own among those of a pod spec.
+        own = {key: child for key, child in value.items() if key not in _POD_SPEC_FIELDS}
+        yield PodTemplate(value, path, role, _count(own, "containers", replicas), metadata)
+        yield from _search_holder(own, path, role, replicas, has_template=True)
     elif isinstance(value, dict):
         yield from _search_holder(value, path, role, replicas)
 
 
-def _search_holder(holder: Json, path: str, role: str, replicas: int | None) -> Iterator[PodTemplate | UnreadField]:
-    has_template = False
+def _search_holder(
+    holder: Json, path: str, role: str, replicas: int | None, *, has_template: bool = False
+) -> Iterator[PodTemplate | UnreadField]:
     for key, child in holder.items():
-        word, factor = _SUFFIX.sub("", str(key)[:100]).lower(), _multiplier(holder, key)
-        count = replicas if factor is None else factor * (1 if replicas is None else replicas)
+        word, count = _SUFFIX.sub("", str(key)[:100]).lower(), _count(holder, key, replicas)
         for found in _search(child, f"{path}.{key}", role if word in _NO_ROLE else word, count, holder.get("metadata")):
             has_template |= isinstance(found, PodTemplate)
             if isinstance(found, PodTemplate) or not _NOT_OF_PODS.fullmatch(str(key)[:100]):
@@ -90,22 +103,30 @@ def _is_size(key: str, value: object, path: str) -> bool:
 
 def _is_unread_count(holder: Json, key: str, value: object, *, has_template: bool) -> bool:
     if key in _READ_COUNTS or (key == "size" and "workerTemplate" in holder):
-        return isinstance(value, str) if has_template else type(value) is int and value > 1
+        return type(value) is not int if has_template else type(value) is int and value > 1
     return has_template and type(value) is int and value > 1 and bool(_LIKE_A_COUNT.fullmatch(key.lower()))
+
+
+def _count(holder: Json, key: str, replicas: int | None) -> int | None:
+    """How many there are of what is under the key, given the number of holders."""
+    factor = _multiplier(holder, key)
+    return replicas if factor is None else factor * (1 if replicas is None else replicas)
 
 
 def _multiplier(holder: Json, key: str) -> int | None:
     """How many times the holder makes what is under the key, or None if it does not say."""
 
-    def number(*fields: str) -> int:
+    def number(*fields: str, default: int = 1) -> int:
         given = (holder[name] for name in fields if type(holder.get(name)) is int)
-        return max(next(given, 1), 0)
+        return max(next(given, default), 0)
 
     if "workerTemplate" in holder and "size" in holder:  # a group of pods, one of which is its leader
         return max(number("size") - ("leaderTemplate" in holder), 0) if key == "workerTemplate" else 1
     if not any(type(holder.get(name)) is int for name in _READ_COUNTS):
         return None
-    return number(*_COUNTS) * pods_at_once(holder) * number("numOfHosts")
+    # Where the bounds contradict each other, the larger one is the safe answer.
+    count = max(min(number(*_COUNTS), number("maxReplicas", *_COUNTS)), number("minReplicas", default=0))
+    return count * pods_at_once(holder) * number("numOfHosts")
 
 
 def pods_at_once(job: Json) -> int:

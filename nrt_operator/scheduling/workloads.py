@@ -41,6 +41,16 @@ KINDS = {
     "Job": WorkloadKind("batch", ("spec", "template")),
     "CronJob": WorkloadKind("batch", ("spec", "jobTemplate", "spec", "template"), "cj"),
 }
+_BUILT_IN_GROUPS = frozenset(
+    f"{name}.k8s.io"
+    for names in (
+        ("admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization"),
+        ("certificates", "coordination", "discovery", "events", "flowcontrol.apiserver", "internal.apiserver"),
+        ("networking", "node", "rbac.authorization", "resource", "scheduling", "storage", "storagemigration"),
+    )
+    for name in names
+)
+"""Those with a dot, which every custom group has. Other projects' groups end in `.k8s.io` too."""
 _MADE_PODS = {"kubevirt.io": "its virt-launcher pod, to which KubeVirt adds CPUs and memory of its own"}
 """By API group. Such an object makes a pod even if it names no size itself."""
 
@@ -129,17 +139,30 @@ def _workload(body: Json, source: str, networks: Mapping[str, str]) -> Workload:
     found = list(islice(pod_templates(body), _MOST_FINDINGS))
     templates = [each for each in found if isinstance(each, PodTemplate)][: MAX_WORKLOADS + 1]
     # Kubernetes' other kinds, such as ResourceQuota, make no pods from their sizes.
-    is_custom = "." in group and not group.endswith(".k8s.io")
+    is_custom = "." in group and group not in _BUILT_IN_GROUPS
     unread = [
         each for each in found if isinstance(each, UnreadField) and is_custom and (templates or not each.is_count)
     ]
     unread = unread or ([UnreadField("spec", "", False)] if group in _MADE_PODS and "VirtualMachine" in kind else [])
     roles = [
-        replace(_role(each, kind, name, place, networks), name=each.role or f"pod{number}")
+        replace(_role(_with_container_names(each), kind, name, place, networks), name=each.role or f"pod{number}")
         for number, each in enumerate(templates, 1)
     ]
     roles = _with_doubts(roles, templates, unread, name)
     return Workload(kind, name, tuple(roles), real_pod=_MADE_PODS.get(group, Workload.real_pod))
+
+
+def _with_container_names(template: PodTemplate) -> PodTemplate:
+    """A custom kind may leave the names to its controller."""
+    named = {
+        key: [
+            each | {"name": each.get("name") or f"unnamed-{word}-{number}"} if isinstance(each, dict) else each
+            for number, each in enumerate(containers, 1)
+        ]
+        for key, word in (("initContainers", "init-container"), ("containers", "container"))
+        if isinstance(containers := template.spec.get(key), list)
+    }
+    return template._replace(spec=template.spec | named)
 
 
 def _with_doubts(roles: list[Role], templates: list[PodTemplate], unread: list[UnreadField], name: str) -> list[Role]:

@@ -43,6 +43,10 @@ def fit(capsys, tmp_path):
         (custom({"resources": SIZE, "template": BARE}), "spec.resources.limits.cpu", [False]),
         (custom({"resources": {"limits": {NIC: 1}}, "template": BARE}), f"spec.resources.limits.{NIC}", [False]),
         (custom({"executor": {"cores": 4, "instances": 9}}), "spec.executor.cores", [False]),
+        (custom({"executor": {"cores": 64}}, group="sparkoperator.k8s.io"), "spec.executor.cores", [False]),
+        (custom({"predictor": T["spec"] | {"model": {"resources": SIZE}}}), "spec.predictor.model.resources", [False]),
+        (custom({"parallelism": {"pipeline": 8}, "template": T}), "spec.parallelism", [False]),
+        (custom({"scalerOptions": {"resources": SIZE}, "template": T}), "spec.scalerOptions.resources", [True, False]),
         (custom({"shardCount": 4, "template": T}), "spec.shardCount", [False]),
         (custom({"replicas": "4", "template": T}), "spec.replicas", [False]),
         (custom({"template": T, "workers": {"replicas": 4}}), "spec.workers.replicas", [True, False]),
@@ -60,6 +64,7 @@ def test_a_size_or_count_that_belongs_to_no_template_is_named(fit, manifest, nam
     [
         {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": {"cpu": "10"}}},
         {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "spec": {"minReplicas": 3}},
+        {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "overhead": {"podFixed": {"cpu": "1"}}},
         custom({"minMember": 4, "minResources": {"cpu": "4"}}, "PodGroup"),
         custom({"limits": {"cpu": 1000}}, "NodePool"),
         custom(
@@ -69,6 +74,14 @@ def test_a_size_or_count_that_belongs_to_no_template_is_named(fit, manifest, nam
 )
 def test_quotas_and_storage_put_nothing_in_doubt(fit, other):
     assert fit([pod("p"), other])[0] == 0
+
+
+@pytest.mark.parametrize(("cpus", "status"), [(1, 0), (20, 1)])
+def test_only_a_custom_kind_may_leave_its_containers_unnamed(fit, cpus, status):
+    unnamed = {"image": "example.com/main", "resources": container(cpus)["resources"]}
+    spec = {"template": {"spec": {"initContainers": [unnamed], "containers": [unnamed, unnamed]}}}
+    assert fit(custom(spec, "Service", "serving.knative.dev"))[0] == status
+    assert fit(custom(spec, "Deployment", "apps"))[0] == 2
 
 
 def test_a_role_without_a_count_is_said_to_be_one_pod(fit):

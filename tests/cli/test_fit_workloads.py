@@ -54,6 +54,12 @@ SHAPES = {
         [("head", 1), ("gpu", 4)],
     ),
     "Elasticsearch": ({"nodeSets": [{"name": "hot", "count": 3, "podTemplate": T}]}, [("hot", 3)]),
+    "below its minimum": ({"replicas": 1, "minReplicas": 8, "maxReplicas": 10, "template": T}, [("", 8)]),
+    "above its maximum": ({"replicas": 12, "minReplicas": 8, "maxReplicas": 10, "template": T}, [("", 10)]),
+    "within its bounds": ({"replicas": 9, "minReplicas": 8, "maxReplicas": 10, "template": T}, [("", 9)]),
+    "a count in the pod spec": ({"replicas": 2, "predictor": T["spec"] | {"minReplicas": 8}}, [("predictor", 16)]),
+    "a pod spec's own sizes": ({"template": {"spec": T["spec"] | {"overhead": {"cpu": "1"}}}}, [("", 1)]),
+    "a program's sizes": ({"headGroupSpec": {"rayStartParams": {"num-cpus": "0"}, "template": T}}, [("head", 1)]),
     "Rollout": ({"replicas": 5, "template": T}, [("", 5)]),
 }
 
