@@ -12,7 +12,7 @@ from nrt_operator.accounting.cpus import reserved_cpus
 from nrt_operator.admission.hints import Affinity
 from nrt_operator.admission.masks import Mask
 from nrt_operator.admission.memory import Memory, MemoryHints
-from nrt_operator.admission.reasons import Refusal
+from nrt_operator.admission.reasons import Refusal, listed
 from nrt_operator.diagnosis.findings import Finding
 from nrt_operator.model.kubelet import CPU_STATE, DEVICE_STATE, MEMORY_STATE, Resources, StateFile
 from nrt_operator.model.kubelet_config import KubeletConfig
@@ -59,7 +59,14 @@ class _Readmission:
 
     def refusal(self, pod: Pod) -> str | None:
         """Why the pod is failed, or None once it has been admitted."""
-        checks = (self._misalignments, self._late_devices, self._missing_cores, self._missing_memory, self._overflows)
+        checks = (
+            self._misalignments,
+            self._misaligned_devices,
+            self._late_devices,
+            self._missing_cores,
+            self._missing_memory,
+            self._overflows,
+        )
         return next((cause for check in checks for cause in check(pod)), None)
 
     def _held(self, file: str, pod: Pod, container: Container) -> Resources:
@@ -77,18 +84,26 @@ class _Readmission:
         blocks = (block for each in containers for block in self._held(MEMORY_STATE, pod, each).memory)
         return self._mask(zone for block in blocks for zone in block.zones)
 
+    def _hinted_memory_mask(self, pod: Pod, containers: Iterable[Container]) -> Mask:
+        """The memory manager has no opinion on a pod whose memory lies in the blocks of several containers."""
+        holders = [each for each in containers if self._held(MEMORY_STATE, pod, each).memory]
+        return self._memory_mask(pod, holders) if len(holders) == 1 else 0
+
+    def _aligned_together(self, pod: Pod) -> dict[str, list[Container]]:
+        """The containers that the policy requires to be aligned as one, by what a message calls them."""
+        containers = [*pod.init_containers, *pod.containers]
+        if self._config.topology_manager_policy not in STRICT_POLICIES:
+            return {}
+        if self._config.topology_manager_scope == TopologyScope.POD:
+            return {"the pod": containers}
+        return {f"its container {each.name}": [each] for each in containers}
+
     def _misalignments(self, pod: Pod) -> Iterator[str]:
         """What a laxer policy or scope has admitted."""
-        policy, containers = self._config.topology_manager_policy, [*pod.init_containers, *pod.containers]
-        as_whole = self._config.topology_manager_scope == TopologyScope.POD
-        for group in (
-            ([containers] if as_whole else [[each] for each in containers]) if policy in STRICT_POLICIES else ()
-        ):
-            cpus = self._cpu_mask(pod, group)
+        policy = self._config.topology_manager_policy
+        for whose, group in self._aligned_together(pod).items():
+            cpus, memory = self._cpu_mask(pod, group), self._hinted_memory_mask(pod, group)
             count = len({cpu for each in group for cpu in self._held(CPU_STATE, pod, each).cpus})
-            # The memory manager has no opinion on a pod whose memory lies in the blocks of several containers.
-            holders = [each for each in group if self._held(MEMORY_STATE, pod, each).memory]
-            memory = self._memory_mask(pod, holders) if len(holders) == 1 else 0
             is_single = policy == TopologyPolicy.SINGLE_NUMA_NODE
             fewest = 1 if is_single else math.ceil(count / max(len(zone.cpus) for zone in self._machine.nodes))
             if (
@@ -96,8 +111,33 @@ class _Readmission:
                 or (is_single and memory.bit_count() > 1)
                 or (cpus and memory and cpus & ~memory)
             ):
-                whose = "the pod" if as_whole else f"its container {group[0].name}"
                 yield f"the CPUs and memory of {whose} are not aligned as the policy {policy} requires"
+
+    def _misaligned_devices(self, pod: Pod) -> Iterator[str]:
+        """The device manager gives hints for a container's own devices, once their plugin has registered."""
+        policy = self._config.topology_manager_policy
+        for whose, group in self._aligned_together(pod).items():
+            devices: dict[str, set[Mask]] = {}
+            for name, held in (item for each in group for item in self._held(DEVICE_STATE, pod, each).devices.items()):
+                if masks := set(map(self._mask, held.values())) - {0}:
+                    devices.setdefault(name, set()).update(masks)
+            # All hints must name the same zones.
+            tied = self._cpu_mask(pod, group) or self._hinted_memory_mask(pod, group)
+            choices = [tied] if tied else [self._mask([zone]) for zone in self._ids]
+            if not tied and policy == TopologyPolicy.RESTRICTED:
+                choices.append(sum({mask for masks in devices.values() for mask in masks if mask.bit_count() == 1}))
+            if not any(all(self._needs_exactly(masks, choice) for masks in devices.values()) for choice in choices):
+                yield (
+                    f"{whose} has {listed(sorted(devices))} in zones that the policy {policy} refuses, "
+                    "if the device plugin is back first"
+                )
+
+    def _needs_exactly(self, devices: set[Mask], zones: Mask) -> bool:
+        """Whether these zones reach all the devices, and none can be spared. A device may sit on several."""
+        fewer = (zones & ~self._mask([zone]) for zone in self._ids)
+        return all(device & zones for device in devices) and not any(
+            all(device & rest for device in devices) for rest in fewer if rest != zones
+        )
 
     def _late_devices(self, pod: Pod) -> Iterator[str]:
         """Only a running container is spared the check for healthy devices."""
