@@ -7,8 +7,8 @@ from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.discovery import MissingCrdError, served_topologies
 from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.informer import key_of
-from nrt_operator.cluster.kinds import LEASES, NODES, PODS, Kind
-from nrt_operator.model.autoscaling import PLACEHOLDER_LABEL, unmarking_patch
+from nrt_operator.cluster.kinds import LEASES, NODES, PODS, Kind, field_equals
+from nrt_operator.model.autoscaling import PLACEHOLDER_LABEL, PLACEHOLDER_SCHEDULER, unmarking_patch
 from nrt_operator.model.schema import Json
 from nrt_operator.nrt import names
 from nrt_operator.nrt.topology import is_ours
@@ -63,8 +63,8 @@ async def plan_cleanup(cluster: Cluster, *, force: bool) -> Cleanup:
 
 async def autoscaling_steps(cluster: Cluster) -> list[Step]:
     """The placeholders, and our marks on Nodes."""
-    steps = []
-    for body in await cluster.items(PODS.path(), labels=PLACEHOLDER_LABEL, metadata_only=True):
+    steps, never_run = [], field_equals("spec.schedulerName", PLACEHOLDER_SCHEDULER)
+    for body in await cluster.items(PODS.path(), labels=PLACEHOLDER_LABEL, fields=never_run, metadata_only=True):
         metadata = body["metadata"]
         steps.append(
             Step(f"pod/{key_of(body)}", PODS.path(metadata["name"], metadata["namespace"]), {"uid": metadata["uid"]})

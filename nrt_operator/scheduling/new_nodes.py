@@ -19,7 +19,10 @@ class Pool(NamedTuple):
     taints: tuple[Taint, ...]
 
     def __str__(self) -> str:
-        return ",".join(f"{key}={value}" for key, value in self.labels if value is not None) or "any kind"
+        return (
+            ",".join(f"{key}={value}" for key, value in self.labels if value is not None)
+            or "the kind without an instance type"
+        )
 
     def has(self, node: NodeTraits) -> bool:
         return all(node.labels.get(key) == value for key, value in self.labels)
@@ -48,20 +51,27 @@ def plan_new_nodes(
     alike: dict[Hashable, list[PodInfo]] = {}
     for pod in sorted(pods, key=lambda pod: (-pod.priority, -pod.demand.whole.cpus)):
         alike.setdefault(kind_of(pod), []).append(pod)
-    for of_kind in alike.values():
-        choice = _best_pool(
-            of_kind, {pool: each for pool, each in templates.items() if not is_dropped(pool, of_kind[0])}
-        )
+    choices, hopeless_groups = {}, dict[Hashable, str]()
+    for kind, of_kind in alike.items():
+        yield
+        open_pools = {pool: each for pool, each in templates.items() if not is_dropped(pool, of_kind[0])}
+        choices[kind] = choice = _best_pool(of_kind, open_pools)
+        if isinstance(choice, str):
+            hopeless_groups |= {
+                pod.membership.group: f"its group also needs {pod.name}, and {choice}"
+                for pod in of_kind
+                if pod.membership
+            }
+    for kind, of_kind in alike.items():
         for pod in of_kind:
             yield
-            if not _place(plan, pod, is_dropped):
-                if isinstance(choice, str):
-                    plan.reasons[pod.uid] = choice
-                elif len(plan.nodes) < most:
-                    plan.nodes.append((choice[0], replace(choice[1], name=f"{choice[1].name}-{len(plan.nodes)}")))
-                    _place(plan, pod, is_dropped)
-                else:
-                    break
+            if isinstance(choice := choices[kind], str):
+                plan.reasons[pod.uid] = choice
+            elif pod.membership and pod.membership.group in hopeless_groups:
+                plan.reasons[pod.uid] = hopeless_groups[pod.membership.group]
+            elif not _place(plan, pod, is_dropped) and len(plan.nodes) < most:
+                plan.nodes.append((choice[0], replace(choice[1], name=f"{choice[1].name}-{len(plan.nodes)}")))
+                _place(plan, pod, is_dropped)
 
 
 def _place(plan: NewNodes, pod: PodInfo, is_dropped: Callable[[Pool, PodInfo], bool]) -> bool:
@@ -76,6 +86,9 @@ def _best_pool(pods: Sequence[PodInfo], templates: Mapping[Pool, Sequence[NodeIn
     """The pool that takes them with the fewest CPUs, or why none does. Any of its hardware may be what comes."""
     options, reasons = [], []
     for pool, variants in templates.items():
+        if any(each.has_rival_of(pods[0]) for each in variants):
+            reasons.append(f"on a new node of {pool}, a host port or an anti-affinity keeps it from a DaemonSet's pod")
+            continue
         plans = [plan_scale_up(NodeKind(each, 0), each, pods[0], len(pods)) for each in variants]
         if refusal := next((each.per_node.first for each in plans if each.new_nodes is None), None):
             reasons.append(f"on a new node of {pool}, {refusal.reason}")

@@ -32,7 +32,7 @@ class Guards:
         self._cache, self._protection, self._marks, self._clock = cache, protection, marks, clock
         self.spare: str | None = None
         self._since = self._emptied_at = float("-inf")
-        self._had_turn: set[str] = set()
+        self._turn_ended: dict[str, float] = {}
 
     @property
     def count(self) -> int:
@@ -48,7 +48,7 @@ class Guards:
                 await slices.pause()
         if self.spare and self.spare not in needed:
             self.spare, self._emptied_at = None, self._clock.now()
-            self._had_turn.clear()
+            self._turn_ended.clear()
         if self._clock.now() > self._emptied_at + _FOR_REPLACEMENTS:
             spare = await self._choose(needed, slices)
             self.spare, self._since = spare, self._since if spare == self.spare else self._clock.now()
@@ -62,17 +62,18 @@ class Guards:
         return {"annotations": (guard_patch if is_guarded else lift_patch)(traits.annotations) if traits else {}}
 
     def _pinned_pods(self, node: NodeInfo) -> list[PodInfo]:
-        if not (node.report.can_reject and self._protection.needs_object(node.traits)):
+        if not (node.report.can_reject and (node.report.state or self._protection.needs_object(node.traits))):
             return []
         return [pod for pod in node.pods if pod.may_pin and not (pod.finished or pod.stays_on_node) and node.pins(pod)]
 
     async def _choose(self, needed: Mapping[str, NodeInfo], slices: TimeSlices) -> str | None:
         """The emptiest node whose pods fit on the others. The present choice stays for as long as it holds."""
         current = needed.get(self.spare or "")
-        if current and current.traits and current.traits.is_leaving:
-            return current.name
+        for node in needed.values():  # its pods are about to take the room
+            if node.traits and node.traits.is_leaving and GUARD_ANNOTATION not in node.traits.annotations:
+                return node.name
         if current and self._clock.now() > self._since + _TURN:
-            self._had_turn.add(current.name)
+            self._turn_ended[current.name] = self._clock.now()
         ranked = []
         for node in needed.values():
             if node.traits and not (node.reservations or _is_kept_by_another(node)):
@@ -89,11 +90,11 @@ class Guards:
                 return node.name
         return None
 
-    def _rank(self, node: NodeInfo, share: float) -> tuple[bool, bool, bool, float]:
+    def _rank(self, node: NodeInfo, share: float) -> tuple[bool, float, bool, float]:
         """After a restart, a node that is unguarded stays the choice."""
         is_unguarded = bool(node.traits and GUARD_ANNOTATION not in node.traits.annotations)
         is_current = node.name == self.spare or (self.spare is None and is_unguarded)
-        return share >= _MOSTLY_EMPTY, node.name in self._had_turn, not is_current, share
+        return share >= _MOSTLY_EMPTY, self._turn_ended.get(node.name, float("-inf")), not is_current, share
 
 
 def _share_in_use(node: NodeInfo) -> float:

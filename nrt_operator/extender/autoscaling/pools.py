@@ -20,6 +20,7 @@ from nrt_operator.service.clock import Clock
 from nrt_operator.service.time_slices import TimeSlices
 
 _TEMPLATE_LASTS = 600.0
+_OF_ONE_CLOUD = set(POOL_LABELS) - {"node.kubernetes.io/instance-type"}
 
 
 def saved_templates(path: Path | None) -> list[NodeInfo]:
@@ -44,9 +45,15 @@ def label_keys(pods: Iterable[PodInfo]) -> list[str]:
 
 
 def pool_of(node: NodeTraits, keys: Sequence[str]) -> Pool:
-    labels = tuple((key, node.labels.get(key)) for key in keys if key in node.labels or key not in POOL_LABELS)
+    """Nodes without an instance type are a pool too, for which a node that has one is no substitute."""
+    labels = tuple((key, node.labels.get(key)) for key in keys if key in node.labels or key not in _OF_ONE_CLOUD)
     lasting = (taint for taint in node.taints if not taint.key.startswith(PASSING_TAINTS))
     return Pool(labels, tuple(sorted(lasting, key=str)))
+
+
+def offered_by(node: NodeTraits | None) -> frozenset[str]:
+    """The resources of which it has any."""
+    return frozenset(name for name, amount in node.allocatable.items() if amount) if node else frozenset()
 
 
 class Pools:
@@ -67,7 +74,9 @@ class Pools:
                 await slices.pause()
         self._fresh = {key: each for key, each in self._fresh.items() if now < each[1] + _TEMPLATE_LASTS}
         found: dict[Pool, list[NodeInfo]] = {}
-        for key, (pool, name) in examples.items():
+        for kind, (pool, name) in examples.items():
+            # A device plugin may start long after its node.
+            key = kind, offered_by(cache.nodes.items.get(name))
             if key not in self._fresh and (fresh := await self._read(name)):
                 self._fresh[key] = fresh, now
             if key in self._fresh:
