@@ -35,6 +35,8 @@ class Group:
         self.candidates: dict[Hashable, _Candidates] = {}
         self.places: dict[str, Place] = {}
         """By UID, for the members that are not bound yet."""
+        self.let_through: set[str] = set()
+        """The members that the scheduler may be binding to their places."""
         self._cause, self._expires = Cause.GROUP, math.inf
         self.reason = ""
         """Why it waits."""
@@ -43,8 +45,7 @@ class Group:
         self.planning = asyncio.Lock()
         self.needs_plan = self.needs_victims = True
         self.retry_at = math.inf
-        self.backoff, self.may_evict_at = Backoff(20, 300), 0.0
-        """For when its victims have died in vain."""
+        self._backoff, self.may_evict_at = Backoff(20, 300), 0.0
 
     @property
     def is_starting(self) -> bool:
@@ -89,15 +90,19 @@ class Group:
     def note_passed(self, pod: PodInfo, nodes: Sequence[str]) -> bool:
         """Returns whether that is news."""
         known, passed = self.candidates.get(kind_of(pod)), self._index.set_of(nodes)
-        if known and list(nodes) == [pod.nominated_node]:  # the scheduler tries that node first, by itself
+        # The scheduler tries a nominated node by itself, and a spread constraint passes only the next pod's domains.
+        if known and (list(nodes) == [pod.nominated_node] or pod.has_required_spread):
             passed |= known.passed
         self.candidates[kind_of(pod)] = (known or _Candidates())._replace(passed=passed)
         return known is None or passed != known.passed
 
     def note_proposed(self, pod: PodInfo, victims: Victims) -> bool:
-        """Returns whether that is news. The victims themselves matter only to a pod with other rules."""
+        """Returns whether that is news. A proposal names only a sample of the nodes, so it adds to the earlier ones."""
         known = self.candidates.get(kind_of(pod), _Candidates())
-        proposed = {name: frozenset(uids if pod.has_other_rules else ()) for name, uids in victims.items()}
+        proposed = dict(known.proposed)
+        for name in victims.keys() & self._cache.nodes.items.keys():
+            pods = (each for each in self._cache[name].pods if each.uid in victims[name])
+            proposed[name] = frozenset(each.uid for each in pods if pod.may_conflict_with(each))
         self.candidates[kind_of(pod)] = known._replace(proposed=proposed)
         return proposed != known.proposed
 
@@ -122,9 +127,16 @@ class Group:
             if cause != old_cause or uid not in self.places or self.places[uid].node != place.node:
                 self._cache.release(place.node, uid, old_cause)
 
+    def give_up(self, reason: str) -> None:
+        """Frees its room. If pods have died for that, it waits before it evicts more."""
+        if any(place.victims for place in self.places.values()):
+            self.retry_at = self.may_evict_at = self._clock.now() + self._backoff.delay()
+        self.reserve((), Cause.GROUP, reason)
+
     def forget(self) -> None:
         self.reserve((), Cause.GROUP, "")
         self.candidates.clear()
+        self.let_through.clear()
         self.needs_plan = True
 
     def expire(self) -> bool:
@@ -135,7 +147,7 @@ class Group:
         elif self.places and now > self._expires:  # those that have not come fail one of the scheduler's own rules
             for place in self.places.values():
                 self.candidates.pop(kind_of(place.pod), None)
-            self.reserve((), Cause.GROUP, "its reservations have expired")
+            self.give_up("its reservations have expired")
             return True
         is_due, self.retry_at = now > self.retry_at, math.inf if now > self.retry_at else self.retry_at
         return is_due

@@ -9,7 +9,8 @@ from nrt_operator.extender.cache import Cache
 from nrt_operator.extender.evictor import Evictor
 from nrt_operator.extender.group import Group
 from nrt_operator.extender.group_sizes import GroupSizes
-from nrt_operator.scheduling.groups import GroupPlanner, Member, Place, Search, kind_of, uniting_key
+from nrt_operator.scheduling.groups import GroupPlanner, Member, Place, Search, follows, kind_of, uniting_term
+from nrt_operator.scheduling.node_selection import HOSTNAME
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.reservation import Cause
 from nrt_operator.scheduling.victims import Preemption
@@ -46,10 +47,24 @@ class GroupPlanning:
         if len(places) >= needed and self._holds_now(group, places, drained=False):
             group.reserve(places, Cause.GROUP, _STARTING)
         elif not (group.is_awaiting and self._still_awaits(group)):
-            if any(place.victims for place in group.places.values()):
-                group.retry_at = group.may_evict_at = self._clock.now() + group.backoff.delay()
-            group.reserve((), Cause.GROUP, reason)
+            group.give_up(reason)
             group.needs_plan |= len(places) >= needed
+
+    async def move(self, group: Group, pod: PodInfo, nodes: Sequence[str]) -> bool:
+        """Gives a member of a starting group a place among these nodes, if no other member then loses its room."""
+        own, allowed = group.places[pod.uid], set(nodes)
+        others = [place for place in group.places.values() if place is not own]
+        alike = (each for each in others if kind_of(each.pod) == kind_of(pod) and each.pod.uid not in group.let_through)
+        if twin := next((each for each in alike if each.node in allowed), None):
+            swapped = Place(pod, twin.node), Place(twin.pod, own.node)
+            group.reserve([*(each for each in others if each is not twin), *swapped], Cause.GROUP, _STARTING)
+            return True
+        staying = [Member(each.pod, [each.node]) for each in others if each.pod.uid not in self._cache.assumed]
+        members = [*staying, Member(pod, [name for name in nodes if name in self._cache.nodes.items])]
+        places = await self._finish(self._planner(group).place(members, len(members)))
+        if is_moved := len(places) == len(members) and self._holds_now(group, places, drained=False):
+            group.reserve(places, Cause.GROUP, _STARTING)
+        return is_moved
 
     async def preempt(self, group: Group, pod: PodInfo) -> None:
         """Evicts only if that makes room for the whole group."""
@@ -73,7 +88,7 @@ class GroupPlanning:
         nominated = {each.nominated_node for each in pending}
         nodes = sorted(self._cache.nodes.items, key=lambda name: name not in nominated)
         of_kind = {
-            kind: [name for name in nodes if name in nominated or not self._answers.shortage(each, name)]
+            kind: [name for name in nodes if name in nominated or self._may_suit(each, name)]
             for kind, each in {kind_of(each): each for each in pending}.items()
         }
         members = [Member(each, of_kind[kind_of(each)]) for each in pending]
@@ -82,6 +97,12 @@ class GroupPlanning:
             if len(places) == needed:
                 group.reserve(places, cause, reason)
                 return
+
+    def _may_suit(self, pod: PodInfo, name: str) -> bool:
+        """A guess at the scheduler's own rules, for a member that it has not sent to us."""
+        traits = self._cache.nodes.items[name]
+        lacks_resource = traits.allocatable and not pod.demand.totals.keys() <= traits.allocatable.keys()
+        return not (lacks_resource or self._answers.shortage(pod, name))
 
     def _planner(self, group: Group) -> GroupPlanner:
         return GroupPlanner(self._cache, self._answers.protection, group.bound)
@@ -113,12 +134,18 @@ class GroupPlanning:
         needed, pending = self.needed(group, pod), group.pending
         if len(pending) < needed:
             raise InputError(f"it needs {needed:,} pods at once, and not so many are waiting to be scheduled")
-        known = [each for each in pending if kind_of(each) in group.candidates]
+        term = uniting_term(pending)
+        known = [each for each in pending if kind_of(each) in group.candidates or follows(each, term)]
         if len(known) < needed:
             raise InputError("some of its pods have no node by the scheduler's other rules, or have not been tried yet")
         of_kind: dict[Hashable, Member] = {}
         for each in known:
-            if (kind := kind_of(each)) not in of_kind:
+            if (kind := kind_of(each)) in of_kind:
+                continue
+            if follows(each, term):
+                nodes = self._cache.nodes.items
+                of_kind[kind] = Member(each, [name for name in nodes if with_victims or self._may_suit(each, name)])
+            else:
                 of_kind[kind] = group.preemptor(each) if with_victims else await self._member(group, each, len(known))
         return [of_kind[kind_of(each)]._replace(pod=each) for each in known], needed
 
@@ -127,7 +154,7 @@ class GroupPlanning:
         nodes = group.passed_nodes(pod)
         reserved = [name for name in nodes if name in self._cache.reserved]  # the room may be the group's own
         if pod.may_pin:
-            enough = len(nodes) if uniting_key(group.pending) else 2 * members + _SPARE_NODES
+            enough = len(nodes) if _minds_domains(group.pending) else 2 * members + _SPARE_NODES
             answers, _ = await self._answers.scan(pod, nodes, enough)
             group.needs_plan |= NOT_JUDGED in answers.values()
             fits = {name: each.fit for name, each in answers.items() if not each.refusal}
@@ -141,3 +168,9 @@ class GroupPlanning:
             if slices.is_over:
                 await slices.pause()
         return places
+
+
+def _minds_domains(pods: Sequence[PodInfo]) -> bool:
+    """Whether it matters in which racks or zones the nodes are, so that the first few may not do."""
+    keys = {term.key for pod in pods for term in pod.repelled_pods}
+    return bool(keys - {HOSTNAME} or uniting_term(pods) or any(pod.has_required_spread for pod in pods))

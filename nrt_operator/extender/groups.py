@@ -26,6 +26,7 @@ from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.service.clock import Clock
 
 _BETWEEN_PASSES = 0.3
+_BETWEEN_TRIES = 2.0
 
 
 class Groups:
@@ -91,14 +92,19 @@ class Groups:
         async with group.planning:
             is_news = group.note_passed(pod, nodes)
             is_amiss = group.releases(pod) and group.places[pod.uid].node not in nodes
+            is_amiss = is_amiss and not await self._planning.move(group, pod, nodes)
+            if is_amiss and pod.has_required_spread and group.releases(pod):  # other members may have to go first
+                answer = self._refuse(group, pod)
+                self._requeuer.retry_in(pod.uid, _BETWEEN_TRIES)
+                return answer
             if is_amiss or (not group.is_starting and (is_news or group.needs_plan)):
                 await self._place(group, pod)
                 group.needs_victims = True
                 self._has_work.set()
         if group.releases(pod):
+            group.let_through.add(pod.uid)
             return nodes_beside(pod, nodes, group.places, self._cache)
-        self._requeuer.refused(pod, (), needs_full_search=False)
-        return Answer(f"{names.GROUP_WAITS} {group.name.partition('/')[2]}: {group.reason}")
+        return self._refuse(group, pod)
 
     def proposed(self, pod: PodInfo, victims: Victims) -> None:
         """For `preempt`, which names no victim for one member."""
@@ -177,6 +183,11 @@ class Groups:
             woken = {each.uid for each in group.pending if has_changed}
         for uid in woken:
             self._requeuer.retry_in(uid, 0)
+
+    def _refuse(self, group: Group, pod: PodInfo) -> Answer:
+        group.let_through.discard(pod.uid)
+        self._requeuer.refused(pod, (), needs_full_search=False)
+        return Answer(f"{names.GROUP_WAITS} {group.name.partition('/')[2]}: {group.reason}")
 
     def _group_of(self, pod: PodInfo) -> Group:
         assert pod.membership

@@ -295,7 +295,7 @@ class Extender:
             self._binder.pod_bound(new)
         ours = new if new and self._is_ours(new) else None
         self.holds.pod_changed(old, ours)
-        self._groups.pod_changed(old, ours)
+        self._groups.pod_changed(old, new if new and new.node else ours)  # a member counts, whoever has bound it
         self._autoscaling.placeholders.pod_changed(old, new)
 
     def _adopt_waiting(self) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 from nrt_operator.scheduling.budgets import Budgets
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.node_selection import HOSTNAME
-from nrt_operator.scheduling.pod_info import PodInfo
+from nrt_operator.scheduling.pod_info import AffinityTerm, PodInfo
 from nrt_operator.scheduling.protection import Protection
 from nrt_operator.scheduling.victims import Preemption, best_preemption, preemptions, select_victims
 
@@ -54,10 +54,29 @@ def domain_of(node: NodeInfo, key: str) -> str | None:
     return node.name if key == HOSTNAME else node.traits.labels.get(key) if node.traits else None
 
 
-def uniting_key(pods: Collection[PodInfo]) -> str | None:
-    """The topology key in which the members must agree, by a required affinity to each other."""
+def uniting_term(pods: Collection[PodInfo]) -> AffinityTerm | None:
+    """The required affinity that ties members to each other."""
     roles = {_role_of(pod): pod for pod in pods}.values()
-    return next((term.key for pod in roles for term in pod.needed_pods if any(map(term.matches, roles))), None)
+    return next((term for pod in roles for term in pod.needed_pods if any(map(term.matches, roles))), None)
+
+
+def is_united(pod: PodInfo, term: AffinityTerm | None) -> bool:
+    return term is not None and (term in pod.needed_pods or term.matches(pod))
+
+
+def follows(pod: PodInfo, term: AffinityTerm | None) -> bool:
+    """Whether the scheduler gives it no node until another member has one."""
+    return term is not None and term in pod.needed_pods and not term.matches(pod)
+
+
+class _Domain(NamedTuple):
+    """The nodes to which one attempt confines the members that a term unites."""
+
+    term: AffinityTerm | None = None
+    nodes: Collection[str] = ()
+
+    def nodes_of(self, member: Member) -> Iterable[str]:
+        return filter(self.nodes.__contains__, member.nodes) if is_united(member.pod, self.term) else member.nodes
 
 
 def nodes_beside(
@@ -66,7 +85,7 @@ def nodes_beside(
     """Those of the nodes that a member may take in place of its own, without shutting another member out."""
     others = [place for uid, place in places.items() if uid != pod.uid]
     roles = {_role_of(place.pod): place.pod for place in others}
-    if pod.has_required_spread or uniting_key([pod, *roles.values()]):
+    if pod.has_required_spread or is_united(pod, uniting_term([pod, *roles.values()])):
         return [name for name in names if name == places[pod.uid].node]
     keys = {role: pod.separating_keys(other) for role, other in roles.items()}
     taken = {(key, domain_of(nodes[each.node], key)) for each in others for key in keys[_role_of(each.pod)]}
@@ -113,15 +132,14 @@ class GroupPlanner:
                 break
         yield best
 
-    def _domains(self, members: Sequence[Member]) -> list[Collection[str] | None]:
-        """The sets of nodes within one of which all members must be. None stands for all nodes."""
-        if (key := uniting_key([each.pod for each in members])) is None:
-            return [None]
+    def _domains(self, members: Sequence[Member]) -> list[_Domain]:
+        if (term := uniting_term([each.pod for each in members])) is None:
+            return [_Domain()]
         domains: dict[str | None, set[str]] = {}
         for name in {name for nodes in {id(each.nodes): each.nodes for each in members}.values() for name in nodes}:
-            domains.setdefault(domain_of(self.nodes[name], key), set()).add(name)
-        taken = {domain_of(self.nodes[str(pod.node)], key) for pod in self.bound}
-        return [names for value, names in sorted(domains.items(), key=str) if value and (value in taken or not taken)]
+            domains.setdefault(domain_of(self.nodes[name], term.key), set()).add(name)
+        taken = {domain_of(self.nodes[str(pod.node)], term.key) for pod in self.bound if term.matches(pod)}
+        return [_Domain(term, domains[value]) for value in sorted(filter(None, domains)) if value in taken or not taken]
 
 
 class _Trial:
@@ -156,15 +174,11 @@ class _Trial:
         self._note(pod, name)
         return True
 
-    def fill(
-        self, members: Sequence[Member], needed: int, domain: Collection[str] | None, *, spreads: bool
-    ) -> Iterator[None]:
+    def fill(self, members: Sequence[Member], needed: int, domain: _Domain, *, spreads: bool) -> Iterator[None]:
         queues: dict[int, deque[str]] = {}
         for member in members:
             if (queue := queues.get(id(member.nodes))) is None:
-                usable = (
-                    name for name in member.nodes if name not in member.kept and (domain is None or name in domain)
-                )
+                usable = (name for name in domain.nodes_of(member) if name not in member.kept)
                 queue = queues[id(member.nodes)] = deque(usable)
             while queue and len(self.places) < needed:
                 yield
@@ -173,9 +187,7 @@ class _Trial:
                     break
                 queue.popleft()
 
-    def preempt(
-        self, members: Sequence[Member], needed: int, domain: Collection[str] | None, budgets: Budgets
-    ) -> Iterator[None]:
+    def preempt(self, members: Sequence[Member], needed: int, domain: _Domain, budgets: Budgets) -> Iterator[None]:
         placed = {each.pod.uid for each in self.places}
         options: dict[int, dict[str, Preemption | None]] = {}
         for member in (each for each in members if each.pod.uid not in placed and each.pod.may_preempt):
@@ -183,7 +195,7 @@ class _Trial:
                 return
             if (plans := options.get(id(member.nodes))) is None:
                 plans = options[id(member.nodes)] = {}
-                nodes = (self[name] for name in member.nodes if domain is None or name in domain)
+                nodes = (self[name] for name in domain.nodes_of(member))
                 usable = (node for node in nodes if self._may_use(member.pod, node))
                 for plan in preemptions(usable, member.pod, budgets, member.kept, at_least=needed):
                     plans |= {plan.node: plan} if plan else {}

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from cryptography import x509
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from nrt_operator.cluster.errors import ApiError
@@ -91,6 +91,7 @@ JUNK = st.recursive(
 
 
 @given(JUNK)
+@example({"containers": []})
 def test_any_pod_is_allowed(junk):
     reviews = Reviews("ours", lambda: True, ExtenderMetrics(list, bool).routed)
     body = json.dumps({"request": {"uid": "1", "object": junk}}).encode()

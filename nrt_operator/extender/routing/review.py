@@ -32,7 +32,7 @@ def is_for_our_scheduler(body: Json) -> bool:
     with suppress(InputError):
         pod = Pod.parse(body := without_nulls(body), "")
         if not (pod.node_name or exemption(pod)):
-            return bool(pod.labels.get(names.GROUP_LABEL)) or shape_of(body["spec"]).pinning is not None
+            return bool(pod.labels.get(names.GROUP_LABEL)) or shape_of(body.get("spec", {})).pinning is not None
     return False
 
 

@@ -8,9 +8,11 @@ import random
 from collections import Counter
 from contextlib import suppress
 
+from nrt_operator.model.autoscaling import PLACEHOLDER_SCHEDULER
 from nrt_operator.model.pod import Pod
 from nrt_operator.model.quantity import parse_quantity
 from tests.support.simulation.api import Watch, key_of
+from tests.support.simulation.placement_rules import has_rules, passes_rules
 from tests.support.simulation.volumes import CLAIMS, SELECTED_NODE, claim_of, volume_node
 
 UNCHANGED = object()
@@ -32,6 +34,12 @@ def host_ports(pod):
     return {port["hostPort"] for each in pod["spec"]["containers"] for port in each.get("ports", ())}
 
 
+def tolerates(pod, node):
+    """By the taints' keys alone."""
+    keys = {each["key"] for each in pod["spec"].get("tolerations", ())}
+    return all(each["key"] in keys for each in node.get("spec", {}).get("taints", ()))
+
+
 def priority_of(pod):
     return pod["spec"]["priority"]
 
@@ -50,7 +58,9 @@ class KubeScheduler:
         self.assumed = {}
         self._ready_at, self._unschedulable, self._attempts = {}, {}, Counter()
         self._in_flight, self._stirred, self._updated = None, False, False
-        self._nominated = {}
+        self._nominated, self._has_seen_rules = {}, False
+        self.most_candidates = 100
+        """The nodes that one attempt at preemption proposes."""
         self._refused_by_extender = set()
         """An update of the pod itself requeues only these."""
         self._wake = asyncio.Event()
@@ -71,7 +81,7 @@ class KubeScheduler:
             self._requeue(name)
 
     def has_totals(self, pod, node, without=()):
-        """The plugins NodeResourcesFit and NodePorts, with the nominated pods that it must give way to."""
+        """The plugins that filter, with the nominated pods that it must give way to."""
         used = Counter(self._requests.get(key_of(pod)) or requests_of(pod))
         wanted = set(used)
         nominated = [name for name, at in self._nominated.items() if at == node and name != key_of(pod)]
@@ -80,7 +90,17 @@ class KubeScheduler:
             used.update(self._requests[name])
             if host_ports(pod) & host_ports(self._pods[name]):
                 return False
-        return all(used[name] <= self._nodes[node].get(name, 0) for name in wanted)
+        has_room = all(used[name] <= self._nodes[node].get(name, 0) for name in wanted)
+        return has_room and self._obeys(pod, node, without, ahead)
+
+    def _obeys(self, pod, node, without, ahead):
+        if not (self._has_seen_rules or has_rules(pod)):
+            return True
+        labels = {name: each["metadata"].get("labels", {}) for name, each in self._api.all("nodes").items()}
+        nodes = {name: each["spec"].get("nodeName", self.assumed.get(name)) for name, each in self._pods.items()}
+        placed = [(self._pods[name], at) for name, at in nodes.items() if at in labels and name not in without]
+        expected = [(self._pods[name], node) for name in ahead]
+        return all(passes_rules(pod, node, each, labels) for each in (placed, placed + expected))
 
     def waits_for_victims(self, pod):
         nominated = pod["status"].get("nominatedNodeName")
@@ -104,7 +124,11 @@ class KubeScheduler:
             self._requeue_all()
 
     def _pod_changed(self, pod, deleted):
+        if pod["spec"].get("schedulerName") == PLACEHOLDER_SCHEDULER:
+            return
         name, old = key_of(pod), self._pods.get(key_of(pod))
+        if deleted and name in self.assumed:  # its binding fails, which frees its room
+            self._requeue_all()
         if deleted or is_finished(pod) or pod["spec"].get("nodeName"):
             for each in (self._ready_at, self._unschedulable, self.assumed):
                 each.pop(name, None)
@@ -115,6 +139,9 @@ class KubeScheduler:
                 self._requeue_all()
             return
         self._pods[name] = pod
+        self._has_seen_rules |= has_rules(pod)
+        if self._has_seen_rules and pod["spec"].get("nodeName") and not (old and old["spec"].get("nodeName")):
+            self._requeue_all()
         if old is None:
             self._requests[name] = requests_of(pod)
         if not (pod["spec"].get("nodeName") or pod["spec"].get("schedulingGates")):
@@ -184,6 +211,7 @@ class KubeScheduler:
     async def _filter(self, pod, nodes, reasons, unresolvable):
         tied_to = volume_node(self._api, pod)
         feasible = [node for node in nodes if tied_to in (None, node) and self.has_totals(pod, node)]
+        feasible = [node for node in feasible if tolerates(pod, self._api.all("nodes").get(node, {}))]
         reasons |= {node: "Insufficient resources" for node in nodes if node not in feasible}
         unresolvable.update(node for node in nodes if tied_to not in (None, node))
         if not feasible:
@@ -207,6 +235,8 @@ class KubeScheduler:
         found = {node: self._victims(pod, node) for node in self._nodes if node not in unresolvable}
         if not (proposed := {node: {"Pods": [{"UID": uid} for uid in uids]} for node, uids in found.items() if uids}):
             return (UNCHANGED, "expected at least one victim pod") if [] in found.values() else (None, "not helpful")
+        if len(proposed) > self.most_candidates:
+            proposed = dict(random.sample(sorted(proposed.items()), self.most_candidates))
         try:
             reply = await self._call("preempt", {"Pod": pod, "NodeNameToMetaVictims": proposed})
         except ExtenderError as error:
