@@ -17,6 +17,8 @@ def lack_of_alignment(node: NodeState, demand: Demand, outcomes: Sequence[Outcom
     """Why the pod might not be aligned in one of these outcomes, or None."""
     if demand.whole.cpus and not node.cpus and len(node.zones) > 1:
         return "it requires alignment, but the node's CPU manager pins no CPUs"
+    if not demand.whole.cpus and any(each.whole.cpus for each in demand.by_scope.values()) and len(node.zones) > 1:
+        return "it requires alignment, but this kubelet pins no CPUs for a pod with pod-level resources"
     used = max((reduce(or_, each.placed) for each in outcomes), key=int.bit_count)
     if used.bit_count() <= 1 or used.bit_count() <= (fewest := fewest_zones(node, demand)):
         return None

@@ -88,8 +88,9 @@ def _deciding_options(node: NodeState, demand: Demand, admitted: Sequence[Outcom
     options = list(gaps.topology_options) if aligns and demand.may_pin else []
     if not gaps.cpu_options or not (pinning := sum(bool(each.cpus) for each in demand.containers) if node.cpus else 0):
         return options
-    # Under best-effort only the memory manager can refuse a placement.
-    placement_decides = node.policy in STRICT_POLICIES or bool(aligns and node.memory and demand.whole.memory)
+    # Under best-effort only the memory manager can refuse a placement, or else the pod's own demand.
+    is_picky = demand.must_align or bool(node.memory and demand.whole.memory)
+    placement_decides = node.policy in STRICT_POLICIES or (aligns and is_picky)
     spans = any(mask.bit_count() > 1 for each in admitted for mask in each.placed) or not admitted
     reuses = not all(each.long_running for each in demand.containers if each.cpus)
     picks_decide = pinning > 1 and (reuses or (spans and node.policy != TopologyPolicy.SINGLE_NUMA_NODE))

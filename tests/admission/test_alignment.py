@@ -68,3 +68,15 @@ def test_fit_obeys_it_and_names_a_wrong_value(capsys, tmp_path):
     assert fit_on(capsys, tmp_path, demanding(container(8), container(8)), items).status == 1
     result = fit_on(capsys, tmp_path, demanding(container(2), value="true"), items)
     assert (result.status, "write required, or remove it" in result.err) == (2, True)
+
+
+def test_a_kubelet_that_pins_nothing_for_pod_level_resources_does_not_align_them():
+    body = demanding(container(4))
+    body["spec"]["resources"] = body["spec"]["containers"][0]["resources"]
+    assert "pins no CPUs for a pod with pod-level" in node_with(policy="best-effort").judge(pod_info(body)).reason
+
+
+def test_under_align_by_socket_the_cpus_may_come_from_another_zone():
+    node = node_with(policy="best-effort", cpu_manager_policy_options={"align-by-socket": "true"})
+    assert not node.judge(pod_info(demanding(container(4)))).certain
+    assert node.judge(pod_info(pod("p", container(4)))).admitted
