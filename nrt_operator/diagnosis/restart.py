@@ -219,10 +219,12 @@ class _Readmission:
         return cpus or (self._memory_mask(pod, first) if held == asked else 0)
 
     def _overflows(self, pod: Pod) -> Iterator[str]:
-        """Larger reservations leave less for the pods."""
+        """Larger reservations and lower limits leave less for the pods."""
         config, zones = self._config, self._machine.nodes
         memory = sum(zone.memory for zone in zones)
         hugepages = sum(size * pages for zone in zones for size, pages in zone.hugepages.items())
+        if self._requested["pods"] >= (most := config.pod_capacity(len(self._machine.cpus))):
+            yield f"maxPods and podsPerCore allow {counted(most, 'pod')}, and older pods take all those places"
         allocatable: dict[str, Amount] = {
             "cpu": len(self._machine.cpus) - (len(config.reserved_system_cpus) or config.reserved("cpu")),
             "memory": memory - hugepages - config.reserved_memory_bytes(memory),
@@ -232,4 +234,4 @@ class _Readmission:
             if amount and amount > (left := max(allocatable[name] - self._requested[name], 0)):
                 wanted, rest = readable(amount, name), readable(left, name)
                 yield f"it requests {wanted} of {name}; older pods and the new reservations leave {rest}"
-        self._requested.update(asked)
+        self._requested.update(asked, pods=1)

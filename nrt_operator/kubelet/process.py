@@ -20,6 +20,11 @@ def _pairs(text: str) -> Json:
     }
 
 
+def _integer(text: str) -> int | str:
+    """Other text is left for validation to name."""
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
 def _names(text: str) -> list[str]:
     return [name for name in text.strip('"').split(",") if name]
 
@@ -43,6 +48,8 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], object]]] = {
     "system-reserved": ("systemReserved", _pairs),
     "feature-gates": ("featureGates", _pairs),
     "eviction-hard": ("evictionHard", _pairs),
+    "max-pods": ("maxPods", _integer),
+    "pods-per-core": ("podsPerCore", _integer),
 }
 _VALIDATED: dict[str, tuple[str, Callable[[str], object]]] = {
     "kube-reserved-cgroup": ("kubeReservedCgroup", str),

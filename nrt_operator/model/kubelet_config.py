@@ -13,6 +13,7 @@ from nrt_operator.model.schema import CpuList, Json, Quantity, Value
 from nrt_operator.model.versions import POD_LEVEL_MANAGERS_ALPHA
 
 DEFAULT_MAX_NUMA_NODES = 8
+_DEFAULT_MAX_PODS = 110
 _MEMORY_SIGNAL = "memory.available"
 DEFAULT_EVICTION_HARD = {_MEMORY_SIGNAL: "100Mi"}
 
@@ -56,6 +57,8 @@ class KubeletConfig(Value):
     eviction_hard: Annotated[dict[str, str], AfterValidator(_readable_thresholds)] = DEFAULT_EVICTION_HARD
     merge_default_eviction_settings: bool = False
     feature_gates: dict[str, bool] = {}
+    max_pods: int = _DEFAULT_MAX_PODS
+    pods_per_core: int = 0
 
     @property
     def exclusive_cpus(self) -> bool:
@@ -82,6 +85,11 @@ class KubeletConfig(Value):
     def max_numa_nodes(self) -> int:
         limit = self.topology_manager_policy_options.get(policies.MAX_ALLOWABLE_NUMA_NODES, "")
         return int(limit) if limit.isdecimal() else DEFAULT_MAX_NUMA_NODES
+
+    def pod_capacity(self, cpus: int) -> int:
+        """How many pods a node with this many logical CPUs takes. The kubelet reads 0 as unset."""
+        most = self.max_pods or _DEFAULT_MAX_PODS
+        return min(cpus * self.pods_per_core, most) if self.pods_per_core > 0 else most
 
     def reserved(self, resource: str) -> Amount:
         return self.kube_reserved.get(resource, 0) + self.system_reserved.get(resource, 0)

@@ -59,3 +59,19 @@ def test_devices_must_be_aligned_if_their_plugin_is_back_first(policy, cpus, dev
 def test_the_device_of_another_container_counts_in_the_pod_scope(scope, level):
     settings = {"topologyManagerPolicy": "single-numa-node", "topologyManagerScope": scope}
     assert restart([running("p", "ab")], state([1], {GPU: [[1]]}, "b"), **settings).level == level
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ({}, 110),
+        ({"maxPods": 0}, 110),
+        ({"maxPods": 250}, 112),
+        ({"podsPerCore": 1}, 8),
+        ({"podsPerCore": 1, "maxPods": 5}, 5),
+    ],
+)
+def test_pods_beyond_the_limit_are_failed(settings, kept):
+    pods = [running(f"p{number:03}") for number in range(112)]
+    found = restart(pods, {CPU_STATE: StateFile({})}, **settings)
+    assert list(found.subjects) == [str(each.key) for each in pods[kept:]]

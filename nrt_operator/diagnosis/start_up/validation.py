@@ -20,7 +20,7 @@ _EVICTION_KEYS = ("evictionHard", "evictionSoft", "evictionSoftGracePeriod", "ev
 CHECKED_KEYS = CONFIG_KEYS.union(
     _CGROUPS.values(),
     _EVICTION_KEYS,
-    ("enforceNodeAllocatable", "cgroupsPerQOS", "qosReserved", "cpuCFSQuota", "cpuCFSQuotaPeriod", "podsPerCore"),
+    ("enforceNodeAllocatable", "cgroupsPerQOS", "qosReserved", "cpuCFSQuota", "cpuCFSQuotaPeriod"),
     ("cpuManagerReconcilePeriod", "memoryThrottlingFactor", "memorySwap", "failSwapOn"),
 )
 _RESERVABLE = ("cpu", "memory", "ephemeral-storage", "pid")
@@ -110,8 +110,9 @@ def _wanted_instead(key: str, value: object) -> str | None:
 
 
 def _cpu_faults(settings: Json, gates: Mapping[str, bool], minor: int) -> Iterator[Fault]:
-    if settings.get("podsPerCore", 0) < 0:
-        yield "podsPerCore is negative", "remove it"
+    for key in ("podsPerCore", "maxPods"):
+        if settings.get(key, 0) < 0:
+            yield f"{key} is negative", "remove it"
     period = seconds(settings.get("cpuCFSQuotaPeriod", "100ms")) or 0
     if not is_enabled("CustomCPUCFSQuotaPeriod", gates, minor):
         if period != Fraction("0.1"):
