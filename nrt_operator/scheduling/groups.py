@@ -148,6 +148,7 @@ class _Trial:
     def __init__(self, planner: GroupPlanner, pods: Iterable[PodInfo], *, drained: bool) -> None:
         self._planner, self._drained, self._own = planner, drained, {pod.uid for pod in pods}
         self.changed: dict[str, NodeInfo] = {}
+        self._once_drained: dict[str, NodeInfo] = {}
         self.places: list[Place] = []
         self._occupied: dict[Hashable, tuple[PodInfo, list[str]]] = {}
         """For each role, one such pod and the nodes that have one."""
@@ -169,6 +170,11 @@ class _Trial:
         node = self[name].without(victims) if victims else self[name]
         if not (self._may_use(pod, node) and self._has_room(node, pod)):
             return False
+        # Members that come after the leaving pods have ended get other zones, which a preemptor may be waiting for.
+        if node.reservations and node.has_leaving_pods:
+            if not self._has_room(later := self._once_drained.get(name) or node.drained(), pod):
+                return False
+            self._once_drained[name] = later.with_pod(pod)
         self.changed[name] = node.with_pod(pod)
         self.places.append(place)
         self._note(pod, name)
