@@ -1,0 +1,29 @@
+"""The search for a group's room, beside other pods' reservations."""
+
+import pytest
+
+from nrt_operator.scheduling.groups import GroupPlanner, Member
+from nrt_operator.scheduling.node_info import NodeInfo
+from nrt_operator.scheduling.pod_info import pod_info
+from nrt_operator.scheduling.protection import Protection
+from nrt_operator.scheduling.reservation import Cause, Reservation
+from sandbox import NIC, container, pod
+from sandbox.made_up_nodes import holding_node
+from tests.support.commands import bound
+from tests.support.extender_scene import terminating
+
+
+def pending(name, asked):
+    return pod_info(pod(name, asked) | {"metadata": {"name": name, "uid": name}})
+
+
+@pytest.mark.parametrize(("cpus", "placed"), [(6, 1), (4, 2)])
+def test_a_group_leaves_the_zones_of_preemptors_free_whenever_their_victim_ends(cpus, placed):
+    """Beside the victim two members of 6 CPUs would share zone 1. Once it has ended, they would fill zone 0."""
+    victim = terminating(bound("victim", "n1", 14))
+    node = NodeInfo.of(holding_node(victim)).with_bound_pods([pod_info(victim)], 0)
+    preemptors = [pending(name, container(4, extra={NIC: 3})) for name in "pq"]
+    node = node.with_reservations(Reservation(each, Cause.PREEMPTION) for each in preemptors)
+    members = [Member(pending(name, container(cpus)), [node.name]) for name in "ab"]
+    *_, places = GroupPlanner({node.name: node}, Protection(), []).place(members, 2)
+    assert len(places) == placed
