@@ -92,6 +92,11 @@ class Binder:
     async def bind_unjudged(self, pod: PodInfo, node: str, is_wanted: Callable[[], bool]) -> None:
         """`bind` for a pod that pins nothing on the node."""
         _check_wanted(is_wanted)
+        # A whole burst passes `filter` before its first pod is bound, so the totals that are kept need a second look.
+        if node in self._cache.reserved and not pod.may_pin:
+            if not (verdict := self._cache[node].judge_managers(pod)).admitted:
+                raise BindRefusedError(verdict.reason)
+            self._cache.assume(node, pod)
         await self._post(pod, node)
 
     async def confirm_assumed(self) -> None:

@@ -241,9 +241,12 @@ class NodeInfo:
         is_kept = self.arriving or any(each.cause >= Cause.GROUP for each in self.reservations)
         if not (is_kept and (usage := self.drained().totals)):
             return None
-        if self.arriving and self.arriving.holds_against(pod) and not usage.has_totals(pod.demand):
-            return Verdict(False, self.arriving.reason)
-        other = short_of_totals(usage, pod, self.reservations)
+        now = self.totals or usage  # a group that is starting does not wait for the pods that are leaving
+        last = self.arriving
+        if last and last.holds_against(pod) and not (now if last.cause == Cause.GROUP else usage).has_totals(pod.demand):
+            return Verdict(False, last.reason)
+        starting = [each for each in self.reservations if each.cause <= Cause.GROUP]
+        other = short_of_totals(usage, pod, self.reservations) or short_of_totals(now, pod, starting)
         return other and Verdict(False, other.reason)
 
     def _releasing(self, keys: Collection[str]) -> Self:

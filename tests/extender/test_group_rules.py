@@ -131,3 +131,20 @@ def test_a_group_preempts_on_more_nodes_than_one_proposal_names(world):
         submit(world, f"a{index}", 10, container(14), priority=1000)
     world.advance(90)
     assert (len(world.api.evictions), [name for name in world.waiting if name.startswith("a")]) == (10, [])
+
+
+def test_a_burst_of_pods_that_pin_nothing_leaves_a_starting_group_its_totals(world):
+    add_nodes(world, {})
+    world.create_pod(pod("blocker", container(10, guaranteed=False), nodeName="n00"), 0)
+    for name in "ab":
+        submit(world, name, 2, container(12, guaranteed=False))
+    world.advance(20)
+    world.scheduler.stop()
+    world.api.remove("pods", "blocker")
+    world.advance(2)
+    for index in range(6):
+        world.create_pod(pod(f"plain{index}", container(4, guaranteed=False), schedulerName="numa"), 1)
+    world.lags["binding"] = 0.5
+    world.restart_scheduler()
+    world.advance(25)
+    assert not {"a", "b"} & set(world.waiting)

@@ -27,3 +27,11 @@ def test_a_group_leaves_the_zones_of_preemptors_free_whenever_their_victim_ends(
     members = [Member(pending(name, container(cpus)), [node.name]) for name in "ab"]
     *_, places = GroupPlanner({node.name: node}, Protection(), []).place(members, 2)
     assert len(places) == placed
+
+
+@pytest.mark.parametrize(("cause", "is_admitted"), [(Cause.GROUP, False), (Cause.PREEMPTION, True)])
+def test_a_starting_group_keeps_the_totals_that_are_free_now(cause, is_admitted):
+    leaving = terminating(bound("leaving", "n1", 14))
+    node = NodeInfo.of(holding_node(leaving)).with_bound_pods([pod_info(leaving)], 0)
+    node = node.with_reservations(Reservation(pending(name, container(6)), cause) for name in "ab")
+    assert node.judge_managers(pending("plain", container(6, guaranteed=False))).admitted == is_admitted
