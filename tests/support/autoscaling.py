@@ -1,5 +1,7 @@
 """Nodes without a kubelet, and what our scheduler has told the node autoscalers."""
 
+import yaml
+
 from nrt_operator.model.autoscaling import GUARD_ANNOTATION, PLACEHOLDER_LABEL
 from nrt_operator.model.quantity import format_quantity
 from sandbox import container, pod
@@ -20,6 +22,13 @@ def pinned(name, cpus=10, **spec):
 def allocatable(hardware=None):
     totals = SimulatedNode("fresh", idle_object(hardware)).state().totals
     return {name: format_quantity(amount, name) for name, amount in totals.items()}
+
+
+def saved_template(labels):
+    """The objects of a node that the cluster does not have, as text."""
+    metadata = {"name": "saved", "labels": labels}
+    node = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"allocatable": allocatable()}}
+    return yaml.safe_dump_all([holding_node(name="saved").to_wire("v1alpha2"), node])
 
 
 def add_bare_node(cluster, name, kind="metal", hardware=None):

@@ -79,6 +79,7 @@ class Api:
         """The host that holds the scheduler's Lease."""
         self.known_at_binding = {}
         """By pod, the version up to which the client that bound it had seen the pods."""
+        self.events = []
         self.evictions = []
         """Each pod that was running when it was preempted."""
 
@@ -176,9 +177,16 @@ class Client:
         self._api.delete_pod(name)
 
     async def create(self, path, body):
-        assert (await self._write(path))[0] == "events"
+        if (plural := (await self._write(path))[0]) == "pods":
+            if key_of(body) in self._api.all("pods"):
+                raise ApiError("it exists already", 409)
+            body = merged(body, {"metadata": {"namespace": "default", "uid": f"uid-{self._api.version}"}})
+            return self._api.put("pods", body | {"status": {"phase": "Pending"}})
+        assert plural == "events"
+        self._api.events.append(body)
         if body["reason"] == "Preempted":
             self._api.note_eviction(body["regarding"]["name"], body["related"]["name"], body["note"].split()[-1])
+        return body
 
     merge_by_key = patch  # a bound pod has no other condition here
 
