@@ -105,7 +105,7 @@ class GroupPlanning:
         return not (lacks_resource or self._answers.shortage(pod, name))
 
     def _planner(self, group: Group) -> GroupPlanner:
-        return GroupPlanner(self._cache, self._answers.protection, group.bound)
+        return GroupPlanner(self._cache, self._cache.nodes.items, self._answers.protection, group.bound)
 
     def _holds_now(self, group: Group, places: Sequence[Place], *, drained: bool) -> bool:
         """A search shares the event loop, so the cluster may have changed meanwhile."""

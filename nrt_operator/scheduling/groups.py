@@ -14,6 +14,7 @@ from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.node_selection import HOSTNAME
 from nrt_operator.scheduling.pod_info import AffinityTerm, PodInfo
 from nrt_operator.scheduling.protection import Protection
+from nrt_operator.scheduling.spread import Skews
 from nrt_operator.scheduling.victims import Preemption, best_preemption, preemptions, select_victims
 
 
@@ -69,6 +70,13 @@ def follows(pod: PodInfo, term: AffinityTerm | None) -> bool:
     return term is not None and term in pod.needed_pods and not term.matches(pod)
 
 
+def _leaders(members: Sequence[Member]) -> list[Member]:
+    """Those that others follow."""
+    term = uniting_term([each.pod for each in members])
+    is_followed = any(follows(each.pod, term) for each in members)
+    return [each for each in members if term and term.matches(each.pod)] if is_followed else []
+
+
 class _Domain(NamedTuple):
     """The nodes to which one attempt confines the members that a term unites."""
 
@@ -94,10 +102,14 @@ def nodes_beside(
 
 
 class GroupPlanner:
-    """`bound` are the members that have a node already."""
+    """`bound` are the members that have a node already. `names` has all nodes, also those without an object."""
 
-    def __init__(self, nodes: Mapping[str, NodeInfo], protection: Protection, bound: Sequence[PodInfo]) -> None:
-        self.nodes, self.protection, self.bound = nodes, protection, bound
+    def __init__(
+        self, nodes: Mapping[str, NodeInfo], names: Collection[str], protection: Protection, bound: Sequence[PodInfo]
+    ) -> None:
+        self.nodes, self._names, self.protection, self.bound = nodes, names, protection, bound
+        self.skews = Skews()
+        """As a search has found them. Without a search, no spread constraint is judged."""
 
     def place(self, members: Sequence[Member], needed: int, *, drained: bool = False) -> Search:
         """Places for `needed` members, or else for as many as fit. `drained` counts leaving pods as gone."""
@@ -123,6 +135,10 @@ class GroupPlanner:
         orders = [hardest_first, hardest_first[::-1]][: len({id(each.nodes) for each in members})]
         spreads = any(each.pod.has_preferences or each.pod.has_required_spread for each in members)
         best: list[Place] = []
+        if leaders := _leaders(members):
+            orders = [[leaders[0], *(each for each in order if each is not leaders[0])] for order in orders]
+        for pod in {each.pod.spread_constraints: each.pod for each in members}.values():
+            yield from (best for _ in self.skews.count(pod, (self.nodes[name] for name in list(self._names))))
         for domain, order in product(self._domains(members), orders):
             trial = _Trial(self, [each.pod for each in members], drained=drained)
             yield from (best for _ in trial.fill(order, needed, domain, spreads=spreads))
@@ -145,8 +161,10 @@ class GroupPlanner:
 class _Trial:
     """One attempt. It sees the nodes without the room that is reserved for the group's own pods."""
 
-    def __init__(self, planner: GroupPlanner, pods: Iterable[PodInfo], *, drained: bool) -> None:
+    def __init__(self, planner: GroupPlanner, pods: Collection[PodInfo], *, drained: bool) -> None:
         self._planner, self._drained, self._own = planner, drained, {pod.uid for pod in pods}
+        self._skews, self._term = planner.skews.copy(), uniting_term(pods)
+        self._has_leader = False
         self.changed: dict[str, NodeInfo] = {}
         self._once_drained: dict[str, NodeInfo] = {}
         self.places: list[Place] = []
@@ -177,6 +195,7 @@ class _Trial:
             self._once_drained[name] = later.with_pod(pod)
         self.changed[name] = node.with_pod(pod)
         self.places.append(place)
+        self._skews.add(pod, node)
         self._note(pod, name)
         return True
 
@@ -186,8 +205,13 @@ class _Trial:
             if (queue := queues.get(id(member.nodes))) is None:
                 usable = (name for name in domain.nodes_of(member) if name not in member.kept)
                 queue = queues[id(member.nodes)] = deque(usable)
-            while queue and len(self.places) < needed:
+            skewed = 0
+            while skewed < len(queue) and len(self.places) < needed:
                 yield
+                if not self._skews.allows(member.pod, self[queue[0]]):  # its turn comes once other domains have more
+                    queue.rotate(-1)
+                    skewed += 1
+                    continue
                 if self.add(Place(member.pod, queue[0])):
                     queue.rotate(-1 if spreads else 0)
                     break
@@ -203,10 +227,13 @@ class _Trial:
                 plans = options[id(member.nodes)] = {}
                 nodes = (self[name] for name in domain.nodes_of(member))
                 usable = (node for node in nodes if self._may_use(member.pod, node))
-                for plan in preemptions(usable, member.pod, budgets, member.kept, at_least=needed):
+                enough = len(member.nodes) if member.pod.spread_constraints else needed
+                for plan in preemptions(usable, member.pod, budgets, member.kept, at_least=enough):
                     plans |= {plan.node: plan} if plan else {}
                     yield
-            while plan := best_preemption(plans.values()):
+            while plan := best_preemption(
+                each for name, each in plans.items() if self._skews.allows(member.pod, self[name])
+            ):
                 yield
                 # Earlier members may have taken some of this node.
                 now = select_victims(self[plan.node], member.pod, budgets, member.kept.get(plan.node, ()))
@@ -232,6 +259,7 @@ class _Trial:
         return self._planner.protection.lets_go(pod, node, node.judge_managers(pod))
 
     def _note(self, pod: PodInfo, name: str) -> None:
+        self._has_leader |= bool(self._term and self._term.matches(pod))
         self._occupied.setdefault(_role_of(pod), (pod, []))[1].append(name)
 
     def _may_use(self, pod: PodInfo, node: NodeInfo) -> bool:
@@ -246,4 +274,4 @@ class _Trial:
                     and any(domain_of(self._planner.nodes[each], key) == value for each in names)
                 ):
                     return False
-        return not node.obstacle(pod)
+        return not node.obstacle(pod) and (self._has_leader or not follows(pod, self._term))

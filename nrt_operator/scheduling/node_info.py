@@ -243,7 +243,11 @@ class NodeInfo:
             return None
         now = self.totals or usage  # a group that is starting does not wait for the pods that are leaving
         last = self.arriving
-        if last and last.holds_against(pod) and not (now if last.cause == Cause.GROUP else usage).has_totals(pod.demand):
+        if (
+            last
+            and last.holds_against(pod)
+            and not (now if last.cause == Cause.GROUP else usage).has_totals(pod.demand)
+        ):
             return Verdict(False, last.reason)
         starting = [each for each in self.reservations if each.cause <= Cause.GROUP]
         other = short_of_totals(usage, pod, self.reservations) or short_of_totals(now, pod, starting)

@@ -178,6 +178,11 @@ class NodeSelection(Value):
             return f"the pod's nodeName is {self.node_name}"
         return "; ".join(self._obstacles(name, node)) or None if node else None
 
+    def selects(self, name: str, node: NodeTraits) -> bool:
+        """By its selector and its affinity, whatever the node's taints."""
+        has_affinity = self.terms is None or any(term.matches(name, node) for term in self.terms)
+        return has_affinity and self.node_selector.items() <= node.labels.items()
+
     def _obstacles(self, name: str, node: NodeTraits) -> Iterator[str]:
         # With a nodeName no scheduler is asked, and the kubelet checks only labels and NoExecute taints.
         effects = ("NoExecute",) if self.node_name else ("NoSchedule", "NoExecute")

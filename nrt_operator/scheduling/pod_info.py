@@ -29,6 +29,7 @@ from nrt_operator.text.printable import quoted
 _DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _USUAL_GRACE = 60
+_USUAL_SPREAD_KEYS = {"topologyKey", "maxSkew", "labelSelector", "whenUnsatisfiable"}
 _LOCAL_VOLUME_KEYS = {"name", "configMap", "secret", "projected", "downwardAPI", "emptyDir", "hostPath", "image"}
 """No other pod's volume can conflict with one of these kinds."""
 
@@ -57,6 +58,17 @@ class AffinityTerm(NamedTuple):
 
     def matches(self, pod: "PodInfo") -> bool:
         return self.selector.matches(pod.labels)
+
+
+class SpreadConstraint(NamedTuple):
+    """One whose `whenUnsatisfiable` is DoNotSchedule."""
+
+    key: str
+    max_skew: int
+    selector_json: bytes
+
+    def matches(self, pod: "PodInfo") -> bool:
+        return _selects(self.selector_json, pod.labels_json)
 
 
 class PodInfo(NamedTuple):
@@ -98,6 +110,8 @@ class PodInfo(NamedTuple):
     prefers_spreading: bool = False
     """Whether it has a topology spread constraint of its own that is only a preference."""
     has_required_spread: bool = False
+    spread_constraints: tuple[SpreadConstraint, ...] = ()
+    """Those of the required ones that have no field but the usual four."""
     has_preferences: bool = False
     """Whether it `prefers_spreading`, or has a preferred affinity of any kind."""
     has_other_rules: bool = False
@@ -244,6 +258,11 @@ def _with_scheduling_fields(pod: PodInfo, spec: Json, status: Json) -> PodInfo:
         has_device_claims=bool(spec.get("resourceClaims")),
         prefers_spreading=True in spreads,
         has_required_spread=False in spreads,
+        spread_constraints=tuple(
+            SpreadConstraint(each["topologyKey"], each["maxSkew"], to_json(each["labelSelector"]))
+            for each in spec.get("topologySpreadConstraints") or ()
+            if each.keys() == _USUAL_SPREAD_KEYS and each["whenUnsatisfiable"] == "DoNotSchedule"
+        ),
         has_preferences=True in spreads
         or any((each or {}).get(_PREFERRED) for each in (spec.get("affinity") or {}).values()),
         has_other_rules=any(
@@ -283,6 +302,12 @@ def _terms(terms: bytes) -> tuple[AffinityTerm, ...]:
     return tuple(
         AffinityTerm(str(key), LabelSelector.parse(without_nulls(each), "spec.affinity")) for key, each in pairs
     )
+
+
+@lru_cache(maxsize=4096)
+def _selects(selector: bytes, labels: bytes) -> bool:
+    parsed = LabelSelector.parse(without_nulls(from_json(selector) or {}), "spec.topologySpreadConstraints")
+    return parsed.matches(dict(from_json(labels)))
 
 
 def _condition(status: Json, kind: str) -> Json:

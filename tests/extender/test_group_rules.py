@@ -80,9 +80,7 @@ def test_a_new_leader_reserves_only_nodes_that_have_the_device(world):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(
-    ("nodes", "asked"), [(6, container(20, guaranteed=False)), (4, container(9))]
-)
+@pytest.mark.parametrize(("nodes", "asked"), [(6, container(20, guaranteed=False)), (4, container(9))])
 def test_a_group_whose_spread_constraint_can_be_met_is_bound_whole(world, seed, nodes, asked):
     random.seed(seed)
     add_nodes(world, *({"zone": str(2 * index // nodes)} for index in range(nodes)))
@@ -148,3 +146,26 @@ def test_a_burst_of_pods_that_pin_nothing_leaves_a_starting_group_its_totals(wor
     world.restart_scheduler()
     world.advance(25)
     assert not {"a", "b"} & set(world.waiting)
+
+
+@pytest.mark.parametrize(("size", "evicted", "waiting"), [(4, 0, 4), (2, 2, 0)])
+def test_a_group_evicts_only_if_its_spread_constraint_can_be_met(world, size, evicted, waiting):
+    add_nodes(world, *({HOST: f"n{index:02}"} for index in range(3)))
+    world.create_pod(pod("peer", container(28, guaranteed=False), nodeName="n02"), 1000)
+    for index in range(4):
+        world.create_pod(pod(f"low{index}", container(12), nodeName=f"n0{index % 2}", schedulerName="numa"), 0, 3)
+    world.advance(2)
+    spread = term(HOST, role="worker") | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    for index in range(size):
+        submit(world, f"w{index}", size, container(9), priority=1000, topologySpreadConstraints=[spread])
+    world.advance(40)
+    assert (len(world.api.evictions), sum(name.startswith("w") for name in world.waiting)) == (evicted, waiting)
+
+
+def test_the_leader_is_among_the_first_of_a_group_that_needs_only_some_of_its_pods(world):
+    add_nodes(world, {})
+    for name in "abc":
+        submit(world, name, 2, container(4), affinity=affinity("podAffinity", HOST, "leader"))
+    submit(world, "leader", 2, container(1), role="leader")
+    world.advance(25)
+    assert not world.waiting

@@ -25,7 +25,7 @@ def test_a_group_leaves_the_zones_of_preemptors_free_whenever_their_victim_ends(
     preemptors = [pending(name, container(4, extra={NIC: 3})) for name in "pq"]
     node = node.with_reservations(Reservation(each, Cause.PREEMPTION) for each in preemptors)
     members = [Member(pending(name, container(cpus)), [node.name]) for name in "ab"]
-    *_, places = GroupPlanner({node.name: node}, Protection(), []).place(members, 2)
+    *_, places = GroupPlanner({node.name: node}, [node.name], Protection(), []).place(members, 2)
     assert len(places) == placed
 
 
