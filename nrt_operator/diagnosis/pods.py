@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from nrt_operator.diagnosis.rejections import REJECTED, Rejection, workload_of
@@ -18,6 +18,8 @@ from nrt_operator.nrt.topology import Topology
 
 _AUTOSCALERS = ("cluster-autoscaler", "karpenter")
 _OTHER_PUBLISHERS = ("nfd-topology-updater", "resource-topology-exporter")
+_STATUS_DELAY = timedelta(minutes=1)
+"""How long after its `startTime` the status of a pod that never ran may reach the API server."""
 
 
 class BoundPod(NamedTuple):
@@ -90,6 +92,8 @@ class PodFacts:
     unplaced: dict[str, int] = field(default_factory=dict)
     """By node, how many running pods hold something whose zones its object does not give."""
     _rejected_uids: dict[PodName, set[str]] = field(default_factory=dict)
+    _start_times: dict[str, datetime] = field(default_factory=dict)
+    """Of the rejected pods, by UID."""
 
     def add(self, body: Json, topologies: Mapping[str, Topology]) -> Pod:
         """Raises `InputError` for a pod that cannot be read."""
@@ -136,8 +140,13 @@ class PodFacts:
                 node, pod.scheduler_name, exemption(pod), found_no_leader, parse_time(pod.created_at)
             )
         if pod.reason in TOPOLOGY_REJECTIONS or (pod.phase == "Failed" and (pod.message or "").startswith(REJECTED)):
-            at = _last_status_change(pod, body)
-            self.rejections[pod.key] = Rejection(node, str(pod.reason), at, workload_of(pod), message=pod.message)
+            at, started = _last_status_change(pod, body), parse_time(pod.started_at)
+            if started:
+                self._start_times[pod.uid] = started
+            at_restart = bool(at and started and at - started > _STATUS_DELAY)
+            self.rejections[pod.key] = Rejection(
+                node, str(pod.reason), at, workload_of(pod), message=pod.message, at_restart=at_restart
+            )
         if pod.phase == "Running":
             for index, container in enumerate(body["spec"]["containers"]):
                 line = str((container.get("command"), container.get("args")))
@@ -160,6 +169,9 @@ class PodFacts:
                     known = self.rejections.get(
                         key, Rejection(str(node), reason, moment, message=str(body.get("message") or ""))
                     )
+                    if moment and (started := self._start_times.get(uid)):
+                        # A new pod gets its startTime only after the Event of its rejection.
+                        known = known._replace(at_restart=moment > started)
                     self._rejected_uids.setdefault(key, set()).add(uid)
                     newest = max(filter(None, (moment, known.at)), default=None)
                     self.rejections[key] = known._replace(at=newest, times=len(self._rejected_uids[key]))

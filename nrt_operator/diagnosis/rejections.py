@@ -35,6 +35,8 @@ class Rejection(NamedTuple):
     times: int = 1
     """A StatefulSet makes its pod again under the same name."""
     message: str | None = None
+    at_restart: bool = False
+    """Whether the pod had been admitted before. A kubelet judges such a pod again only when it starts."""
 
 
 def workload_of(pod: Pod) -> str | None:
@@ -68,10 +70,10 @@ def rejection_loop(pod: Pod, others: Iterable[Pod]) -> str | None:
 def check_rejections(rejections: Mapping[PodName, Rejection], now: datetime) -> list[Finding]:
     recent = {pod: each for pod, each in rejections.items() if each.at is None or now - each.at <= RECENT}
     others = {pod: each for pod, each in recent.items() if not is_for_topology(each.reason, each.message)}
-    topological = {pod: each for pod, each in recent.items() if pod not in others}
-    found = [
-        check(some_of, now) for check, some_of in ((_for_topology, topological), (_for_other_causes, others)) if some_of
-    ]
+    readmitted = {pod: each for pod, each in recent.items() if each.at_restart and pod not in others}
+    topological = {pod: each for pod, each in recent.items() if pod not in others and pod not in readmitted}
+    kinds = (_for_topology, topological), (_at_restart, readmitted), (_for_other_causes, others)
+    found = [check(some_of, now) for check, some_of in kinds if some_of]
     return found or [Finding("rejections", "ok", "nothing that was read shows a pod rejected in the last hour")]
 
 
@@ -81,6 +83,15 @@ def _for_other_causes(recent: Mapping[PodName, Rejection], now: datetime) -> Fin
     fix = "remove the cause that the kubelet gives, and then replace the pod"
     if any("healthy" in str(each.message) or "unregistered" in str(each.message) for each in recent.values()):
         fix += "; after a reboot, a pod fails if the kubelet admits it before its device plugin is back"
+    subjects = {name: _detail(group, now) for name, group in _by_workload(recent).items()}
+    return Finding("rejections", "warning", message, fix, subjects)
+
+
+def _at_restart(recent: Mapping[PodName, Rejection], now: datetime) -> Finding:
+    message = f"kubelets that restarted failed {counted(len(recent), 'running pod')} in the last hour"
+    fix = (
+        "replace such pods; before a kubelet's next restart, run `doctor` on its node, and drain it if pods would fail"
+    )
     subjects = {name: _detail(group, now) for name, group in _by_workload(recent).items()}
     return Finding("rejections", "warning", message, fix, subjects)
 

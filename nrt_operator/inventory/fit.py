@@ -96,11 +96,13 @@ class _Reader:
         self._query, self._selector, self._reporter = query, selector, reporter
         self._reference = _reference(query.target) if query.target else None
         self._workloads: list[Workload] = []
+        self._skipped: list[str] = []
         self._notes: list[str] = []
         if not self._reference:
-            self._workloads, skipped = read_manifests(query.files or [str(query.target)], recursive=query.recursive)
-            if skipped:
-                self._notes.append(f"Skipped, since they have no pod template: {some(skipped, 20)}.")
+            names = query.files or [str(query.target)]
+            self._workloads, self._skipped = read_manifests(names, recursive=query.recursive)
+            if self._skipped:
+                self._notes.append(f"Skipped, since they have no pod template: {some(self._skipped, 20)}.")
 
     async def read(
         self,
@@ -151,6 +153,8 @@ class _Reader:
             reader.pods is None or (bodies is None and isinstance(related, RelatedInCluster))
         ):
             raise reader.cannot("--make-room", "Pod" if reader.pods is None else "PriorityClass")
+        if bodies is not None and isinstance(related, RelatedInCluster):
+            self._check_class_names(workloads, PriorityClasses(bodies))
         try:
             return [each.with_pods(PriorityClasses(bodies or ()).apply) for each in workloads]
         except InputError as error:
@@ -160,6 +164,21 @@ class _Reader:
                 f"Preemption is not judged: {related.lack('PriorityClass') if bodies is None else error}."
             )
             return workloads
+
+    def _check_class_names(self, workloads: Sequence[Workload], classes: PriorityClasses) -> None:
+        """Raises InputError for a PriorityClass that is neither in the cluster nor in the manifests."""
+        for workload in workloads:
+            for role in workload.roles:
+                try:
+                    classes.apply(role.pod)
+                except InputError:
+                    name = role.pod.details.body["spec"]["priorityClassName"]
+                    if f"priorityclass/{name}" not in self._skipped:
+                        raise InputError(
+                            f"{workload}: there is no PriorityClass {quoted(name)}, "
+                            "so the API server would refuse the pod",
+                            "check its name, or create it",
+                        ) from None
 
     async def _budgets(self, workloads: Sequence[Workload], related: Related, reader: PlanningReader) -> Budgets | None:
         """None unless pods are to be moved, or some could be preempted."""

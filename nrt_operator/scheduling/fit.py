@@ -90,9 +90,23 @@ class Answer:
     together: Together | None
     would_stall: bool = False
     """Whether a rolling update would find no room."""
+    running: int = 0
+    """For a Deployment, how many of its pods are on the nodes already."""
+
+    @property
+    def uncovered_nodes(self) -> list[str]:
+        """For a DaemonSet, the nodes that would get one of its pods and are not known to admit it."""
+        first = self.roles[0]
+        if self.workload.kind != "DaemonSet" or first.role.doubt or not first.role.pod.selection:
+            return []
+        selection, cleared = first.role.pod.selection.for_any_os(), first.room and first.room.node
+        refusing = (row.node for row in first.rows if not row.replicas.first.admitted and row.node.name != cleared)
+        return [node.name for node in refusing if not selection.obstacle(node.name, node.traits)]
 
     @property
     def fits(self) -> bool:
+        if self.uncovered_nodes:
+            return False
         return self.together.fits if self.together else all(each.fits for each in self.roles)
 
 
@@ -109,7 +123,8 @@ def answer(question: Question, workload: Workload, progress: Callable[[int, int]
     stalls = workload.rollout and would_stall(
         question.snapshot, first.role.pod, workload.rollout, first.role.replicas, question.replicas, admitting
     )
-    return Answer(workload, roles, together, bool(stalls))
+    running = workload.rollout.running(question.snapshot) if workload.rollout else 0
+    return Answer(workload, roles, together, bool(stalls), running)
 
 
 def _answer_role(question: Question, role: Role, live: Pod | None, progress: Callable[[int, int], None]) -> RoleAnswer:

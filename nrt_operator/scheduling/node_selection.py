@@ -17,6 +17,7 @@ from nrt_operator.text.documents import without_nulls
 from nrt_operator.text.selector import Requirement
 
 HOSTNAME = "kubernetes.io/hostname"
+_OS = "kubernetes.io/os"
 OTHERS_ANTI_AFFINITY = "other pods' anti-affinity"
 _STARTING_TAINTS = (
     "node.kubernetes.io/not-ready",
@@ -146,6 +147,7 @@ class NodeSelection(Value):
     )
     tolerations: tuple[Toleration, ...] = ()
     host_network: bool = False
+    os_name: str = Field("", validation_alias=AliasPath("os", "name"))
 
     @classmethod
     def of(cls, spec: Json, *, daemon: bool = False, tolerated: Iterable[str] = ()) -> Self:
@@ -170,7 +172,12 @@ class NodeSelection(Value):
     @property
     def label_keys(self) -> set[str]:
         """The labels of a node on which the answer depends."""
-        return {*self.node_selector, *(each.key for term in self.terms or () for each in term.match_expressions)}
+        of_terms = (each.key for term in self.terms or () for each in term.match_expressions)
+        return {*self.node_selector, *of_terms, *([_OS] if self.os_name else [])}
+
+    def for_any_os(self) -> Self:
+        """As schedulers and the DaemonSet controller see it. Only the kubelet checks `spec.os`."""
+        return self.model_copy(update={"os_name": ""})
 
     def obstacle(self, name: str, node: NodeTraits | None) -> str | None:
         """Why the pod cannot go to this node, or None. Without the Node, only `nodeName` is judged."""
@@ -200,6 +207,8 @@ class NodeSelection(Value):
                 yield f"the node lacks the label {key}={value} of the pod's nodeSelector"
         if self.terms is not None and not any(term.matches(name, node) for term in self.terms):
             yield "the node does not match the pod's required node affinity"
+        if self.os_name and (of_node := node.labels.get(_OS, self.os_name)) != self.os_name:
+            yield f"the pod's os.name is {self.os_name} and the node runs {of_node}, so its kubelet would fail the pod"
 
     def _tolerates(self, taint: Taint) -> bool:
         return any(each.tolerates(taint) for each in self.tolerations)

@@ -169,7 +169,8 @@ def test_an_old_pod_rejected_after_a_reboot_has_the_kubelets_cause(doctor, reaso
     body = running("a/db") | {"status": status | {"startTime": "2025-01-01T00:00:00Z"}}
     body["metadata"]["managedFields"] = [{"manager": "kubelet", "subresource": "status", "time": NOON}]
     found = problems(doctor(signed("a/db"), lease(), body))["rejections"]
-    assert (cause in found["subjects"][0]["detail"], "topology-aware" in found["mend"]) == (True, is_topology)
+    assert (cause in found["subjects"][0]["detail"], "drain it" in found["mend"]) == (True, is_topology)
+    assert "topology-aware" not in found["mend"]
 
 
 def test_kai_and_memory_that_is_listed_but_not_pinned(doctor):

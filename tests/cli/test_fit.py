@@ -69,8 +69,9 @@ SAME = {
 
 @pytest.mark.parametrize("manifest", SAME.values(), ids=SAME)
 def test_every_spelling_gets_the_same_answer(fit, manifest):
+    expected = 1 if manifest is SAME["DaemonSet"] else 0  # it must fit on every node
     status, out, err = fit(manifest, "-o", "json")
-    assert (status, json.loads(out)) == (0, ANSWER)
+    assert (status, json.loads(out)) == (expected, ANSWER)
     assert "Cordons, taints and the nodes' labels are not judged: the files hold no nodes" in err
 
 

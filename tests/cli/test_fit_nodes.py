@@ -173,3 +173,40 @@ def test_an_extended_resource_that_dra_serves(fit, version, served, start):
     made = with_attributes(made_up_node(), kubeletVersion=version)
     (row,) = fit(pod("p", container(2, "1Gi", {GPU: 1})), made, *classes).json
     assert (row["admitted"], row["reason"].startswith(start)) == (served == GPU, True)
+
+
+@pytest.mark.parametrize(("name", "status"), [("windows", 1), ("linux", 0)])
+def test_a_pod_for_another_operating_system(fit, name, status):
+    result = fit(pod("p", os={"name": name}), made_up_node(), node("n1", **{"kubernetes.io/os": "linux"}))
+    assert (result.status, "the node runs linux" in result.json[0]["reason"]) == (status, bool(status))
+
+
+@pytest.mark.parametrize(
+    ("spec", "of_small", "status"),
+    [
+        ({}, {}, 1),
+        ({}, {"unschedulable": True}, 1),
+        ({}, {"taints": [TAINT]}, 0),
+        ({"nodeSelector": {"a": "b"}}, {}, 0),
+    ],
+)
+def test_a_daemon_set_must_fit_on_each_of_its_nodes(fit, spec, of_small, status):
+    daemons = {"kind": "DaemonSet", "metadata": {"name": "d"}, "spec": {"template": pod("", container(12), **spec)}}
+    small = topology("small", [zone("node-0", {"cpu": (8, 8), "memory": ("32Gi", "32Gi")})])
+    result = fit(daemons, made_up_node(), node("n1", a="b"), small, node("small") | {"spec": of_small})
+    assert (result.status, "is not admitted on small." in result.err) == (status, bool(status))
+
+
+@pytest.mark.parametrize(("ready", "hint"), [(4, None), (1, "--replicas 3"), (0, "--replicas 4")])
+def test_a_deployment_that_already_runs(fit, ready, hint):
+    spec = {"replicas": 4, "strategy": {"rollingUpdate": {"maxSurge": 0}}, "template": pod("")}
+    body = {"kind": "Deployment", "metadata": {"name": "d"}, "spec": spec, "status": {"readyReplicas": ready}}
+    said = fit(body, made_up_node(), node("n1")).err
+    assert (f"already runs {ready} pod" in said, "may end an old pod first" in said) == (bool(ready),) * 2
+    assert hint in said if hint else "--replicas" not in said
+
+
+@pytest.mark.parametrize(("name", "is_listed"), [("other", True), ("numa-scheduler", False)])
+def test_another_scheduler_is_not_judged(fit, name, is_listed):
+    result = fit(pod("p", schedulerName=name), made_up_node(), node("n1"))
+    assert (result.status, "Not judged: whether the scheduler" in result.err) == (0, is_listed)

@@ -6,13 +6,15 @@ from nrt_operator.admission.reasons import listed
 from nrt_operator.admission.verdict import zones_in
 from nrt_operator.cli.fit.steps import commands, explanation, preemption_sentence
 from nrt_operator.cli.output import Colour, note, painter, print_data, screen_width, table_lines, wrapped
+from nrt_operator.model.routing import DEFAULT_SCHEDULER
 from nrt_operator.model.schema import Json
 from nrt_operator.scheduling.fit import Answer, RoleAnswer, Row, history
 from nrt_operator.scheduling.scale_up import ScaleUp
-from nrt_operator.scheduling.workloads import KINDS
-from nrt_operator.text.printable import counted, some
+from nrt_operator.scheduling.workloads import KINDS, Role
+from nrt_operator.text.printable import counted, quoted, some
 
 _DRY_RUN = "`kubectl create --dry-run=server -o json -f POD.yaml | kubectl nrt fit -f -`"
+_USUAL_SCHEDULERS = ("", DEFAULT_SCHEDULER, "numa-scheduler")
 _DRA = (
     "The kubelet does not align DRA devices with CPUs or memory: the scheduler picks them, from any zone. "
     "The verdicts and counts leave the pod's claims out."
@@ -37,17 +39,28 @@ def _limits(answers: Sequence[Answer]) -> Iterator[str]:
         yield _DRA
     if len(answers) > 1:
         yield "Each workload is judged alone, as if the others were not added."
-    singles = (each for answer in answers if not answer.together for each in answer.roles if each.wanted is None)
-    if counts := {each.role.replicas for each in singles if each.role.replicas > 1 and not each.room}:
+    missing = (
+        each.role.replicas - answer.running
+        for answer in answers
+        for each in answer.roles
+        if each.wanted is None and not (answer.together or each.room)
+    )
+    if counts := {each for each in missing if each > 1}:
         count = counts.pop() if len(counts) == 1 else "N"
         yield f"The verdicts are for one pod. Add --replicas {count} to see whether {count} of them fit."
     uncounted = [role.name for role in roles if not (role.has_count or role.doubt)]
     if uncounted and any(each.wanted is None for answer in answers for each in answer.roles):
         yield f"No count was found for these roles, so each is taken to be one pod: {some(uncounted, 20)}."
-    if unjudged := dict.fromkeys(name for role in roles for name in role.unjudged):
+    if unjudged := dict.fromkeys(name for role in roles for name in (*role.unjudged, *_other_scheduler(role))):
         yield f"Not judged: {listed(unjudged)}."
         if any("injected" in name for name in unjudged):
             yield f"To include what is injected into a pod, run {_DRY_RUN}."
+
+
+def _other_scheduler(role: Role) -> Iterator[str]:
+    pod = role.pod.details.pod
+    if pod.scheduler_name not in _USUAL_SCHEDULERS and not pod.node_name:
+        yield f"whether the scheduler {quoted(pod.scheduler_name)} runs"
 
 
 def _sentences(answer: Answer) -> Iterator[str]:
@@ -114,6 +127,12 @@ def _conclusions(answer: Answer) -> Iterator[str]:
     if any(role.doubt for role in workload.roles):
         dry_run = f"run {_DRY_RUN}, or " if workload.kind in KINDS else ""
         yield f"To judge {workload.real_pod}, {dry_run}create the object and run `kubectl nrt fit pod/NAME`."
+    if nodes := answer.uncovered_nodes:
+        yield f"{workload} needs a pod on each node that it selects, and is not admitted on {some(nodes, 20)}."
+    if answer.running:
+        yield f"{workload} already runs {counted(answer.running, 'pod')}. The answer is for more pods beside those."
+        if workload.rollout and not workload.rollout.needs_spare_room(answer.running):
+            yield "An update may end an old pod first. Whether a new pod then fits in its room is not judged."
     if answer.would_stall:
         yield (
             f"A rolling update of {workload} would stall, since its maxSurge needs room for one more pod. "

@@ -17,11 +17,13 @@ from nrt_operator.text.printable import quoted, suggestion
 
 _CGROUPS = {"kube-reserved": "kubeReservedCgroup", "system-reserved": "systemReservedCgroup"}
 _EVICTION_KEYS = ("evictionHard", "evictionSoft", "evictionSoftGracePeriod", "evictionMinimumReclaim")
+_SHUTDOWN_KEYS = ("shutdownGracePeriod", "shutdownGracePeriodCriticalPods")
 CHECKED_KEYS = CONFIG_KEYS.union(
     _CGROUPS.values(),
     _EVICTION_KEYS,
     ("enforceNodeAllocatable", "cgroupsPerQOS", "qosReserved", "cpuCFSQuota", "cpuCFSQuotaPeriod"),
     ("cpuManagerReconcilePeriod", "memoryThrottlingFactor", "memorySwap", "failSwapOn"),
+    _SHUTDOWN_KEYS,
 )
 _RESERVABLE = ("cpu", "memory", "ephemeral-storage", "pid")
 _SIGNALS = (
@@ -38,6 +40,23 @@ def validation_faults(settings: Json, gates: Mapping[str, bool], minor: int) -> 
     yield from _eviction_faults(settings)
     yield from _cpu_faults(settings, gates, minor)
     yield from _memory_faults(settings, gates, minor)
+    yield from _shutdown_faults(settings, gates, minor)
+
+
+def _shutdown_faults(settings: Json, gates: Mapping[str, bool], minor: int) -> Iterator[Fault]:
+    whole, critical = (seconds(settings.get(key)) or 0 for key in _SHUTDOWN_KEYS)
+    if critical > whole:
+        yield (
+            "shutdownGracePeriodCriticalPods exceeds shutdownGracePeriod",
+            "raise shutdownGracePeriod, which includes it",
+        )
+    for key, period in zip(_SHUTDOWN_KEYS, (whole, critical), strict=True):
+        if period > 0 and not is_enabled("GracefulNodeShutdown", gates, minor):
+            yield f"{key} needs the feature gate GracefulNodeShutdown, which is off", f"remove {key}"
+        elif period and period < 1:
+            yield f"{key} is out of range", "give 0s, or at least 1s"
+        elif period and settings.get("shutdownGracePeriodByPodPriority"):
+            yield f"{key} cannot be combined with shutdownGracePeriodByPodPriority", "remove one of them"
 
 
 def _reservation_faults(settings: Json) -> Iterator[Fault]:
