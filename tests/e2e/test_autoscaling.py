@@ -10,7 +10,15 @@ from sandbox import NRT_OPERATOR, PODS, ApiError, Hardware, create_pod, wait_unt
 from sandbox.api import NODES
 from sandbox.chart import Release
 from sandbox.workloads import refusal
-from tests.support.autoscaling import INSTANCE_TYPE, add_bare_node, guarded, pinned, placeholders, publish
+from tests.support.autoscaling import (
+    INSTANCE_TYPE,
+    add_bare_node,
+    guarded,
+    pinned,
+    placeholders,
+    publish,
+    saved_template,
+)
 from tests.support.clusters import started_cluster
 
 pytestmark = pytest.mark.timeout(400)
@@ -33,7 +41,7 @@ def cluster():
 def scene(cluster):
     """The node `full` has 10 CPUs free, but in two zones. Only `host`, which runs our scheduler, has a kubelet."""
     release = Release(cluster)
-    release.install(values(enabled=True, maxNewNodes=4))
+    release.install(values(enabled=True, maxNewNodes=4, templates={"spare": saved_template({INSTANCE_TYPE: "spare"})}))
     cluster.add_node("host")
     add_node_with_pods(cluster, "full", 10, 10)
     cluster.api.patch(f"{NODES}/full", {"metadata": {"annotations": FOREIGN}})
@@ -76,6 +84,10 @@ def asked_for(cluster, count):
 
     wait_until(arrived, lambda: f"{count} placeholders, not {len(placeholders(cluster))}", 60, 0.2)
     return placeholders(cluster)
+
+
+def asked_kinds(cluster):
+    return [kind for each in placeholders(cluster) for kind in ("metal", "spare") if f"'{kind}'" in str(each["spec"])]
 
 
 def wait_for_guards(cluster, *names):
@@ -181,6 +193,8 @@ def check_requests(scene):
 
     publish(cluster, "coming", Hardware(sockets=4, cores_per_zone=4))
     assert "The node coming does not take the pod" in told(cluster, "NodeKindDropped")
+    wait_until(lambda: asked_kinds(cluster) == ["spare"] * 3, "the kind that has only a template", 60, 0.2)
+    delete(cluster, *(f"p{index}" for index in range(6)))
     asked_for(cluster, 0)
     assert "forbidden" not in scene.extender.log.lower()
     return {"metadata": {key: first[0]["metadata"][key] for key in ("name", "labels")}, "spec": first[0]["spec"]}
