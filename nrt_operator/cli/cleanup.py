@@ -31,7 +31,8 @@ async def _clean(arguments: argparse.Namespace) -> int:
         plan = await plan_cleanup(cluster, force=arguments.force)
         steps, changed = plan.steps, []
         try:
-            steps, stranded = steps + await autoscaling_steps(cluster), await stranded_pods(cluster)
+            marks = [] if plan.running else await autoscaling_steps(cluster)  # a live scheduler needs its guards
+            steps, stranded = steps + marks, await stranded_pods(cluster)
         except ApiError as error:
             stranded = []
             note(f"warning: cannot look for placeholders, guards and routed pods: {error}")

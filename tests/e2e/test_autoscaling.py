@@ -137,11 +137,13 @@ def check_guards(cluster):
 
 
 def check_policy(cluster, api, placeholder):
-    def create(path=OUR_PODS, labels=placeholder["metadata"]["labels"], **spec):
-        metadata = {"name": "tried", "labels": labels}
+    def create(path=OUR_PODS, finalizers=(), **spec):
+        metadata = {"name": "tried", "labels": placeholder["metadata"]["labels"], "finalizers": finalizers}
         api.create(f"{path}?dryRun=All", {"metadata": metadata, "spec": placeholder["spec"] | spec})
 
+    (only,) = placeholder["spec"]["containers"]
     create()
+    create(containers=[only | {"imagePullPolicy": "Always"}])
     for change in (
         {"schedulerName": "default-scheduler"},
         {"nodeName": "host"},
@@ -149,7 +151,8 @@ def check_policy(cluster, api, placeholder):
         {"initContainers": [{"name": "init", "image": "sandbox.invalid/nothing:1"}]},
         {"automountServiceAccountToken": True},
         {"volumes": [{"name": "scratch", "emptyDir": {}}]},
-        {"labels": {"app": "web"}},
+        {"finalizers": ["example.com/stay"]},
+        {"containers": [only | {"ports": [{"containerPort": 80, "hostPort": 80}]}]},
     ):
         with pytest.raises(ApiError, match="only placeholders that cannot run"):
             create(**change)

@@ -128,7 +128,7 @@ def test_a_pod_that_can_preempt_asks_only_for_its_victim(world):
 
 
 def test_selectors_and_tolerations_choose_the_kind(world):
-    add_node(world, "ssd", 10, 10, kind="storage", labels={"disk": "ssd"})
+    add_node(world, "fast", 10, 10, kind="storage", labels={"disk": "ssd"})
     add_node(world, "reserved", 10, 10, kind="dedicated", labels={"team": "db"}, taints=["team"])
     world.create_pod(pinned("on-ssd", nodeSelector={"disk": "ssd"}))
     world.create_pod(pinned("plain"))
@@ -278,3 +278,38 @@ def test_a_node_that_someone_else_keeps_is_not_the_one_to_go(start):
     remove(world, "a-0")
     assert guards(world) == {"b"}
     assert world.api.all("nodes")["a"]["metadata"]["annotations"] == foreign
+
+
+def test_a_node_that_cannot_be_removed_does_not_keep_the_turn_from_fuller_ones(start):
+    add_node(world := start(), "stuck", 2)
+    for name in "bc":
+        add_node(world, name, 8, 8)
+    assert [guards(world, seconds) for seconds in (20, 1850)] == [{"b", "c"}, {"stuck", "c"}]
+
+
+def test_a_node_that_someone_else_has_left_open_is_no_home_for_the_pods_of_another(start):
+    add_node(world := start(), "a", 9)
+    add_node(world, "b", 10)
+    world.api.patch("nodes", "b", {"metadata": {"annotations": {SCALE_DOWN_ANNOTATIONS[0]: "false"}}})
+    assert guards(world) == {"a"}
+
+
+def test_a_groups_first_node_is_guarded_while_it_waits_for_the_rest(world):
+    for index in range(4):
+        world.create_pod(member(pinned(f"p{index}"), "job", 4))
+    assert asked(world) == {"metal": 2}
+    add_node(world, "first")
+    assert [guards(world, seconds) for seconds in (10, 200)] == [{"full", "first"}] * 2
+    world.api.patch("nodes", "first", {"metadata": {"creationTimestamp": minutes_ago(61)}})
+    assert guards(world) == {"full"}
+
+
+@pytest.mark.parametrize("values", [["n0"], ["id-0", "id-1", "id-2"]], ids=["its name", "all differ"])
+def test_a_label_that_names_one_node_is_never_asked_for(start, values):
+    world, key = start(), "example.com/node"
+    for index, value in enumerate(values):
+        add_node(world, f"n{index}", 10, 10, labels={key: value})
+    world.create_pod(pinned("db", nodeSelector={key: values[0]}))
+    assert (asked(world), "lacks the label" in told(world, "NoNodeWouldHelp")[0]) == ({}, True)
+    create(world, 1)
+    assert (asked(world), asked(world, key=key)) == ({"metal": 1}, {})

@@ -61,8 +61,10 @@ spec:
         variables.new.spec.all(key, key in ["affinity", "automountServiceAccountToken", "containers", "dnsPolicy",
         "enableServiceLinks", "imagePullSecrets", "nodeSelector", "preemptionPolicy", "priority", "priorityClassName", "restartPolicy",
         "schedulerName", "securityContext", "serviceAccount", "serviceAccountName", "terminationGracePeriodSeconds", "tolerations"]) &&
-        variables.new.spec.containers.all(each, each.image == "placeholder.invalid/never" && each.imagePullPolicy == "Never") &&
-        variables.new.metadata.?labels.orValue({}).all(key, key == "nrt-operator.io/placeholder"))
+        variables.new.spec.containers.all(each, each.image == "placeholder.invalid/never" &&
+        each.all(key, key in ["env", "image", "imagePullPolicy", "name", "resources", "securityContext",
+        "terminationMessagePath", "terminationMessagePolicy"])) &&
+        variables.new.metadata.?finalizers.orValue([]).size() == 0)
       message: the scheduler may create only placeholders that cannot run
       reason: Forbidden
     - expression: >-

@@ -4,7 +4,7 @@ An autoscaler can remove several nodes at once. So all nodes with pinned pods ar
 the guarded ones.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 from nrt_operator.extender.autoscaling.node_marks import NodeMarks
@@ -38,10 +38,10 @@ class Guards:
     def count(self) -> int:
         return sum(GUARD_ANNOTATION in each.annotations for each in self._cache.nodes.items.values())
 
-    async def reconcile(self) -> None:
-        """Raises ApiError."""
+    async def reconcile(self, awaited: Collection[str]) -> None:
+        """The `awaited` nodes stay for waiting pods, and their room is not for others. Raises ApiError."""
         needed, slices = {}, TimeSlices(self._clock, rest=0.01)
-        for name in list(self._cache.nodes.items):
+        for name in [name for name in self._cache.nodes.items if name not in awaited]:
             if self._pinned_pods(node := self._cache[name]) or (node.reservations and node.report.state):
                 needed[name] = node
             if slices.is_over:
@@ -53,9 +53,10 @@ class Guards:
             spare = await self._choose(needed, slices)
             self.spare, self._since = spare, self._since if spare == self.spare else self._clock.now()
         # The new guards come first, so that two nodes are never free at once.
-        for name in sorted(self._cache.nodes.items, key=lambda name: name not in needed or name == self.spare):
-            if self._patch(name, is_guarded := name in needed and name != self.spare)["annotations"]:
-                await self._marks.write(name, partial(self._patch, name, is_guarded))
+        guarded = needed.keys() - {self.spare} | set(awaited)
+        for name in sorted(self._cache.nodes.items, key=lambda name: name not in guarded):
+            if self._patch(name, name in guarded)["annotations"]:
+                await self._marks.write(name, partial(self._patch, name, name in guarded))
 
     def _patch(self, name: str, is_guarded: bool) -> Json:
         traits = self._cache.nodes.items.get(name)
@@ -80,7 +81,7 @@ class Guards:
                 ranked.append((self._rank(node, _share_in_use(node)), node))
             if slices.is_over:
                 await slices.pause()
-        homes = Homes(list(needed.values()))
+        homes = Homes(list(filter(_can_be_guarded, needed.values())))
         for _, node in sorted(ranked, key=lambda each: each[0]):
             pods = [pod._replace(node=None) for pod in self._pinned_pods(node) if not pod.terminating]
             for _ in homes.looking_for(pods):
@@ -90,16 +91,21 @@ class Guards:
                 return node.name
         return None
 
-    def _rank(self, node: NodeInfo, share: float) -> tuple[bool, float, bool, float]:
+    def _rank(self, node: NodeInfo, share: float) -> tuple[float, bool, bool, float]:
         """After a restart, a node that is unguarded stays the choice."""
         is_unguarded = bool(node.traits and GUARD_ANNOTATION not in node.traits.annotations)
         is_current = node.name == self.spare or (self.spare is None and is_unguarded)
-        return share >= _MOSTLY_EMPTY, self._turn_ended.get(node.name, float("-inf")), not is_current, share
+        return self._turn_ended.get(node.name, float("-inf")), share >= _MOSTLY_EMPTY, not is_current, share
 
 
 def _share_in_use(node: NodeInfo) -> float:
     cpus = node.traits.allocatable.get("cpu", 0) if node.traits else 0
     return 1 - float(node.usage.state.totals.get("cpu", 0) / cpus) if cpus and node.usage else 1
+
+
+def _can_be_guarded(node: NodeInfo) -> bool:
+    """Not if someone else has set one of the annotations to another value than true."""
+    return not node.traits or all(node.traits.annotations.get(key, "true") == "true" for key in SCALE_DOWN_ANNOTATIONS)
 
 
 def _is_kept_by_another(node: NodeInfo) -> bool:

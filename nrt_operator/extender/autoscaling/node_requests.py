@@ -32,7 +32,7 @@ _TIME_TO_SCHEDULE = 45.0
 """By then the scheduler has tried each waiting pod on a new node."""
 _TIME_TO_SETTLE = 5.0
 """By then a node's object shows what its Node does."""
-_DROPPED_FOR = 3600.0
+_DROPPED_FOR = _KEPT_IDLE_FOR = 3600.0
 _MOST_PODS = 1000
 
 
@@ -65,6 +65,8 @@ class NodeRequests:
         self._idle: dict[str, object] = {}
         """Those of them without pinned pods, each with what else decides whether it takes one."""
         self._coming: dict[str, Pool] = {}
+        self.awaited: set[str] = set()
+        """The new nodes that waiting pods are counting on, such as a group's first."""
         self._dropped: dict[tuple[Pool, Hashable], float] = {}
         """By the pool and a pod's shape, until when it is not asked for."""
 
@@ -76,6 +78,7 @@ class NodeRequests:
         nodes = dict(self._cache.nodes.items) if waiting else {}
         await self._note_ready(nodes)
         pods, used = await self._without_room(waiting)
+        self.awaited = {name for name in used & nodes.keys() if _is_young(nodes[name], _KEPT_IDLE_FOR)}
         if not pods:
             self._coming = {}
             await self._placeholders.reduce_to({})
@@ -199,8 +202,8 @@ def _has_failed(idle: NodeInfo, pod: PodInfo) -> bool:
     return not idle.obstacle(pod) and idle.has_totals(pod)
 
 
-def _is_young(node: NodeTraits) -> bool:
-    return node.created_at is not None and time.time() < node.created_at.timestamp() + _COMING_FOR
+def _is_young(node: NodeTraits, seconds: float = _COMING_FOR) -> bool:
+    return node.created_at is not None and time.time() < node.created_at.timestamp() + seconds
 
 
 def _is_open(node: NodeTraits, pool: Pool) -> bool:

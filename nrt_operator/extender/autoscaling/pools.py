@@ -1,6 +1,7 @@
 """The kinds of node that can be asked for, each with what a fresh node of it would offer."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from nrt_operator.cluster.client import Cluster
@@ -20,6 +21,7 @@ from nrt_operator.service.clock import Clock
 from nrt_operator.service.time_slices import TimeSlices
 
 _TEMPLATE_LASTS = 600.0
+_ENOUGH_TO_TELL = 3
 _OF_ONE_CLOUD = set(POOL_LABELS) - {"node.kubernetes.io/instance-type"}
 
 
@@ -44,6 +46,27 @@ def label_keys(pods: Iterable[PodInfo]) -> list[str]:
     return sorted({*POOL_LABELS, *(key for each in selections.values() for key in each.label_keys)} - {HOSTNAME})
 
 
+def per_node_keys(keys: Iterable[str], nodes: Mapping[str, NodeTraits]) -> set[str]:
+    """Those that name one node, as a local volume's label does. No new node would have the same value."""
+    found = set()
+    for key in (key for key in keys if key not in POOL_LABELS and not key.startswith("topology.kubernetes.io/")):
+        values: dict[Hashable, list[str]] = {}
+        labelled = {name: node.labels for name, node in nodes.items() if key in node.labels}
+        for labels in labelled.values():
+            values.setdefault(tuple(map(labels.get, POOL_LABELS)), []).append(labels[key])
+        are_names = all(labels[key] in (name, labels.get(HOSTNAME)) for name, labels in labelled.items())
+        are_distinct = all(len(set(each)) == len(each) for each in values.values())
+        if labelled and (are_names or (are_distinct and max(map(len, values.values())) >= _ENOUGH_TO_TELL)):
+            found.add(key)
+    return found
+
+
+def _without_labels(node: NodeInfo, keys: Collection[str]) -> NodeInfo:
+    assert node.traits
+    labels = {key: value for key, value in node.traits.labels.items() if key not in keys}
+    return replace(node, traits=node.traits.model_copy(update={"labels": labels}))
+
+
 def pool_of(node: NodeTraits, keys: Sequence[str]) -> Pool:
     """Nodes without an instance type are a pool too, for which a node that has one is no substitute."""
     labels = tuple((key, node.labels.get(key)) for key in keys if key in node.labels or key not in _OF_ONE_CLOUD)
@@ -65,6 +88,8 @@ class Pools:
 
     async def templates(self, keys: Sequence[str]) -> dict[Pool, list[NodeInfo]]:
         cache, slices, now = self._cache, TimeSlices(self._clock), self._clock.now()
+        of_one_node = per_node_keys(keys, cache.nodes.items)
+        keys = [key for key in keys if key not in of_one_node]
         examples: dict[Hashable, tuple[Pool, str]] = {}
         for name, report in list(cache.objects.items.items()):
             if (state := report.state) and not state.missing.problem and (traits := cache.nodes.items.get(name)):
@@ -85,7 +110,7 @@ class Pools:
         for node in self._saved:
             assert node.traits
             saved.setdefault(pool_of(node.traits, keys), []).append(node)
-        return saved | found
+        return {pool: [_without_labels(node, of_one_node) for node in each] for pool, each in (saved | found).items()}
 
     async def _read(self, name: str) -> NodeInfo | None:
         path, named = self._cache.objects.kind.path(), field_equals("metadata.name", name)
