@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from nrt_operator.diagnosis.cluster_facts import ClusterFacts
 from nrt_operator.diagnosis.findings import Finding
 from nrt_operator.diagnosis.objects import lease_silence
+from nrt_operator.model.autoscaling import GUARD_ANNOTATION, SCALE_DOWN_ANNOTATIONS, can_be_guarded
 from nrt_operator.model.pod import PodName
 from nrt_operator.model.schema import Json
 from nrt_operator.settings.extender import ExtenderSettings
@@ -45,6 +46,11 @@ def check_autoscaler(facts: ClusterFacts) -> Iterator[Finding]:
     if found and (settings := extender_settings(facts)) and not settings.autoscaler:
         message = "a node autoscaler runs, which adds no node for alignment and may remove one that pinned pods need"
         yield Finding("autoscaler", "warning", message, "set the chart value scheduler.autoscaler.enabled=true", found)
+    marked = {name: node.annotations for name, node in facts.nodes.items() if GUARD_ANNOTATION in node.annotations}
+    if exposed := {name: "" for name, annotations in marked.items() if not can_be_guarded(annotations)}:
+        message = "someone else's annotation lets the autoscaler remove a node that pinned pods need"
+        mend = f"remove {' or '.join(SCALE_DOWN_ANNOTATIONS)} from the Node, where its value is not true"
+        yield Finding("autoscaler", "warning", message, mend, exposed)
 
 
 def extender_settings(facts: ClusterFacts) -> ExtenderSettings | None:

@@ -74,7 +74,8 @@ class Group:
     def started(self, pod: PodInfo) -> int:
         """How many members are bound, or have succeeded in the run that this pod belongs to."""
         owner = pod.membership and pod.membership.owner
-        done = (each.membership for each in self.members.values() if each.phase == "Succeeded")
+        # A pod that was deleted ends as Succeeded too, if its containers exit with 0.
+        done = (each.membership for each in self.members.values() if each.phase == "Succeeded" and not each.terminating)
         return len(self.bound) + sum(bool(owner and each and each.owner == owner) for each in done)
 
     def member_changed(self, old: PodInfo, new: PodInfo | None) -> None:

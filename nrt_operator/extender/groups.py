@@ -79,6 +79,14 @@ class Groups:
             return pod.uid in group.places or self._planning.needed(group, pod) > 1
         return True
 
+    def is_at_strength(self, pod: PodInfo) -> bool:
+        """False if its group has fewer pods than its size, so that replacements for them might never start."""
+        if pod.membership and (group := self._groups.get(pod.membership.group)):
+            with suppress(InputError):
+                return self._planning.needed(group, pod) <= 0
+            return False
+        return True
+
     def holds_back(self, pod: PodInfo) -> bool:
         return self.governs(pod) and not self._hold(pod).releases(pod)
 

@@ -101,6 +101,7 @@ class Extender:
             may_act=lambda: leadership.is_leading and self._has_synced and self._is_live,
             is_holding=lambda: holds.has_open_choice,
             waiting=self._waiting_for_a_node,
+            could_restart=lambda pod: not self._is_ours(pod) or self._groups.is_at_strength(pod),
         )
         follow = partial(Reflector, cluster, health=health, clock=clock)
         pods, objects = follow(cache.pods), follow(cache.objects, discover=partial(served_topologies, cluster))

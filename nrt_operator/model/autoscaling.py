@@ -24,6 +24,11 @@ def guard_patch(annotations: Mapping[str, str]) -> Json:
     return dict.fromkeys(added, "true") | {GUARD_ANNOTATION: ",".join(ours)}
 
 
+def can_be_guarded(annotations: Mapping[str, str]) -> bool:
+    """Not if someone else has set one of the annotations to another value than true."""
+    return all(annotations.get(key, "true") == "true" for key in SCALE_DOWN_ANNOTATIONS)
+
+
 def lift_patch(annotations: Mapping[str, str]) -> Json:
     """The annotations that end our guard."""
     ours = [key for key in _ours(annotations) if annotations.get(key) == "true"]

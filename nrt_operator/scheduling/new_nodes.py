@@ -10,6 +10,8 @@ from nrt_operator.scheduling.node_selection import NodeTraits, Taint
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.scale_up import NodeKind, plan_scale_up
 
+_NO_KIND = "no kind of node is known; for a pool without nodes, save a template with `kubectl nrt template NODE --all`"
+
 
 class Pool(NamedTuple):
     """A kind of node, as far as an autoscaler can be asked for it."""
@@ -55,7 +57,7 @@ def plan_new_nodes(
     for kind, of_kind in alike.items():
         yield
         open_pools = {pool: each for pool, each in templates.items() if not is_dropped(pool, of_kind[0])}
-        choices[kind] = choice = _best_pool(of_kind, open_pools)
+        choices[kind] = choice = _best_pool(of_kind, open_pools) if templates else _NO_KIND
         if isinstance(choice, str):
             hopeless_groups |= {
                 pod.membership.group: f"its group also needs {pod.name}, and {choice}"
@@ -97,6 +99,6 @@ def _best_pool(pods: Sequence[PodInfo], templates: Mapping[Pool, Sequence[NodeIn
         cpus = worst.template.usage.state.totals.get("cpu", 0) if worst.template.usage else 0
         options.append(((worst.new_nodes or 0) * cpus, str(pool), pool, worst.template))
     if not options:
-        return "; ".join(sorted(reasons)[:3]) or "no kind of node is known that has not been tried"
+        return "; ".join(sorted(reasons)[:3]) or "each known kind of node has been tried"
     _, _, pool, template = min(options, key=lambda each: each[:2])
     return pool, template

@@ -104,3 +104,20 @@ def test_flags_that_the_extender_would_refuse_are_named(doctor):
     pod = replica("a")
     pod["spec"]["containers"][0]["args"].append("--numa-nodes=a in")
     assert "is not a label selector" in doctor(pod).out
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+def test_an_autoscaler_that_the_scheduler_does_not_steer(doctor, is_on):
+    ours, spec = replica("a"), {"containers": [{"name": "a", "image": "example.com/cluster-autoscaler:v1"}]}
+    if is_on:
+        ours["spec"] = pod_spec(render({"scheduler": {"enabled": True, "autoscaler": {"enabled": True}}}), "scheduler")
+    metadata = {"namespace": "kube-system", "name": "ca"}
+    theirs = {"kind": "Pod", "metadata": metadata, "spec": spec | {"nodeName": "n1"}, "status": {"phase": "Running"}}
+    found = problems(doctor(ours, held_by("a"), theirs)).get("autoscaler")
+    assert (found and names(found)) == (None if is_on else ["kube-system/ca"])
+
+
+def test_a_guard_that_someone_elses_annotation_defeats(doctor):
+    exposed = node("n2")
+    exposed["metadata"]["annotations"] = {"nrt-operator.io/guard": "", "karpenter.sh/do-not-disrupt": "false"}
+    assert names(problems(doctor(replica("a"), held_by("a"), exposed))["autoscaler"]) == ["n2"]

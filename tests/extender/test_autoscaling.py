@@ -313,3 +313,24 @@ def test_a_label_that_names_one_node_is_never_asked_for(start, values):
     assert (asked(world), "lacks the label" in told(world, "NoNodeWouldHelp")[0]) == ({}, True)
     create(world, 1)
     assert (asked(world), asked(world, key=key)) == ({"metal": 1}, {})
+
+
+def test_the_guards_stay_on_a_group_that_is_below_its_size(start):
+    world = start()
+    for index, name in enumerate("abc"):
+        add_node(world, name)
+        world.create_pod(member(pinned(f"p{index}", 9 + index, nodeName=name), "job", 3))
+    assert guards(world) == {"b", "c"}
+    remove(world, "p2")
+    assert guards(world) == {"a", "b"}
+
+
+def test_no_pod_hears_that_no_node_would_help_while_the_first_node_starts(start):
+    add_node(world := start(), "first")
+    world.advance(1)
+    world.api.remove(TOPOLOGIES, "first")
+    create(world, 1)
+    assert (asked(world), told(world, "NoNodeWouldHelp")) == ({}, [])
+    world.api.patch("nodes", "first", {"metadata": {"creationTimestamp": minutes_ago(16)}})
+    world.advance(15)
+    assert "no kind of node is known" in told(world, "NoNodeWouldHelp")[0]

@@ -4,12 +4,18 @@ An autoscaler can remove several nodes at once. So all nodes with pinned pods ar
 the guarded ones.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
 from nrt_operator.extender.autoscaling.node_marks import NodeMarks
 from nrt_operator.extender.cache import Cache
-from nrt_operator.model.autoscaling import GUARD_ANNOTATION, SCALE_DOWN_ANNOTATIONS, guard_patch, lift_patch
+from nrt_operator.model.autoscaling import (
+    GUARD_ANNOTATION,
+    SCALE_DOWN_ANNOTATIONS,
+    can_be_guarded,
+    guard_patch,
+    lift_patch,
+)
 from nrt_operator.model.schema import Json
 from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.pod_info import PodInfo
@@ -26,9 +32,17 @@ _MOSTLY_EMPTY = 0.5
 
 
 class Guards:
-    """`spare` is the node that the autoscaler may remove."""
+    """`spare` is the node that the autoscaler may remove. `could_restart` says whether a pod's group would let it."""
 
-    def __init__(self, cache: Cache, protection: Protection, marks: NodeMarks, clock: Clock) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        protection: Protection,
+        marks: NodeMarks,
+        clock: Clock,
+        could_restart: Callable[[PodInfo], bool],
+    ) -> None:
+        self._could_restart = could_restart
         self._cache, self._protection, self._marks, self._clock = cache, protection, marks, clock
         self.spare: str | None = None
         self._since = self._emptied_at = float("-inf")
@@ -36,7 +50,8 @@ class Guards:
 
     @property
     def count(self) -> int:
-        return sum(GUARD_ANNOTATION in each.annotations for each in self._cache.nodes.items.values())
+        marked = (each.annotations for each in self._cache.nodes.items.values() if GUARD_ANNOTATION in each.annotations)
+        return sum(map(can_be_guarded, marked))
 
     async def reconcile(self, awaited: Collection[str]) -> None:
         """The `awaited` nodes stay for waiting pods, and their room is not for others. Raises ApiError."""
@@ -81,9 +96,11 @@ class Guards:
                 ranked.append((self._rank(node, _share_in_use(node)), node))
             if slices.is_over:
                 await slices.pause()
-        homes = Homes(list(filter(_can_be_guarded, needed.values())))
+        homes = Homes([node for node in needed.values() if not node.traits or can_be_guarded(node.traits.annotations)])
         for _, node in sorted(ranked, key=lambda each: each[0]):
             pods = [pod._replace(node=None) for pod in self._pinned_pods(node) if not pod.terminating]
+            if not all(map(self._could_restart, pods)):
+                continue
             for _ in homes.looking_for(pods):
                 if slices.is_over:
                     await slices.pause()
@@ -101,11 +118,6 @@ class Guards:
 def _share_in_use(node: NodeInfo) -> float:
     cpus = node.traits.allocatable.get("cpu", 0) if node.traits else 0
     return 1 - float(node.usage.state.totals.get("cpu", 0) / cpus) if cpus and node.usage else 1
-
-
-def _can_be_guarded(node: NodeInfo) -> bool:
-    """Not if someone else has set one of the annotations to another value than true."""
-    return not node.traits or all(node.traits.annotations.get(key, "true") == "true" for key in SCALE_DOWN_ANNOTATIONS)
 
 
 def _is_kept_by_another(node: NodeInfo) -> bool:

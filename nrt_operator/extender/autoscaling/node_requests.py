@@ -101,7 +101,8 @@ class NodeRequests:
         if not await self._placeholders.reduce_to(wanted):
             await self._label_present_nodes(nodes, [pool for pool, count in wanted.items() if count])
             await self._placeholders.extend_to(wanted)
-            await self._notices.planned(pods, plan, wanted)
+            if templates or not any(map(_is_young, nodes.values())):  # else a first node is about to show its kind
+                await self._notices.planned(pods, plan, wanted)
 
     async def _note_ready(self, nodes: Mapping[str, NodeTraits]) -> None:
         cache, slices, now = self._cache, TimeSlices(self._clock), self._clock.now()
