@@ -127,7 +127,10 @@ class KubeScheduler:
         if pod["spec"].get("schedulerName") == PLACEHOLDER_SCHEDULER:
             return
         name, old = key_of(pod), self._pods.get(key_of(pod))
-        if deleted and name in self.assumed:  # its binding fails, which frees its room
+        self._has_seen_rules |= has_rules(pod)
+        is_newly_bound = pod["spec"].get("nodeName") and not (old and old["spec"].get("nodeName"))
+        # A deleted pod's binding fails, which frees its room. A bound pod may be the one that an affinity needs.
+        if (deleted and name in self.assumed) or (self._has_seen_rules and is_newly_bound):
             self._requeue_all()
         if deleted or is_finished(pod) or pod["spec"].get("nodeName"):
             for each in (self._ready_at, self._unschedulable, self.assumed):
@@ -139,21 +142,21 @@ class KubeScheduler:
                 self._requeue_all()
             return
         self._pods[name] = pod
-        self._has_seen_rules |= has_rules(pod)
-        if self._has_seen_rules and pod["spec"].get("nodeName") and not (old and old["spec"].get("nodeName")):
-            self._requeue_all()
         if old is None:
             self._requests[name] = requests_of(pod)
         if not (pod["spec"].get("nodeName") or pod["spec"].get("schedulingGates")):
-            if old is None:
-                self._ready_at[name] = 0
-                self._wake.set()
-            was, now = old and old["status"].get("nominatedNodeName"), pod["status"].get("nominatedNodeName")
-            if was != now:
-                self._nominate(name, now)
-            self._updated |= name == self._in_flight
-            if name in self._refused_by_extender:
-                self._requeue(name)
+            self._pending_pod_changed(name, old, pod)
+
+    def _pending_pod_changed(self, name, old, pod):
+        if old is None:
+            self._ready_at[name] = 0
+            self._wake.set()
+        was, now = old and old["status"].get("nominatedNodeName"), pod["status"].get("nominatedNodeName")
+        if was != now:
+            self._nominate(name, now)
+        self._updated |= name == self._in_flight
+        if name in self._refused_by_extender:
+            self._requeue(name)
 
     def _nominate(self, name, node):
         if self._nominated.pop(name, node) != node:
