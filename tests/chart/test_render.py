@@ -32,9 +32,10 @@ def test_the_chart_lints_and_renders_the_same_every_time(values):
 def test_no_template_depends_on_the_cluster_or_on_hooks():
     for template in (CHART / "templates").iterdir():
         # The scheduler's image follows the cluster's version, which GitOps tools pass to Helm.
-        assert not re.search(r"(?<!-)\blookup\b|\.Capabilities(?!\.KubeVersion)|helm\.sh/hook", template.read_text()), (
-            template
-        )
+        assert not re.search(r"\.Capabilities(?!\.KubeVersion)|helm\.sh/hook", template.read_text()), template
+        # Only the upgrade that turns the autoscaler off looks, for the marks that the scheduler must still remove.
+        lookups = re.findall(r"(?<!-)\blookup\b", template.read_text())
+        assert len(lookups) == (2 if template.name == "autoscaler.yaml" else 0), template
 
 
 def test_the_chart_has_the_version_of_the_package():

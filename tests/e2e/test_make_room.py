@@ -17,7 +17,8 @@ def test_the_commands_make_room(fresh_cluster):
     NumaScheduler(cluster)
 
     def running(name):
-        return [each["spec"]["nodeName"] for each in pods_of(cluster, name) if each["status"]["phase"] == "Running"]
+        pods = (each for each in pods_of(cluster, name) if "deletionTimestamp" not in each["metadata"])
+        return [each["spec"]["nodeName"] for each in pods if each["status"]["phase"] == "Running"]
 
     with Recorder(cluster) as recorder:
         start_agent(n1 := cluster.add_node("n1"))
@@ -50,6 +51,7 @@ def test_the_commands_make_room(fresh_cluster):
         elif line.startswith("  # Wait"):
             wait_until(lambda: len(running("four")) == 2, "the new pod to run", 90)
     run_pod(cluster, big)
+    wait_until(lambda: len(running("four")) == 2, "the last new pod to run", 90)
     assert (running("four"), cluster.api.get(f"{PODS}/big")["spec"]["nodeName"], rejections(cluster)) == (
         ["n2", "n2"],
         "n1",

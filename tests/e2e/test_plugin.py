@@ -116,7 +116,8 @@ def test_a_busy_node_from_inside_and_outside(add_node, recorder, cluster):
     config = node.kubelet_dir / "config.yaml"
     config.write_text(f"{config.read_text()}staticPodURLHeader: {{Authorization: [{SECRET}]}}\n")
     result = plugin(node, "doctor", "--node-name", node.name, "--bundle", "-", "-o", "json", status=1)
-    assert problems(json.loads(result.stderr)).keys() == {"rejections"}
+    # The largest pod has taken the memory that the init container of db would need again after a restart.
+    assert problems(json.loads(result.stderr)).keys() == {"rejections", "restart"}
     assert "AllocResp" in str(node.state("device-plugins/kubelet_internal_checkpoint"))
     assert not [word for word in (SECRET, "AllocResp") if word in result.stdout]
     replayed = data(cluster, "snapshot", "--bundle", "-", "--api-version", "v1alpha2", stdin=result.stdout)
