@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
+from types import NoneType
 from typing import Any, NamedTuple
 
 from nrt_operator.admission.reasons import listed
@@ -198,7 +199,11 @@ def _required_template(body: Json, kind: str, place: str) -> PodTemplate:
             raise InputError(
                 f"{place}{'.'.join(steps[:depth])}: {'is missing' if value is None else 'must be a mapping'}"
             )
-    replicas = pods_at_once(holders[-3]) if kind in ("Job", "CronJob") else body["spec"].get("replicas")
+    is_job = kind in ("Job", "CronJob")
+    for key in ("parallelism", "completions") if is_job else ("replicas",):
+        if type((holders[-3] if is_job else body["spec"]).get(key)) not in (int, NoneType):
+            raise InputError(f"{place}{key}: must be a whole number, without quotes")
+    replicas = pods_at_once(holders[-3]) if is_job else body["spec"].get("replicas")
     count = min(replicas, MAX_REPLICAS) if isinstance(replicas, int) else 1
     return PodTemplate(holders[-1], ".".join(steps), "", count, holders[-2].get("metadata"))
 

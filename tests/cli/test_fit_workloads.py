@@ -137,3 +137,10 @@ def test_a_job_beside_a_deployment_is_judged_and_the_rest_is_named(capsys, tmp_p
 def test_a_verdict_for_one_pod_of_many_says_so(capsys, tmp_path, replicas, flags, hinted):
     web = {"kind": "Deployment", "metadata": {"name": "web"}, "spec": {"replicas": replicas, "template": T}}
     assert ("are for one pod" in fit_on(capsys, tmp_path, web, [made_up_node()], *flags).out) == hinted
+
+
+@pytest.mark.parametrize(("kind", "key"), [("Deployment", "replicas"), ("Job", "parallelism")])
+def test_a_count_in_quotes_is_not_taken_for_one(kind, key):
+    body = {"kind": kind, "metadata": {"name": "a"}, "spec": {key: "3", "template": pod("a", container(1))}}
+    with pytest.raises(InputError, match=f"{key}: must be a whole number, without quotes"):
+        find_workloads([body], "file")

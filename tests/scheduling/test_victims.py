@@ -104,4 +104,4 @@ def test_the_victims_suffice_and_none_can_be_spared(held, cpus):
         assert all(each.priority < 100 for each in plan.victims)
         assert has_room(node.without(plan.victims), pod)
         fewer = ([each for each in plan.victims if each is not spared] for spared in plan.victims)
-    assert not any(has_room(node.without(each), pod) for each in fewer)
+        assert not any(has_room(node.without(each), pod) for each in fewer)
