@@ -94,6 +94,9 @@ class Group:
         # The scheduler tries a nominated node by itself, and a spread constraint passes only the next pod's domains.
         if known and (list(nodes) == [pod.nominated_node] or pod.has_required_spread):
             passed |= known.passed
+        elif known:  # it counts the other members on their nominated nodes, so leaving those out says nothing
+            others = (each.nominated_node for each in self.pending if each.uid != pod.uid)
+            passed |= known.passed & self._index.set_of(set(filter(None, others)))
         self.candidates[kind_of(pod)] = (known or _Candidates())._replace(passed=passed)
         return known is None or passed != known.passed
 
@@ -106,6 +109,9 @@ class Group:
             proposed[name] = frozenset(each.uid for each in pods if pod.may_conflict_with(each))
         self.candidates[kind_of(pod)] = known._replace(proposed=proposed)
         return proposed != known.proposed
+
+    def has_passed(self, pod: PodInfo, node: str) -> bool:
+        return bool(self.candidates.get(kind_of(pod), _Candidates()).passed & self._index.set_of([node]))
 
     def passed_nodes(self, pod: PodInfo) -> list[str]:
         names = (name for name, _ in self._index.members(self.candidates.get(kind_of(pod), _Candidates()).passed))

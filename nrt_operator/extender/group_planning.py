@@ -39,7 +39,7 @@ class GroupPlanning:
         group.needs_plan = False
         try:
             members, needed = await self._members(group, pod, with_victims=False)
-            places = await self._finish(self._planner(group).place(members, needed))
+            places = self._awaited_and_free(group) or await self._finish(self._planner(group).place(members, needed))
             reason = f"it needs room for {needed:,} pods at once, and {len(places):,} would fit"
             group.lacks_room = needed
         except InputError as error:
@@ -112,8 +112,14 @@ class GroupPlanning:
         are_pending = {place.pod.uid for place in places} <= {pod.uid for pod in group.pending}
         return are_pending and self._planner(group).holds(places, drained=drained)
 
+    def _awaited_and_free(self, group: Group) -> Sequence[Place]:
+        """The places that it has preempted for, once it can take them. A new search might not find them again."""
+        places = _without_victims(group) if group.is_awaiting else []
+        have_passed = all(group.has_passed(place.pod, place.node) for place in places)
+        return places if places and have_passed and self._holds_now(group, places, drained=False) else ()
+
     def _still_awaits(self, group: Group) -> bool:
-        places = [place._replace(victims=()) for place in group.places.values()]
+        places = _without_victims(group)
         nodes = [(self._cache[place.node], place.pod) for place in places]
         is_unknown = any(
             node.has_leaving_pods and not node.drained().judge_managers(pod).certain for node, pod in nodes
@@ -163,11 +169,11 @@ class GroupPlanning:
         return Member(pod, sorted(dict.fromkeys([*nodes, *reserved]), key=lambda name: name not in planned))
 
     async def _finish(self, search: Search) -> Sequence[Place]:
-        slices, places = TimeSlices(self._clock), list[Place]()
-        for places in search:  # noqa: B007 - the last is the result
-            if slices.is_over:
-                await slices.pause()
-        return places
+        return await TimeSlices(self._clock).finish(search) or ()
+
+
+def _without_victims(group: Group) -> list[Place]:
+    return [place._replace(victims=()) for place in group.places.values()]
 
 
 def _minds_domains(pods: Sequence[PodInfo]) -> bool:

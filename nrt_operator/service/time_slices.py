@@ -1,7 +1,11 @@
 """Lets long work share the event loop with the probes and the watches."""
 
+from collections.abc import Iterable
+from typing import TypeVar
+
 from nrt_operator.service.clock import Clock
 
+T = TypeVar("T")
 _SLICE = 0.01
 
 
@@ -20,3 +24,11 @@ class TimeSlices:
     async def pause(self) -> None:
         await self._clock.sleep(self._rest)
         self._ends, self.has_paused = self._clock.now() + _SLICE, True
+
+    async def finish(self, steps: Iterable[T]) -> T | None:
+        """Goes through the steps of a search, with pauses between them, and returns the last."""
+        last = None
+        for last in steps:  # noqa: B007
+            if self.is_over:
+                await self.pause()
+        return last

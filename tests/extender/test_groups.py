@@ -169,3 +169,18 @@ def test_a_size_that_cannot_be_used_gives_a_reason(make_world, size):
         else f"give its size in the annotation {names.MIN_MEMBER_ANNOTATION}"
     )
     assert words in refusal(world.pods["p"])
+
+
+@pytest.mark.parametrize("nodes", [2, 3, 6])
+def test_a_group_starts_as_soon_as_its_victims_have_ended_on_all_its_nodes(make_world, nodes):
+    """For each member, the scheduler leaves out the nodes on which the others are nominated."""
+    world = make_world(nodes)
+    for name in world.kubelets:
+        for index in range(2):
+            world.create_pod(pod(f"{name}-low{index}", container(14), nodeName=name), 500 * index, 3)
+    taken = sorted(world.kubelets)
+    world.add_node("totals-alone")
+    fill(world, priority=1000, nodes=["totals-alone"])
+    submit(world, "a", nodes, priority=1000)
+    world.advance(20)
+    assert (len(world.api.evictions), nodes_of(world, "a")) == (nodes, taken)

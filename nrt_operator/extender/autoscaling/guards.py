@@ -101,9 +101,7 @@ class Guards:
             pods = [pod._replace(node=None) for pod in self._pinned_pods(node) if not pod.terminating]
             if not all(map(self._could_restart, pods)):
                 continue
-            for _ in homes.looking_for(pods):
-                if slices.is_over:
-                    await slices.pause()
+            await slices.finish(homes.looking_for(pods))
             if homes.have_room_for(pods, without=node.name):
                 return node.name
         return None

@@ -90,9 +90,7 @@ class NodeRequests:
         plan = NewNodes([(pool, replace(templates[pool][0], name=name)) for name, pool in self._coming.items()])
         coming, slices = Counter(self._coming.values()), TimeSlices(self._clock)
         pods = list(filter(self._still_waits, pods))
-        for _ in plan_new_nodes(plan, pods, templates, self._most, self._is_dropped):
-            if slices.is_over:
-                await slices.pause()
+        await slices.finish(plan_new_nodes(plan, pods, templates, self._most, self._is_dropped))
         # A node that is coming takes up one placeholder in the autoscaler's count, so that one must stay.
         wanted = {
             pool: count if count > coming[pool] else min(count, self._placeholders.count(pool))
