@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from nrt_operator.extender.cache import Cache
 from nrt_operator.scheduling.pod_info import PodInfo
-from nrt_operator.scheduling.victims import will_have_room
+from nrt_operator.scheduling.victims import has_room, will_have_room
 from nrt_operator.service.clock import Clock
 
 _MOST_NODES = 16
@@ -75,10 +75,12 @@ class Proposals:
         """Nothing, once a pod has been bound that the scheduler's other rules would have to take into account."""
         proposal, cache = self._by_uid.get(pod.uid), self._cache
         if proposal and proposal.bindings == cache.bindings_that_concern(pod):
-            # Where a pod has left or is leaving, the scheduler tries again by itself.
-            is_outdated = any(will_have_room(cache[name], pod) for name in proposal.victims)
-            return {
-                name: uids for name, uids in proposal.victims.items() if name in cache.nodes.items and not is_outdated
-            }
+            victims = {name: uids for name, uids in proposal.victims.items() if name in cache.nodes.items}
+            if not (with_room := [name for name in victims if will_have_room(cache[name], pod)]):
+                return victims
+            # Where a pod has left, the scheduler tries again by itself. Room that is still to come must be claimed, or
+            # every waiting pod would count on it.
+            draining = (cache[name] for name in with_room if cache[name].has_leaving_pods)
+            return {node.name: () for node in draining if has_room(node.drained(), pod)}
         self.drop(pod.uid)
         return {}

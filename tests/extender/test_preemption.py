@@ -186,6 +186,19 @@ def test_an_old_proposal_evicts_nothing_once_a_pod_that_leaves_makes_the_room(ma
     assert (world.api.evictions, is_running(world)) == ([], True)
 
 
+def test_after_a_stale_object_only_one_of_two_pods_counts_on_a_pod_that_leaves(make_world):
+    world = make_world(FULL, drain_seconds=FOREVER)
+    world.api.patch(TOPOLOGIES, "n0", {"metadata": {"labels": {"nrt-operator.io/problem": "stale"}}})
+    world.api.delete_pod("n0-low0")
+    world.advance(1)
+    urgent(world, "first")
+    urgent(world, "second")
+    world.advance(30)
+    world.api.patch(TOPOLOGIES, "n0", {"metadata": {"labels": None}})
+    world.advance(30)
+    assert [each.victim for each in world.api.evictions] == ["n0-low1"]
+
+
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
     urgent(world := make_world((14, 10, 6), priorities=(0, 1000, 0), drain_seconds=1))
     world.advance(1.02)
