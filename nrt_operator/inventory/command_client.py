@@ -7,17 +7,9 @@ from typing import Any
 
 from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.errors import ApiError
+from nrt_operator.inventory.reader_role import GRANT_READER, READER_ROLE
 from nrt_operator.model.schema import Json
-from nrt_operator.nrt import names
 
-READER_ROLE = {
-    (names.GROUP, names.PLURAL): ("get", "list", "watch"),
-    ("", "nodes"): ("get", "list", "watch"),
-    ("resource.k8s.io", "resourceslices"): ("list",),
-    ("resource.k8s.io", "deviceclasses"): ("list",),
-}
-"""The verbs that the chart's reader role grants, by API group and resource."""
-_GRANT_READER = "ask an admin for the chart's reader role, which the chart value reader.subjects grants"
 _FORBIDDEN = re.compile(r'cannot (\w+) resource "([^"]*)" in API group "([^"]*)"')
 
 
@@ -40,7 +32,7 @@ class CommandClient(Cluster):
                 yield
         except ApiError as error:
             if error.status == 403 and _reader_role_helps(error.cause):
-                raise ApiError(error.cause, error.status, fix=_GRANT_READER) from None
+                raise ApiError(error.cause, error.status, fix=GRANT_READER) from None
             raise
 
 

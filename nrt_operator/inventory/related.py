@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from nrt_operator.cluster.kinds import DISRUPTION_BUDGETS, NODES, PERSISTENT_VOLUMES, PODS, Kind
+from nrt_operator.inventory.reader_role import right_to_list
 from nrt_operator.model.schema import Json, metadata_of
 from nrt_operator.scheduling.workloads import KINDS
 
@@ -134,4 +135,4 @@ class RelatedInCluster(Related):
         return None
 
     def lack(self, kind: str) -> str:
-        return f"you may not list {_LISTED[kind].plural}; ask for that right"
+        return f"you may not list {_LISTED[kind].plural}; {right_to_list(_LISTED[kind])}"

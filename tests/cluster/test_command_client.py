@@ -14,7 +14,9 @@ from nrt_operator.cluster.client import Cluster
 from nrt_operator.cluster.credentials import NO_IMPERSONATION
 from nrt_operator.cluster.direct import DirectEndpoint
 from nrt_operator.cluster.errors import ApiError
-from nrt_operator.inventory.command_client import READER_ROLE, CommandClient
+from nrt_operator.inventory.command_client import CommandClient
+from nrt_operator.inventory.reader_role import READER_ROLE
+from nrt_operator.inventory.related import RelatedInCluster
 
 
 def test_the_role_is_the_charts():
@@ -62,3 +64,8 @@ def test_it_is_named_only_to_a_user_whom_it_would_help(tmp_path, call, client, v
     with pytest.raises(ApiError) as caught:
         asyncio.run(ask())
     assert (caught.value.status, "reader role" in str(caught.value)) == (403, is_named)
+
+
+@pytest.mark.parametrize(("kind", "words"), [("Node", "reader.subjects grants"), ("Pod", "reader role leaves out")])
+def test_a_kind_that_may_not_be_listed_says_whether_the_reader_role_has_it(kind, words):
+    assert words in RelatedInCluster(None).lack(kind)

@@ -12,6 +12,7 @@ from nrt_operator.cluster.kinds import EVENTS, LEASES, MUTATING_WEBHOOKS, NODES,
 from nrt_operator.diagnosis.cluster_facts import ClusterFacts, MissingKind, Webhook, newest_renewal
 from nrt_operator.inventory.connection import Connection
 from nrt_operator.inventory.objects import Selection, bulk_reading, load_objects
+from nrt_operator.inventory.reader_role import right_to_list
 from nrt_operator.inventory.reporter import SILENT, Reporter
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
 from nrt_operator.model.schema import Json, labels_of, metadata_of
@@ -161,5 +162,4 @@ class FactsReader:
         except ApiError as error:
             if error.status != 403:
                 raise
-            fix = f"grant `list` on {kind.plural} in all namespaces"
-            self._facts.omissions.append(MissingKind(kind.plural, "403", fix))
+            self._facts.omissions.append(MissingKind(kind.plural, "403", right_to_list(kind)))
