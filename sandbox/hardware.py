@@ -111,6 +111,7 @@ def _machine_files(hardware: Hardware) -> Files:
     yield "sys/class/dmi/id/product_uuid", uuid.uuid4()
     yield "proc/cpuinfo", "\n".join(_cpuinfo(hardware, cpu) for cpu in hardware.cpus)
     yield "proc/meminfo", _meminfo(hardware)
+    yield "proc/swaps", "Filename Type Size Used Priority"
 
 
 def _socket_and_core(hardware: Hardware, cpu: int) -> tuple[int, int]:

@@ -79,6 +79,8 @@ _EKS: Json = _UNPINNED | {
 }
 _SOFT: Json = {"evictionSoft": {"memory.available": "1Gi"}}
 _QUOTA_GATE: Json = {"featureGates": {"CustomCPUCFSQuotaPeriod": True}}
+_NO_SHUTDOWN = {"GracefulNodeShutdown": False, "GracefulNodeShutdownBasedOnPodPriority": False}
+_BY_PRIORITY: Json = {"shutdownGracePeriodByPodPriority": [{"priority": 0, "shutdownGracePeriodSeconds": 10}]}
 _PAGES = {"hugepages-2Mi": "64Mi"}
 
 CASES = {
@@ -176,6 +178,22 @@ CASES = {
     "a throttling factor of 0": _case("memoryThrottlingFactor", memoryThrottlingFactor=0),
     "a removed swap behaviour": _case("LimitedSwap", memorySwap={"swapBehavior": "UnlimitedSwap"}),
     "no swap": _case(None, memorySwap={"swapBehavior": "NoSwap"}),
+    "failSwapOn without swap": _case(None, failSwapOn=None),
+    "negative maxPods": _case("maxPods", maxPods=-1),
+    "a shutdown period": _case(None, shutdownGracePeriod="1m", shutdownGracePeriodCriticalPods="60s"),
+    "too short a shutdown period": _case("out of range", shutdownGracePeriod="500ms"),
+    "too long a period for critical pods": _case(
+        "exceeds", shutdownGracePeriod="10s", shutdownGracePeriodCriticalPods="30s"
+    ),
+    "a period for critical pods alone": _case("exceeds", shutdownGracePeriodCriticalPods="1s"),
+    "a shutdown period without its gate": _case(
+        "GracefulNodeShutdown, which", shutdownGracePeriod="1m", featureGates=_NO_SHUTDOWN
+    ),
+    "shutdown periods by priority": _case(None, **_BY_PRIORITY),
+    "shutdown periods by priority, without their gate": _case(
+        "BasedOnPodPriority", **_BY_PRIORITY, featureGates={"GracefulNodeShutdownBasedOnPodPriority": False}
+    ),
+    "both kinds of shutdown period": _case("cannot be combined", **_BY_PRIORITY, shutdownGracePeriod="1m"),
 }
 
 

@@ -29,8 +29,9 @@ def arrange_node(name: str, address: str, folder: str, needed: list[str]) -> Non
     linux.bind(f"{folder}/kubelet", "/var/lib/kubelet")
     linux.bind(f"{folder}/sys", "/sys")
     linux.mount("none", "/sys/fs/cgroup", "cgroup2", linux.MS_RDONLY)
-    linux.bind(f"{folder}/proc/cpuinfo", "/proc/cpuinfo")
-    linux.bind(f"{folder}/proc/meminfo", "/proc/meminfo")
+    for file in ("/proc/cpuinfo", "/proc/meminfo", "/proc/swaps"):
+        if Path(file).exists():  # a kernel may be built without swap
+            linux.bind(folder + file, file)
     if Path("/dev/kmsg").exists():
         linux.bind("/dev/null", "/dev/kmsg")
 

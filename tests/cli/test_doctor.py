@@ -248,6 +248,8 @@ def on_node(capsys, tmp_path, monkeypatch):
         ({"flags": ["--cpu-manager-policy=Static"]}, "settings", "the kubelet's flags"),
         ({"flags": ["--kube-reserved-cgroup", "/runtime"]}, "settings", "combined with kubeReservedCgroup"),
         ({"flags": ["--enforce-node-allocatable=none", "--enforce-node-allocatable=pods"]}, "settings", "none beside"),
+        ({"flags": ["--max-pods=-1"]}, "settings", "maxPods"),
+        ({"flags": ["--pods-per-core=-1"]}, "settings", "podsPerCore"),
     ],
 )
 def test_a_nodes_settings(on_node, config, check, words):

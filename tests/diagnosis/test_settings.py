@@ -144,13 +144,3 @@ def test_any_value_gives_findings_that_have_a_fix():
         with suppress(InputError):
             reading = ConfigReading(merged_config(files[: index + 1]), [], files=files[: index + 1])
             assert all(each.fix for each in check_settings(reading, 34, swap_is_on=False))
-
-
-@pytest.mark.parametrize(
-    ("whole", "critical", "words"),
-    [("10s", "30s", "exceeds"), (None, "1s", "exceeds"), ("500ms", None, "out of range"), ("1m", "60s", "")],
-)
-def test_the_grace_periods_of_a_shutdown(findings, whole, critical, words):
-    main = {"shutdownGracePeriod": whole, "shutdownGracePeriodCriticalPods": critical}
-    errors = texts(findings(Case("", main)), "error")
-    assert words in errors if words else errors == ""

@@ -1,20 +1,22 @@
 """`doctor` names just those running pods that the real kubelet fails at its next start."""
 
+from signal import SIGCONT, SIGSTOP
+
 import pytest
 import yaml
 
 from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
-from sandbox import NIC, NODES, container, pod, run_pod, wait_until
+from sandbox import NIC, NODES, WIDE, Hardware, Node, container, pod, run_pod, wait_until
 from sandbox.start_up import doctor
 
-REJECTIONS = (*TOPOLOGY_REJECTIONS, "OutOfmemory", "NodeAffinity")
+REJECTIONS = (*TOPOLOGY_REJECTIONS, "OutOfmemory", "OutOfpods", "NodeAffinity")
 
 
 def store(name, size, init_cpu=2):
     return pod(name, container(2, size), init=[container(init_cpu, size)])
 
 
-def restarted(node, pods, labels=None, while_down=lambda node: None, **config):
+def restarted(node, pods, labels=None, while_down=lambda node: None, start=Node.spawn_kubelet, **config):
     """Returns the pods that doctor names, and those that the kubelet then fails."""
     node.cluster.api.patch(f"{NODES}/{node.name}", {"metadata": {"labels": {"pool": "a"}}})
     for each in pods:
@@ -26,30 +28,40 @@ def restarted(node, pods, labels=None, while_down=lambda node: None, **config):
     assert finding["level"] != "note"
     node.stop_kubelet()
     while_down(node)
-    node.spawn_kubelet()
+    start(node)
     node.kubelet.wait_for_log('"SyncLoop ADD" source="api"')
-    run_pod(node, pod("last", container(None, None, guaranteed=False)))
+    run_pod(node, pod("last", container(None, None, guaranteed=False)), None)
     named = {each["name"].removeprefix("default/") for each in finding["subjects"]}
 
     def failed():
         events = node.cluster.api.items("/api/v1/namespaces/default/events")
         own = (each for each in events if each["source"].get("host") == node.name and each["reason"] in REJECTIONS)
-        return {each["involvedObject"]["name"] for each in own}
+        return {each["involvedObject"]["name"] for each in own} - {"last"}
 
     wait_until(lambda: failed() >= named, lambda: f"{named} to fail, and not only {failed()}", 20)
     return named, failed()
 
 
 def publish_allocatable(node):
-    """The kubelet admits by the Node's status, so a new reservation counts only once a start has written it there."""
+    """The kubelet admits by the Node's status, so a new setting counts only once a start has written it there."""
 
-    def memory():
-        return node.cluster.api.get(f"{NODES}/{node.name}")["status"]["allocatable"]["memory"]
+    def allocatable():
+        amounts = node.cluster.api.get(f"{NODES}/{node.name}")["status"]["allocatable"]
+        return amounts["memory"], amounts["pods"]
 
-    before = memory()
+    before = allocatable()
     node.spawn_kubelet()
-    wait_until(lambda: memory() != before, "the new allocatable memory")
+    wait_until(lambda: allocatable() != before, "the new allocatable amounts")
     node.stop_kubelet()
+
+
+def start_with_the_device_plugins_first(node):
+    node.cluster.api_server.signal(SIGSTOP)
+    try:
+        node.spawn_kubelet()
+        node.kubelet.wait_for_log(f'"Processed device updates for resource" resourceName="{NIC}"')
+    finally:
+        node.cluster.api_server.signal(SIGCONT)
 
 
 SCENES = {
@@ -81,6 +93,24 @@ SCENES = {
         {"memory_policy": "None"},
         [pod("a", container(1, "25Gi")), pod("b", container(1, "25Gi"))],
         {"kubeReserved": {"memory": "20Gi"}, "while_down": publish_allocatable},
+        {"b"},
+    ),
+    "a lower limit on pods": (
+        {},
+        [pod(name, container("100m")) for name in "abc"],
+        {"maxPods": 2, "while_down": publish_allocatable},
+        {"c"},
+    ),
+    "a limit on pods per core": (
+        {"hardware": Hardware(cores_per_zone=1, threads_per_core=1)},
+        [pod(name, container("100m")) for name in "abc"],
+        {"podsPerCore": 1, "while_down": publish_allocatable},
+        {"c"},
+    ),
+    "devices under a stricter policy": (
+        {"topology_policy": "none"},
+        [pod("a", container(1, extra={WIDE: 1})), pod("b", container(1, extra={NIC: 5}))],
+        {"topologyManagerPolicy": "single-numa-node", "start": start_with_the_device_plugins_first},
         {"b"},
     ),
     "a late device plugin": (

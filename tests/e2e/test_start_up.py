@@ -109,6 +109,27 @@ def test_each_cause_is_named_and_makes_the_kubelet_exit(add_node, tmp_path):
     node.start_kubelet()
 
 
+def test_swap_stops_only_a_kubelet_that_is_set_to_fail_on_it(add_node):
+    node = add_node()
+    with (node.folder / "proc/swaps").open("a") as swaps:
+        swaps.write("/swapfile file 1048576 0 -2\n")
+    cases = {"by default": start_up.Case("swapoff", {"failSwapOn": None}), "allowed": start_up.Case(None)}
+    trials = start_up.trials(node, cases)
+    assert [("swapoff" in errors, starts) for _, errors, starts in trials] == [(True, False), (False, True)]
+
+
+def test_a_kubelet_starts_on_an_overdrawn_zone_and_miscounts_it(add_node):
+    node = add_node()
+    reserved = {
+        "systemReserved": {"memory": "40860Mi"},
+        "reservedMemory": [{"numaNode": 0, "limits": {"memory": "40Gi"}}],
+    }
+    ((_, errors, starts),) = start_up.trials(node, {"overdrawn": start_up.Case(None, reserved)})
+    assert ("more than NUMA zone 0 has" in errors, starts) == (True, True)
+    memory = node.state("memory_manager_state")["machineState"]["0"]["memoryMap"]["memory"]
+    assert memory["allocatable"] > memory["total"]
+
+
 def test_the_most_telling_settings(add_node):
     """`python -m benchmarks.start_up` tries them all."""
     names = ("reserved CPUs on EKS", "an unquoted CPU count", "a misspelt gate", "getting started, in a drop-in on EKS")

@@ -18,6 +18,7 @@ from nrt_operator.text.printable import quoted, suggestion
 _CGROUPS = {"kube-reserved": "kubeReservedCgroup", "system-reserved": "systemReservedCgroup"}
 _EVICTION_KEYS = ("evictionHard", "evictionSoft", "evictionSoftGracePeriod", "evictionMinimumReclaim")
 _SHUTDOWN_KEYS = ("shutdownGracePeriod", "shutdownGracePeriodCriticalPods")
+_BY_PRIORITY, _BY_PRIORITY_GATE = "shutdownGracePeriodByPodPriority", "GracefulNodeShutdownBasedOnPodPriority"
 CHECKED_KEYS = CONFIG_KEYS.union(
     _CGROUPS.values(),
     _EVICTION_KEYS,
@@ -55,8 +56,10 @@ def _shutdown_faults(settings: Json, gates: Mapping[str, bool], minor: int) -> I
             yield f"{key} needs the feature gate GracefulNodeShutdown, which is off", f"remove {key}"
         elif period and period < 1:
             yield f"{key} is out of range", "give 0s, or at least 1s"
-        elif period and settings.get("shutdownGracePeriodByPodPriority"):
-            yield f"{key} cannot be combined with shutdownGracePeriodByPodPriority", "remove one of them"
+        elif period and settings.get(_BY_PRIORITY):
+            yield f"{key} cannot be combined with {_BY_PRIORITY}", "remove one of them"
+    if settings.get(_BY_PRIORITY) and not is_enabled(_BY_PRIORITY_GATE, gates, minor):
+        yield f"{_BY_PRIORITY} needs the feature gate {_BY_PRIORITY_GATE}, which is off", f"remove {_BY_PRIORITY}"
 
 
 def _reservation_faults(settings: Json) -> Iterator[Fault]:
