@@ -50,6 +50,7 @@ class VmCluster(Cluster):
         self.api_server = self.spawn(
             *(word for word in usual if not word.startswith("--disable-admission-plugins")),
             "--bind-address=0.0.0.0",
+            "--enable-aggregator-routing",  # without a kube-proxy, it must call a Service's endpoints itself
             f"--tls-sni-cert-key={self.folder}/service.crt,{self.folder}/service.key:{API_ADDRESS}",
         )
         self.api_server.wait_until(self._api_ready, "be ready")

@@ -20,7 +20,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 REPOSITORY = "localhost/nrt-operator"
 BUSYBOX = "localhost/busybox:1"
 """Both the pause image and the workload."""
-RELEASED = "97bf35f"
+RELEASED = "1d12245"
 """The commit of the last release, and the tag of its image."""
 _LOADER = Path("/lib64/ld-linux-x86-64.so.2")
 
