@@ -85,7 +85,7 @@ class Evictor:
             node = self._cache[plan.node]
             # kube-scheduler keeps a nomination only while a victim is terminating there.
             if (self._cache.unbound(pod) or pod).nominated_node != plan.node and (
-                plan.victims or node.has_victim_of(pod)
+                plan.victims or node.victims_below(pod)
             ):
                 await self._nominate(pod, plan.node)
             nominated = (each.pod for each in node.reservations if each.pod.nominated_node == plan.node)

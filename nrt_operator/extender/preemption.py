@@ -97,8 +97,9 @@ class Preemptor:
             self._evictor.count(pod, plan, "scheduler", is_our_own=plan.node not in proposed)
             return plan
         if plan:  # naming the pods that are leaving anyway gets the pod its nomination
-            uids = proposed.get(plan.node, ())
-            if leaving := [each for each in self._cache[plan.node].pods if each.terminating and each.uid in uids]:
+            node = self._cache[plan.node]
+            uids = proposed.get(plan.node) or [each.uid for each in node.victims_below(pod)]
+            if leaving := [each for each in node.pods if each.terminating and each.uid in uids]:
                 return plan._replace(victims=tuple(leaving))
         return None
 
@@ -129,7 +130,7 @@ class Preemptor:
         tried = (pod for pod in pending if self._may_preempt(pod) and not (pod.is_gated or pod.terminating))
         for pod in sorted(tried, key=lambda pod: -pod.priority) if nodes else ():
             for node in () if self.awaited.node_of(pod) else map(self._cache.__getitem__, sorted(nodes)):
-                if node.has_victim_of(pod) and will_have_room(node, pod):
+                if node.victims_below(pod) and will_have_room(node, pod):
                     self.awaited.take(pod, Preemption(node.name))
                     break
 

@@ -102,9 +102,9 @@ class NodeInfo:
         live = {pod_hash(pod.uid) for pod in self.pods if not pod.finished}
         return any(pod.admitted and key not in live for key, pod in counted.pods.items())
 
-    def has_victim_of(self, pod: PodInfo) -> bool:
-        """Whether a pod of lower priority is terminating here because it was preempted."""
-        return any(each.was_preempted and each.priority < pod.priority for each in self.pods)
+    def victims_below(self, pod: PodInfo) -> list[PodInfo]:
+        """The pods of lower priority that are terminating here because they were preempted."""
+        return [each for each in self.pods if each.was_preempted and each.priority < pod.priority]
 
     def with_bound_pods(self, pods: Collection[PodInfo], now: float, *, complete: bool = True) -> Self:
         """Joins a node as it was reported with the pods that are bound to it, in the order of their binding.

@@ -199,6 +199,19 @@ def test_after_a_stale_object_only_one_of_two_pods_counts_on_a_pod_that_leaves(m
     assert [each.victim for each in world.api.evictions] == ["n0-low1"]
 
 
+def test_a_more_urgent_pod_that_takes_over_the_awaited_room_is_nominated_there(make_world):
+    world = make_world(FRAGMENTED, drain_seconds=FOREVER, priorities=(0, 5000))
+    urgent(world)
+    world.advance(2)
+    world.add_node("full")
+    for zone, cpus in enumerate(FULL):
+        place(world, f"full{zone}", "full", cpus)
+    world.advance(1)
+    world.create_pod(pod("most-urgent", container(12)), priority=2000)
+    world.advance(10)
+    assert world.pods["most-urgent"]["status"].get("nominatedNodeName") == "n0"
+
+
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
     urgent(world := make_world((14, 10, 6), priorities=(0, 1000, 0), drain_seconds=1))
     world.advance(1.02)
