@@ -96,6 +96,8 @@ def _check_contents(facts: ClusterFacts) -> list[Finding]:
         found += caches.check_fingerprints(rest, scheduler_found=bool(facts.schedulers))
         found += [*check_rejections(facts.pods.rejections, now), *programs.check_waiting_pods(facts.pods, now)]
         found += programs.check_refused_pods(facts.pods, now)
+        settings = chart_scheduler.extender_settings(facts)
+        found += programs.check_nominated_pods(facts.pods, settings.scheduler_name if settings else None)
         found += [*chart_scheduler.check_leader(facts), *chart_scheduler.check_version(facts), *check_routing(facts)]
         found += chart_scheduler.check_autoscaler(facts)
         found += objects.check_alignment(facts.pods.misaligned)

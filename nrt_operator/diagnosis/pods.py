@@ -82,6 +82,8 @@ class PodFacts:
     """The pods that no scheduler has looked at, each with its schedulerName and the time of its creation."""
     refused: dict[PodName, tuple[str, datetime]] = field(default_factory=dict)
     """The pods that our extender has refused, each with the scheduler's message and the time of its creation."""
+    nominated: dict[PodName, tuple[str, str]] = field(default_factory=dict)
+    """The pods that wait for the room of their victims, each with its schedulerName and its nominated node."""
     last_handled: dict[str, datetime] = field(default_factory=dict)
     """By schedulerName, when the newest pod that has been looked at was created."""
     components: dict[PodName, Component] = field(default_factory=dict)
@@ -125,6 +127,8 @@ class PodFacts:
         message = next((each.message or "" for each in pod.conditions if each.type == "PodScheduled"), "")
         if not pod.node_name and any(words in message for words in names.EXTENDER_REFUSALS):
             self.refused[pod.key] = message, created
+        if pod.nominated_node and not pod.node_name:
+            self.nominated[pod.key] = pod.scheduler_name, pod.nominated_node
         if pod.node_name or any(each.type == "PodScheduled" for each in pod.conditions):
             self.last_handled[pod.scheduler_name] = max(created, self.last_handled.get(pod.scheduler_name, created))
         elif not pod.finished:

@@ -54,6 +54,16 @@ def check_refused_pods(pods: PodFacts, now: datetime) -> list[Finding]:
     return [Finding("pending", "warning", message, "`kubectl nrt fit pod/NAME` says why", reasons)] if reasons else []
 
 
+def check_nominated_pods(pods: PodFacts, scheduler: str | None) -> list[Finding]:
+    """Our scheduler's preemptors that `check_refused_pods` misses, since the node's totals still keep them out."""
+    nodes = {
+        str(key): node for key, (name, node) in pods.nominated.items() if name == scheduler and key not in pods.refused
+    }
+    message = f"our scheduler keeps a nominated node for {counted(len(nodes), 'waiting pod')}"
+    fix = "if that lasts, look for pods that are slow to terminate there"
+    return [Finding("pending", "note", message, fix, nodes)] if nodes else []
+
+
 def check_waiting_pods(pods: PodFacts, now: datetime) -> list[Finding]:
     """A scheduler that has looked at a later pod is only busy."""
     by_scheduler: dict[str, dict[str, str]] = {}

@@ -121,3 +121,25 @@ def test_a_guard_that_someone_elses_annotation_defeats(doctor):
     exposed = node("n2")
     exposed["metadata"]["annotations"] = {"nrt-operator.io/guard": "", "karpenter.sh/do-not-disrupt": "false"}
     assert names(problems(doctor(replica("a"), held_by("a"), exposed))["autoscaler"]) == ["n2"]
+
+
+def test_each_pod_that_waits_for_a_zone_or_for_its_victims_is_named(doctor):
+    def waiting(name, message, scheduler="numa-scheduler", **status):
+        return {
+            "kind": "Pod",
+            "metadata": {"namespace": "a", "name": name, "creationTimestamp": "2026-01-01T11:00:00Z"},
+            "spec": {"schedulerName": scheduler, "containers": [{"name": "a"}]},
+            "status": {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}], **status},
+        }
+
+    pods = (
+        waiting("refused", "1 node(s) would reject the pod", nominatedNodeName="n1"),
+        waiting("no-victims", "1 Insufficient cpu. preemption: no candidate node for preemption"),
+        waiting("nominated", "1 Insufficient cpu", nominatedNodeName="n1"),
+        waiting("of-another", "1 Insufficient cpu", "default-scheduler", nominatedNodeName="n1"),
+    )
+    found = [each for each in doctor(replica("a"), held_by("a"), *pods).json if each["check"] == "pending"]
+    assert {each["level"]: sorted(names(each)) for each in found} == {
+        "warning": ["a/no-victims", "a/refused"],
+        "note": ["a/nominated"],
+    }
