@@ -16,6 +16,7 @@ from nrt_operator.scheduling.reservation import Cause
 from nrt_operator.scheduling.victims import Preemption
 from nrt_operator.service.clock import Clock
 from nrt_operator.service.time_slices import TimeSlices
+from nrt_operator.text.printable import counted
 
 _SPARE_NODES = 20
 _RETRY = 1.0
@@ -40,7 +41,7 @@ class GroupPlanning:
         try:
             members, needed = await self._members(group, pod, with_victims=False)
             places = self._awaited_and_free(group) or await self._finish(self._planner(group).place(members, needed))
-            reason = f"it needs room for {needed:,} pods at once, and {len(places):,} would fit"
+            reason = f"it needs room for {counted(needed, 'pod')} at once, and {len(places):,} would fit"
             group.lacks_room = needed
         except InputError as error:
             reason, places, needed, group.lacks_room = str(error), [], 1, 0
@@ -139,7 +140,7 @@ class GroupPlanning:
         """Raises InputError, with the reason to show, if it is too soon to plan."""
         needed, pending = self.needed(group, pod), group.pending
         if len(pending) < needed:
-            raise InputError(f"it needs {needed:,} pods at once, and not so many are waiting to be scheduled")
+            raise InputError(f"it needs {counted(needed, 'pod')} at once, and not so many are waiting to be scheduled")
         term = uniting_term(pending)
         known = [each for each in pending if kind_of(each) in group.candidates or follows(each, term)]
         if len(known) < needed:

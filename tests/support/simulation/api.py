@@ -79,6 +79,7 @@ class Api:
         """The host that holds the scheduler's Lease."""
         self.known_at_binding = {}
         """By pod, the version up to which the client that bound it had seen the pods."""
+        self.late_binding_lands_at = 0
         self.events = []
         self.evictions = []
         """Each pod that was running when it was preempted."""
@@ -198,6 +199,7 @@ class Client:
         if fault == "fails":
             raise ApiError("the API server answers 500", 500)
         if fault == "lands late":
+            self._api.late_binding_lands_at = self._api.loop.time() + 3
             await asyncio.sleep(3)
         if fault != "is lost":
             if self._check("pods", key_of(body), body["metadata"])["spec"].get("nodeName"):

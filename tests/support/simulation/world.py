@@ -124,7 +124,8 @@ class World:
     def restart_scheduler(self, *, on_other_host=False):
         self.scheduler.stop()
         if on_other_host:
-            self.advance(0.1)
+            # No scheduler can allow for a Binding of the old leader that lands after the takeover.
+            self.advance(0.1 + max(self.api.late_binding_lands_at - self.loop.time(), 0))
             self.api.leader = HOSTS[self.api.leader == HOSTS[0]]
         self.scheduler = KubeScheduler(self.api, self.call, self.lag)
 
