@@ -124,14 +124,15 @@ class Groups:
     def resume(self) -> None:
         """Gives its room back to each group that an earlier leader had begun to bind, or had preempted for."""
         for group in list(self._groups.values()):
-            pending = [pod for pod in group.pending if self.governs(pod)]
-            for pod in pending:
+            pending = group.pending
+            has_begun = group.bound or any(pod.nominated_node for pod in pending)
+            if pending and has_begun and not group.places and not self.is_at_strength(pending[0]):
+                with suppress(InputError):
+                    self._planning.restore(group, pending[0])
+            for pod in filter(self.governs, pending):
                 self._hold(pod)
                 self._requeuer.refused(pod, (), needs_full_search=False)
                 self._requeuer.retry_in(pod.uid, 0)
-            if pending and not group.places and (group.bound or any(pod.nominated_node for pod in pending)):
-                with suppress(InputError):
-                    self._planning.restore(group, pending[0])
 
     def lacking_room(self) -> Iterator[tuple[PodInfo, Callable[[], list[str]]]]:
         """As many members as each group needs that waits for room alone, each with a way to get its nodes."""

@@ -147,6 +147,21 @@ def test_a_fault_between_two_bindings_ends_with_the_whole_group_bound(make_world
     assert (len(nodes_of(world, "a")), len(world.api.evictions)) == (4, 4 * preempts)
 
 
+def test_after_a_restart_the_last_member_keeps_its_room(make_world):
+    world = make_world(1)
+    submit(world, "a", 2)
+    while not nodes_of(world, "a"):
+        world.advance(0.005)
+    world.kill_extender()
+    world.advance(1)
+    assert nodes_of(world, "a") == ["n0"]
+    world.start_extender()
+    world.advance(0.1)
+    world.create_pod(pod("rival", container(9)))
+    world.advance(30)
+    assert list(world.waiting) == ["rival"]
+
+
 def test_a_pod_group_gives_the_size_before_the_annotation(make_world):
     world = make_world(1)
     world.api.put("podgroups", {"metadata": {"name": "a", "namespace": "default"}, "spec": {"minMember": 3}})
