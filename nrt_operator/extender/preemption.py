@@ -244,9 +244,8 @@ class Preemptor:
         else:
             stands = bool(node.usage and node.usage.holdings() is None and node.judge_managers(pod).admitted)
         victims = [each for each in node.pods if each.uid in uids and each.node]
-        return (
-            preemption_of(node.name, victims, self._evictor.budgets) if stands and len(victims) == len(uids) else None
-        )
+        stands = stands and len(victims) == len(uids) and not node.has_starting_group
+        return preemption_of(node.name, victims, self._evictor.budgets) if stands else None
 
     def _kept(self, pod: PodInfo, node: NodeInfo, uids: Collection[str]) -> Collection[str]:
         """Those of kube-scheduler's victims that it may have chosen for a reason which we cannot judge."""

@@ -90,6 +90,11 @@ class NodeInfo:
         return any(pod.terminating and not pod.finished for pod in self.pods) or self._shows_ended_pods
 
     @property
+    def has_starting_group(self) -> bool:
+        """A pod nominated here would then count beside its victims, and kube-scheduler could refuse a member."""
+        return any(each.cause == Cause.GROUP for each in self.reservations)
+
+    @property
     def is_reported(self) -> bool:
         """Whether the object counts all pods that pin something here or are about to, and none that has ended."""
         is_behind = self.usage is None or self.unreported or self._shows_ended_pods

@@ -162,6 +162,19 @@ def test_after_a_restart_the_last_member_keeps_its_room(make_world):
     assert list(world.waiting) == ["rival"]
 
 
+def test_an_urgent_pod_preempts_on_a_node_only_once_a_starting_group_is_bound_there(make_world):
+    world = make_world(1)
+    world.create_pod(pod("victim", container(14), nodeName="n0"), -1, 10**6)
+    submit(world, "a", 1, size=2, cpus=4)
+    world.advance(0.2)
+    submit(world, "a", 1, size=2, cpus=4, first=1)
+    world.advance(0.2)
+    assert nodes_of(world, "a") == ["n0"]
+    world.create_pod(pod("urgent", container(14)), 1000)
+    world.advance(30)
+    assert (nodes_of(world, "a"), [each.victim for each in world.api.evictions]) == (["n0", "n0"], ["victim"])
+
+
 def test_a_pod_group_gives_the_size_before_the_annotation(make_world):
     world = make_world(1)
     world.api.put("podgroups", {"metadata": {"name": "a", "namespace": "default"}, "spec": {"minMember": 3}})
