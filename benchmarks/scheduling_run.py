@@ -19,6 +19,7 @@ def main() -> int:
         cluster.install_crds()
         run = SchedulingRun(cluster, random_setups(arguments.seed, arguments.nodes), arguments.seed)
         tally, disturbances = run.tally, itertools.cycle(run.disturbances)
+        shown: set[str] = set()
         while len(tally.pods) < arguments.pods:
             run.round(next(disturbances), arguments.nodes * 3 // 2)
             print(
@@ -30,8 +31,9 @@ def main() -> int:
                 f"apart: {dict(tally.apart)}",
                 flush=True,
             )
-            for line in tally.faults[-2:]:
-                print(f"  latest: {line}", file=sys.stderr)
+            for line in set(tally.faults) - shown:
+                print(f"  {line}", file=sys.stderr)
+            shown.update(tally.faults)
     print(f"rounds: {dict(tally.disturbances)}", *tally.faults, sep="\n")
     return int(bool(tally.faults))
 

@@ -93,5 +93,7 @@ def test_failover_from_a_killed_extender(chart):
     leader, _ = leader_and_standby(chart)
     signal_container(chart.vm, leader, "extender", "SIGKILL")
     place(chart.vm, "after-a-kill")
-    (again,) = (each for each in leader_and_standby(chart) if each["metadata"]["uid"] == leader["metadata"]["uid"])
-    assert restarts(again)["extender"] == restarts(leader)["extender"] + 1
+    path = f"/api/v1/namespaces/{NAMESPACE}/pods/{leader['metadata']['name']}"
+    expected = restarts(leader)["extender"] + 1
+    wait_until(lambda: restarts(chart.vm.api.get(path))["extender"] == expected, "the extender's restart", PATIENCE, 1)
+    assert leader["metadata"]["uid"] in {each["metadata"]["uid"] for each in leader_and_standby(chart)}
