@@ -1,5 +1,6 @@
 """The room that each preemptor waits for, and how soon it may preempt again if that room is lost."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from nrt_operator.extender.cache import Cache
@@ -28,10 +29,13 @@ class _Preemptor:
 
 
 class AwaitedRoom:
-    """Reserves room from the choice of victims on. The pod's status shows it later, and loses it at any error."""
+    """Reserves room from the choice of victims on. The pod's status shows it later, and loses it at any error.
 
-    def __init__(self, cache: Cache, clock: Clock) -> None:
-        self._cache, self._clock = cache, clock
+    `on_lost` is called with a pod whose room has gone to others.
+    """
+
+    def __init__(self, cache: Cache, clock: Clock, on_lost: Callable[[PodInfo], None]) -> None:
+        self._cache, self._clock, self._on_lost = cache, clock, on_lost
         self._by_uid: dict[str, _Preemptor] = {}
 
     def take(self, pod: PodInfo, plan: Preemption) -> None:
@@ -63,6 +67,7 @@ class AwaitedRoom:
             known.may_preempt_at = self._clock.now() + known.backoff.delay()
         if not has_room(node, pod):
             self._release(known)
+            self._on_lost(pod)
         known.lost_nomination, known.has_evicted = pod.nominated_node, False
         return None
 

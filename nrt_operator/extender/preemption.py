@@ -61,7 +61,8 @@ class Preemptor:
     ) -> None:
         self._cache, self._answers, self._requeuer, self._evictor = cache, answers, requeuer, evictor
         self._holds, self._clock, self._evicts_itself = holds, clock, evicts_itself
-        self.awaited, self.proposals = AwaitedRoom(cache, clock), Proposals(cache, clock)
+        self.awaited = AwaitedRoom(cache, clock, lambda pod: self._retry_in(pod, _RETRY))
+        self.proposals = Proposals(cache, clock)
         self._refusals: dict[str, _Refusal] = {}
         self._has_work = asyncio.Event()
 

@@ -212,6 +212,21 @@ def test_a_more_urgent_pod_that_takes_over_the_awaited_room_is_nominated_there(m
     assert world.pods["most-urgent"]["status"].get("nominatedNodeName") == "n0"
 
 
+def test_a_pod_that_loses_the_room_of_a_leaving_pod_preempts_elsewhere(make_world):
+    world = make_world((8, 9), drain_seconds=FOREVER, priorities=(0, 5000))
+    world.add_node("other")
+    for zone, cpus in enumerate(FRAGMENTED):
+        place(world, f"other{zone}", "other", cpus)
+    world.api.delete_pod("n0-low0")
+    world.advance(2)
+    urgent(world)
+    world.advance(30)
+    assert world.api.evictions == []
+    place(world, "intruder", "n0", 5, priority=5000)
+    world.advance(30)
+    assert is_running(world)
+
+
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
     urgent(world := make_world((14, 10, 6), priorities=(0, 1000, 0), drain_seconds=1))
     world.advance(1.02)
