@@ -86,6 +86,7 @@ class Preemptor:
         async with self._evictor.one_at_a_time:
             refusal = self._refusals.pop(pod.uid, None)
             if self._evicts_itself:
+                self.proposals.drop(pod.uid)
                 self.proposals.add(pod, proposed)
                 self._has_work.set()
             passed = refusal.nodes if refusal and self._is_fresh(refusal) else ()
@@ -103,6 +104,15 @@ class Preemptor:
             if leaving := [each for each in node.pods if each.terminating and each.uid in uids]:
                 return plan._replace(victims=tuple(leaving))
         return None
+
+    def take_up_postponed(self) -> None:
+        """Call as the leader, with a current copy of the cluster."""
+        for pod, proposed in self.proposals.take_postponed():
+            self._requeuer.refused_preemption(pod, proposed)
+            if self._evicts_itself:
+                self.proposals.add(pod, proposed)
+                self.proposals.retry_in(pod.uid, _SCHEDULERS_TURN)
+                self._has_work.set()
 
     async def run(self) -> NoReturn:
         """Preempts for the pods that kube-scheduler has left waiting, the most urgent first."""

@@ -7,6 +7,7 @@ can be judged again, the extender carries out the preemption, for as long as the
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from heapq import nsmallest
+from itertools import islice
 from typing import TypeAlias
 
 from nrt_operator.extender.cache import Cache
@@ -15,6 +16,7 @@ from nrt_operator.scheduling.victims import has_room, will_have_room
 from nrt_operator.service.clock import Clock
 
 _MOST_NODES = 16
+_LONGEST_POSTPONEMENT = 60.0
 
 Victims: TypeAlias = Mapping[str, Collection[str]]
 """The UIDs of kube-scheduler's victims, by node."""
@@ -35,6 +37,7 @@ class Proposals:
         self._cache, self._clock = cache, clock
         self._by_uid: dict[str, _Proposal] = {}
         self._changed: set[str] = set()
+        self._postponed: dict[str, tuple[PodInfo, Victims, float]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._by_uid)
@@ -45,8 +48,20 @@ class Proposals:
         bindings = self._cache.bindings_that_concern(pod)
         self._by_uid[pod.uid] = _Proposal(pod, {name: tuple(victims[name]) for name in kept}, bindings)
 
+    def postpone(self, pod: PodInfo, victims: Victims) -> None:
+        """For while we have no current copy. We then miss bindings, which could turn a pod's other rules against it."""
+        if not pod.has_other_rules:
+            self._postponed[pod.uid] = pod, dict(islice(victims.items(), _MOST_NODES)), self._clock.now()
+
+    def take_postponed(self) -> list[tuple[PodInfo, Victims]]:
+        """The recent ones, of the pods that still wait."""
+        postponed, self._postponed = self._postponed.values(), {}
+        since = self._clock.now() - _LONGEST_POSTPONEMENT
+        return [(pod, victims) for pod, victims, at in postponed if at > since and self._cache.unbound(pod)]
+
     def drop(self, uid: str) -> None:
         self._by_uid.pop(uid, None)
+        self._postponed.pop(uid, None)
 
     def drop_conflicting(self, preemptor: PodInfo) -> None:
         """Drops those that the scheduler made before it knew where this pod will go, if that could matter."""
@@ -54,6 +69,7 @@ class Proposals:
 
     def drop_all(self) -> None:
         self._by_uid.clear()
+        self._postponed.clear()
 
     def node_changed(self, name: str) -> None:
         if self._by_uid:

@@ -187,6 +187,8 @@ class Extender:
         except InputError:  # `filter` would refuse it
             return preempt_reply(None)
         uids = {name: {victim.uid for victim in each.pods or ()} for name, each in proposed.items()}
+        if pod.may_pin and self._is_ours(pod) and not (self._is_live or pod.membership):
+            self._preemptor.proposals.postpone(pod, uids)
         if await self._is_in_waiting_group(pod):
             self._groups.proposed(pod, uids)
             return preempt_reply(None)
@@ -337,6 +339,8 @@ class Extender:
             self._health.beat()
             await self._clock.sleep(_TICK)
             self._live_at = self._clock.now() if self._is_live else self._live_at
+            if self._is_live and self.leadership.is_leading:
+                self._preemptor.take_up_postponed()
             self.cache.expire()
             self.holds.expire()
             self._preemptor.awaited.renew_all()

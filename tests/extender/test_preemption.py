@@ -227,6 +227,19 @@ def test_a_pod_that_loses_the_room_of_a_leaving_pod_preempts_elsewhere(make_worl
     assert is_running(world)
 
 
+def test_a_proposal_that_comes_while_the_extender_reads_the_cluster_is_taken_up(make_world):
+    world = make_world(FULL)
+    world.kill_extender()
+    urgent(world)
+    world.advance(1)
+    world.start_extender()
+    world.restart_scheduler()
+    world.advance(1)
+    assert "it is reading the cluster" in world.pods["urgent"]["status"]["conditions"][0]["message"]
+    world.advance(30)
+    assert (len(world.api.evictions), is_running(world)) == (1, True)
+
+
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
     urgent(world := make_world((14, 10, 6), priorities=(0, 1000, 0), drain_seconds=1))
     world.advance(1.02)

@@ -354,6 +354,7 @@ class Scheduling(RuleBasedStateMachine):
 
 def arrivals(api, node, after):
     """The pods that were bound or nominated to the node after this resource version."""
+    yield from (pod for version, at, pod in api.lost_bindings if pod and at == node and version > after)
     earlier = set()
     for body in (each["object"] for each in api.history["pods"]):
         if version_of(body) <= after:

@@ -80,6 +80,8 @@ class Api:
         self.known_at_binding = {}
         """By pod, the version up to which the client that bound it had seen the pods."""
         self.late_binding_lands_at = 0
+        self.lost_bindings = []
+        """The resource version, the node and the pod of each Binding that did not land."""
         self.events = []
         self.evictions = []
         """Each pod that was running when it was preempted."""
@@ -196,6 +198,10 @@ class Client:
         known = self.watches["pods"].version
         fault = self._api.binding_faults.popleft() if self._api.binding_faults else None
         await self._write(path)
+        if fault in ("fails", "is lost"):
+            self._api.lost_bindings.append(
+                (self._api.version, body["target"]["name"], self._api.all("pods").get(key_of(body)))
+            )
         if fault == "fails":
             raise ApiError("the API server answers 500", 500)
         if fault == "lands late":
