@@ -22,6 +22,8 @@ from nrt_operator.scheduling.reservation import Cause, Reservation, nomination_o
 from nrt_operator.scheduling.zone_bounds import ZoneSupply
 from nrt_operator.service.clock import Clock
 
+LONGEST_WATCH_LAG = 30.0
+"""A pod that the cache has not shown for so long after the scheduler sent it has been deleted."""
 _PER_PAGE = 200
 _LONGEST_EVICTION = 15.0
 _USUAL_AGENT_DELAY = 0.5

@@ -10,7 +10,7 @@ from heapq import nsmallest
 from itertools import islice
 from typing import TypeAlias
 
-from nrt_operator.extender.cache import Cache
+from nrt_operator.extender.cache import LONGEST_WATCH_LAG, Cache
 from nrt_operator.scheduling.pod_info import PodInfo
 from nrt_operator.scheduling.victims import has_room, will_have_room
 from nrt_operator.service.clock import Clock
@@ -27,6 +27,7 @@ class _Proposal:
     pod: PodInfo
     victims: Victims
     bindings: int
+    made_at: float
     retry_at: float | None = None
 
 
@@ -46,7 +47,8 @@ class Proposals:
         """Nodes that cannot be judged now are kept first, since their verdict is the likeliest to change."""
         kept = nsmallest(_MOST_NODES, victims, key=lambda name: (self._cache[name].is_reported, name))
         bindings = self._cache.bindings_that_concern(pod)
-        self._by_uid[pod.uid] = _Proposal(pod, {name: tuple(victims[name]) for name in kept}, bindings)
+        victims = {name: tuple(victims[name]) for name in kept}
+        self._by_uid[pod.uid] = _Proposal(pod, victims, bindings, self._clock.now())
 
     def postpone(self, pod: PodInfo, victims: Victims) -> None:
         """For while we have no current copy. We then miss bindings, which could turn a pod's other rules against it."""
@@ -83,7 +85,10 @@ class Proposals:
         """The pods whose preemption is worth another try, the most urgent first."""
         changed, self._changed, now = self._changed, set(), self._clock.now()
         for proposal in sorted(self._by_uid.values(), key=lambda each: -each.pod.priority):
-            if now >= proposal.retry_at if proposal.retry_at else not changed.isdisjoint(proposal.victims):
+            # The watch may have shown the pod's end just before the proposal came.
+            if now > proposal.made_at + LONGEST_WATCH_LAG and not self._cache.unbound(proposal.pod):
+                self.drop(proposal.pod.uid)
+            elif now >= proposal.retry_at if proposal.retry_at else not changed.isdisjoint(proposal.victims):
                 proposal.retry_at = None
                 yield self._cache.unbound(proposal.pod) or proposal.pod
 

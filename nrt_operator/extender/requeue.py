@@ -14,7 +14,7 @@ from nrt_operator.cluster.errors import ApiError
 from nrt_operator.cluster.kinds import PODS
 from nrt_operator.cluster.leases import micro_time
 from nrt_operator.extender.answers import Answers
-from nrt_operator.extender.cache import Cache
+from nrt_operator.extender.cache import LONGEST_WATCH_LAG, Cache
 from nrt_operator.extender.node_sets import ALL_NODES, NodeIndex, NodeSet
 from nrt_operator.nrt import names
 from nrt_operator.scheduling.node_info import NodeInfo
@@ -28,7 +28,6 @@ from nrt_operator.service.time_slices import TimeSlices
 _BETWEEN_PASSES = 0.02
 _LOOK_AGAIN = 1.0
 """A pod that was woken for a node's room may go elsewhere, and leave that room to the next."""
-_LONGEST_WATCH_LAG = 30.0
 _MOST_NODE_NAMES = 20_000
 """The names of nodes that have left keep their bits until there are this many."""
 
@@ -131,7 +130,7 @@ class Requeuer:
     def drop_bound_or_deleted(self) -> None:
         """The watch may have shown the end of a pod's wait just before we refused the pod."""
         for uid, waiting in list(self._waiting.items()):
-            if not self._cache.unbound(waiting.pod) and self._clock.now() > waiting.since + _LONGEST_WATCH_LAG:
+            if not self._cache.unbound(waiting.pod) and self._clock.now() > waiting.since + LONGEST_WATCH_LAG:
                 self.drop(uid)
 
     def node_changed(self, name: str) -> None:

@@ -240,6 +240,20 @@ def test_a_proposal_that_comes_while_the_extender_reads_the_cluster_is_taken_up(
     assert (len(world.api.evictions), is_running(world)) == (1, True)
 
 
+def test_the_proposal_for_a_pod_that_was_deleted_just_before_is_dropped(make_world):
+    urgent(world := make_world(FULL, drain_seconds=FOREVER))
+    body = world.pods["urgent"]
+    world.advance(2)
+    world.api.remove("pods", "urgent")
+    world.advance(1)
+    proposal = {"Pod": body, "NodeNameToMetaVictims": {"n0": {"Pods": [{"UID": world.api.evictions[0].victim}]}}}
+    world.loop.run_until_complete(world.call("preempt", proposal))
+    world.advance(40)
+    writes = world.api.writes.total()
+    world.advance(40)
+    assert (world.api.writes.total(), world.leader.extender.cache.reserved) == (writes, {})
+
+
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
     urgent(world := make_world((14, 10, 6), priorities=(0, 1000, 0), drain_seconds=1))
     world.advance(1.02)
