@@ -96,12 +96,12 @@ class Proposals:
         """Nothing, once a pod has been bound that the scheduler's other rules would have to take into account."""
         proposal, cache = self._by_uid.get(pod.uid), self._cache
         if proposal and proposal.bindings == cache.bindings_that_concern(pod):
-            victims = {name: uids for name, uids in proposal.victims.items() if name in cache.nodes.items}
-            if not (with_room := [name for name in victims if will_have_room(cache[name], pod)]):
-                return victims
-            # Where a pod has left, the scheduler tries again by itself. Room that is still to come must be claimed, or
-            # every waiting pod would count on it.
-            draining = (cache[name] for name in with_room if cache[name].has_leaving_pods)
-            return {node.name: () for node in draining if has_room(node.drained(), pod)}
+            nodes = [cache[name] for name in proposal.victims if name in cache.nodes.items]
+            needless = {node.name for node in nodes if will_have_room(node, pod)}
+            if with_room := [node for node in nodes if node.name in needless and has_room(node.drained(), pod)]:
+                # Where a pod has left, the scheduler tries again by itself. Room that is still to come must be claimed,
+                # or every waiting pod would count on it.
+                return {node.name: () for node in with_room if node.has_leaving_pods}
+            return {node.name: proposal.victims[node.name] for node in nodes if node.name not in needless}
         self.drop(pod.uid)
         return {}

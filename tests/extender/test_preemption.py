@@ -254,6 +254,21 @@ def test_the_proposal_for_a_pod_that_was_deleted_just_before_is_dropped(make_wor
     assert (world.api.writes.total(), world.leader.extender.cache.reserved) == (writes, {})
 
 
+def test_room_that_comes_only_after_another_preemptor_does_not_void_a_proposal(make_world):
+    world = make_world(FULL)
+    world.api.patch(TOPOLOGIES, "n0", {"metadata": {"labels": {"nrt-operator.io/problem": "stale"}}})
+    world.add_node("lax", "none")
+    place(world, "slow", "lax", 14, drain_seconds=FOREVER)
+    world.advance(2)
+    world.create_pod(pod("wide", container(20, "40Gi")), priority=2000)
+    world.advance(10)
+    world.create_pod(pod("urgent", container(9)), priority=1000)
+    world.advance(30)
+    world.api.patch(TOPOLOGIES, "n0", {"metadata": {"labels": None}})
+    world.advance(30)
+    assert (world.pods["wide"]["status"]["nominatedNodeName"], is_running(world)) == ("lax", True)
+
+
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
     urgent(world := make_world((14, 10, 6), priorities=(0, 1000, 0), drain_seconds=1))
     world.advance(1.02)
