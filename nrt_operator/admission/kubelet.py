@@ -186,3 +186,11 @@ def finished(outcome: Outcome, demand: Demand) -> NodeState:
         devices={name: pool._replace(reusable=(0,) * len(pool.places)) for name, pool in node.devices.items()},
         totals={name: free - demand.totals.get(name, 0) for name, free in node.totals.items()},
     )
+
+
+def initialised(before: NodeState, outcome: Outcome, demand: Demand) -> NodeState:
+    """The node once the pod's init containers have ended, and have given their memory back."""
+    memory = outcome.node.memory
+    if memory and before.memory:
+        memory = memory.after_init(before.memory.groups, outcome.long_running_memory)
+    return finished(outcome, demand)._replace(memory=memory)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from itertools import chain, islice, permutations
+from itertools import chain, islice, permutations, product
 from typing import NamedTuple
 
 from nrt_operator.scheduling.endings import objection
@@ -64,8 +64,10 @@ def displaced(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -
     others = _most_that_fit(usage, [each for each in reservations if each.holds_against(pod)])
     # The pod may reach the kubelet before the ending pods leave, or after.
     starts = [usage, usage.without(usage.ending) or usage] if usage.ending and others else [usage]
-    for start in starts:
-        still_fitting = _most_that_fit(start.after_arrival(pod), others)
+    # The others may come while its init containers hold memory, or after.
+    stages = [False, True] if any(each.memory and not each.long_running for each in pod.demand.containers) else [False]
+    for start, is_initialised in product(starts, stages):
+        still_fitting = _most_that_fit(start.after_arrival(pod, is_initialised=is_initialised), others)
         lost = [each for each in others if each not in still_fitting]
         if lost and own and len(_most_that_fit(usage, [*others, own])) <= len(others):
             # No order has room for all. Without a rank, such pods would wait for each other for ever.

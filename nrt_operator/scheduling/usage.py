@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nrt_operator.admission.demand import Demand
-from nrt_operator.admission.kubelet import finished
+from nrt_operator.admission.kubelet import finished, initialised
 from nrt_operator.admission.node import MissingFacts, NodeState
 from nrt_operator.admission.release import released, taken_between
 from nrt_operator.admission.verdict import Verdict, judge
@@ -56,14 +56,15 @@ class Usage(NamedTuple):
         published = {key: pod.holdings for key, pod in counted.pods.items() if key not in self.removed}
         return published | {each.pod: [taken_between(each.before, each.after)] for each in self.added}
 
-    def after_arrival(self, pod: PodInfo, verdict: Verdict | None = None) -> "Usage":
+    def after_arrival(self, pod: PodInfo, verdict: Verdict | None = None, *, is_initialised: bool = False) -> "Usage":
         """After the pod has reached the kubelet. One that is rejected takes nothing. The totals stay as they are."""
         if not pod.may_pin or not (
             outcome := (verdict or judge_managers(self.state, pod.demand.aligned(False))).outcome
         ):
             return self
         key = pod_hash(pod.uid) if pod.uid else f"imagined {len(self.added)}"
-        after = finished(outcome, pod.demand)._replace(totals=self.state.totals)
+        after = initialised(self.state, outcome, pod.demand) if is_initialised else finished(outcome, pod.demand)
+        after = after._replace(totals=self.state.totals)
         return self._replace(state=after, added=(*self.added, _Admission(key, self.state, after)))
 
     def without(self, keys: Collection[str]) -> "Usage | None":

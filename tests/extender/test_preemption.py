@@ -269,6 +269,26 @@ def test_room_that_comes_only_after_another_preemptor_does_not_void_a_proposal(m
     assert (world.pods["wide"]["status"]["nominatedNodeName"], is_running(world)) == ("lax", True)
 
 
+def test_a_newcomer_must_leave_a_preemptor_its_room_also_once_its_init_container_has_ended(make_world):
+    """While it holds 12Gi, the preemptor's memory goes to the second zone, like its CPUs. Later it does not."""
+    world = make_world((), nodes=0)
+    world.add_node("n0", "none")
+    place(world, "stays", "n0", 6, priority=5000)
+    world.advance(1)
+    world.create_pod(pod("victim", container(8), init=[container(2, "12Gi")]), drain_seconds=1, init_seconds=2)
+    world.advance(5)
+    aligned = pod("urgent", container(2, "20Gi"))
+    aligned["metadata"]["annotations"] = {"nrt-operator.io/alignment": "required"}
+    world.create_pod(aligned, priority=1000)
+    world.advance(0.5)
+    for _ in range(4):  # lengthens its back-off
+        world.add_node("wakes-the-pod", memory="None")
+        world.remove_node("wakes-the-pod")
+        world.advance(0.1)
+    world.advance(100)
+    assert (len(world.api.evictions), is_running(world)) == (1, True)
+
+
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
     urgent(world := make_world((14, 10, 6), priorities=(0, 1000, 0), drain_seconds=1))
     world.advance(1.02)

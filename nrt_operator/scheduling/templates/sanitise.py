@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nrt_operator.admission.kubelet import finished
+from nrt_operator.admission.kubelet import initialised
 from nrt_operator.admission.node import NodeState
 from nrt_operator.admission.reading import read_state
 from nrt_operator.admission.verdict import judge
@@ -61,11 +61,7 @@ def sanitise(live: NodeInfo, suffix: str) -> Template:
         if not (outcome := verdict.outcome):
             warnings.append(f"leaving out the pod {each.key}: {verdict.reason}")
             continue
-        memory = outcome.node.memory
-        settled = (
-            memory.after_init(state.memory.groups, outcome.long_running_memory) if memory and state.memory else None
-        )
-        state = finished(outcome, pod.demand)._replace(memory=settled)
+        state = initialised(state, outcome, pod.demand)
         pods.append(pod)
     slices = tuple(map(renaming.slice, read.slices))
     topology = with_state(live.topology, name, state)
