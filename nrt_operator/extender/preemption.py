@@ -126,7 +126,9 @@ class Preemptor:
                         await self._preempt(refusal.pod, refusal.nodes, {}, partial(self._is_fresh, refusal))
             for pod in self.proposals.due():
                 async with self._evictor.one_at_a_time:
-                    if proposed := self.proposals.standing(pod):
+                    if self._requeuer.is_on_its_way(pod.uid):
+                        self.proposals.retry_in(pod.uid, _RETRY)
+                    elif proposed := self.proposals.standing(pod):
                         await self._preempt(pod, (), proposed, partial(self.proposals.standing, pod))
                 await self._clock.sleep(0)
             if self._refusals or self.proposals:

@@ -28,6 +28,8 @@ from nrt_operator.service.time_slices import TimeSlices
 _BETWEEN_PASSES = 0.02
 _LOOK_AGAIN = 1.0
 """A pod that was woken for a node's room may go elsewhere, and leave that room to the next."""
+_LONGEST_BACKOFF = 15.0
+"""That of kube-scheduler, with some slack."""
 _MOST_NODE_NAMES = 20_000
 """The names of nodes that have left keep their bits until there are this many."""
 
@@ -44,6 +46,7 @@ class _Waiting:
     is_asleep: bool = True
     """False while the scheduler is about to try it, or is binding it."""
     woken_for: str | None = None
+    woken_at: float = 0.0
     proposed: NodeSet = 0
     """Those on which the scheduler would preempt."""
 
@@ -120,6 +123,12 @@ class Requeuer:
     def woken_for(self, uid: str) -> str | None:
         """The node that had room for the pod when it was last woken."""
         return self._waiting[uid].woken_for if uid in self._waiting else None
+
+    def is_on_its_way(self, uid: str) -> bool:
+        """Whether the pod has been woken for a node with room, and may still be sitting out its back-off."""
+        waiting = self._waiting.get(uid)
+        is_woken = waiting and waiting.woken_for and not waiting.is_asleep
+        return bool(waiting and is_woken and self._clock.now() < waiting.woken_at + _LONGEST_BACKOFF)
 
     def drop(self, uid: str) -> None:
         self._waiting.pop(uid, None)
@@ -206,7 +215,7 @@ class Requeuer:
             return
         self._writes.spend()
         waiting.writes.spend()
-        waiting.is_asleep, waiting.woken_for = False, node
+        waiting.is_asleep, waiting.woken_for, waiting.woken_at = False, node, self._clock.now()
         # Through the status, which every scheduler may patch. The right to patch a pod would let us change its images.
         patch = {"metadata": {"annotations": {names.REQUEUE_ANNOTATION: micro_time()}}}
         try:

@@ -280,13 +280,26 @@ def test_a_newcomer_must_leave_a_preemptor_its_room_also_once_its_init_container
     aligned = pod("urgent", container(2, "20Gi"))
     aligned["metadata"]["annotations"] = {"nrt-operator.io/alignment": "required"}
     world.create_pod(aligned, priority=1000)
-    world.advance(0.5)
-    for _ in range(4):  # lengthens its back-off
-        world.add_node("wakes-the-pod", memory="None")
-        world.remove_node("wakes-the-pod")
-        world.advance(0.1)
+    world.scheduler.attempts["urgent"] = 5  # for a long back-off
     world.advance(100)
     assert (len(world.api.evictions), is_running(world)) == (1, True)
+
+
+def test_an_old_proposal_evicts_nothing_for_a_pod_that_has_been_woken_for_another_node(make_world):
+    world = make_world(FULL)
+    world.api.patch(TOPOLOGIES, "n0", {"metadata": {"labels": {"nrt-operator.io/problem": "stale"}}})
+    world.add_node("empty")
+    world.advance(1)
+    world.api.patch(TOPOLOGIES, "empty", {"metadata": {"labels": {"nrt-operator.io/problem": "stale"}}})
+    world.advance(1)
+    urgent(world)
+    world.scheduler.attempts["urgent"] = 5  # for a long back-off
+    world.advance(0.1)
+    for name in ("empty", "n0"):
+        world.api.patch(TOPOLOGIES, name, {"metadata": {"labels": None}})
+        world.advance(0.1)
+    world.advance(30)
+    assert (world.api.evictions, is_running(world)) == ([], True)
 
 
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):

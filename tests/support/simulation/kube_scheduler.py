@@ -56,7 +56,7 @@ class KubeScheduler:
         self._api, self._call, self._lag = api, call, lag
         self._pods, self._nodes, self._requests = {}, {}, {}
         self.assumed = {}
-        self._ready_at, self._unschedulable, self._attempts = {}, {}, Counter()
+        self._ready_at, self._unschedulable, self.attempts = {}, {}, Counter()
         self._in_flight, self._stirred, self._updated = None, False, False
         self._nominated, self._has_seen_rules = {}, False
         self.most_candidates = 100
@@ -182,7 +182,7 @@ class KubeScheduler:
                 del self._ready_at[name]
                 self._in_flight, self._stirred, self._updated = name, False, False
                 self._refused_by_extender.discard(name)
-                self._attempts[name] += 1
+                self.attempts[name] += 1
                 await self._schedule(self._pods[name])
                 self._in_flight = None
                 continue
@@ -305,7 +305,7 @@ class KubeScheduler:
             return
         is_stirred = self._stirred or (self._updated and name in self._refused_by_extender)
         waits = reason == "Unschedulable" and not is_stirred
-        backoff = min(2 ** (self._attempts[name] - 1), 10)
+        backoff = min(2 ** (self.attempts[name] - 1), 10)
         (self._unschedulable if waits else self._ready_at)[name] = self._api.loop.time() + backoff
         self._wake.set()
         status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason, "message": message}]}
