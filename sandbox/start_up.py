@@ -189,6 +189,7 @@ CASES = {
     "a shutdown period without its gate": _case(
         "GracefulNodeShutdown, which", shutdownGracePeriod="1m", featureGates=_NO_SHUTDOWN
     ),
+    "a negative shutdown period without its gate": _case(None, shutdownGracePeriod="-1s", featureGates=_NO_SHUTDOWN),
     "shutdown periods by priority": _case(None, **_BY_PRIORITY),
     "shutdown periods by priority, without their gate": _case(
         "BasedOnPodPriority", **_BY_PRIORITY, featureGates={"GracefulNodeShutdownBasedOnPodPriority": False}

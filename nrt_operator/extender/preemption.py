@@ -78,6 +78,8 @@ class Preemptor:
         """Whether it is worth waking the pod to preempt on this node."""
         if not ((was_proposed or self._evicts_itself) and self._may_preempt(pod)) or self.awaited.is_content(pod):
             return False
+        if self._must_wait_for_group(node.name):
+            return False
         plan = select_victims(self._node(node.name, pod), pod, self._evictor.budgets)
         return plan is not None and not (plan.is_slow and self.awaited.node_of(pod))
 
@@ -226,8 +228,10 @@ class Preemptor:
 
     async def _search(self, pod: PodInfo, passed: Collection[str], proposed: Victims) -> Preemption | None:
         plans: list[Preemption | None] = []
-        judged, kept = set(passed), {}
+        judged, kept = {name for name in passed if not self._must_wait_for_group(name)}, {}
         for name, uids in proposed.items():
+            if self._must_wait_for_group(name):
+                continue
             if unjudged := self._unjudged(pod, self._cache[name], uids):
                 plans.append(unjudged)
             else:
@@ -241,6 +245,10 @@ class Preemptor:
             if slices.is_over:
                 await slices.pause()
         return best_preemption(plans)
+
+    def _must_wait_for_group(self, name: str) -> bool:
+        """Only if we can take the preemption up later. The scheduler would not ask again for five minutes."""
+        return self._evicts_itself and name in self._cache.reserved and self._cache[name].has_starting_group
 
     def _has_unseen_rival(self, node: NodeInfo, pod: PodInfo) -> bool:
         """Whether a pod that may conflict with this one awaits the node. The scheduler may not know that."""
@@ -257,7 +265,7 @@ class Preemptor:
         else:
             stands = bool(node.usage and node.usage.holdings() is None and node.judge_managers(pod).admitted)
         victims = [each for each in node.pods if each.uid in uids and each.node]
-        stands = stands and len(victims) == len(uids) and not node.has_starting_group
+        stands = stands and len(victims) == len(uids)
         return preemption_of(node.name, victims, self._evictor.budgets) if stands else None
 
     def _kept(self, pod: PodInfo, node: NodeInfo, uids: Collection[str]) -> Collection[str]:
@@ -270,7 +278,7 @@ class Preemptor:
 
     async def _holds_now(self, pod: PodInfo, plan: Preemption, proposed: Victims) -> bool:
         """Whether the plan rests on the cluster as it is."""
-        if not await self._evictor.is_current(pod, plan.node):
+        if not await self._evictor.is_current(pod, plan.node) or self._must_wait_for_group(plan.node):
             return False
         node = self._node(plan.node, pod)
         uids = proposed.get(plan.node, ())

@@ -56,10 +56,16 @@ class Proposals:
             self._postponed[pod.uid] = pod, dict(islice(victims.items(), _MOST_NODES)), self._clock.now()
 
     def take_postponed(self) -> list[tuple[PodInfo, Victims]]:
-        """The recent ones, of the pods that still wait."""
+        """The recent ones, of the pods that still wait and that no bound pod repels. That one may have come since."""
         postponed, self._postponed = self._postponed.values(), {}
         since = self._clock.now() - _LONGEST_POSTPONEMENT
-        return [(pod, victims) for pod, victims, at in postponed if at > since and self._cache.unbound(pod)]
+        bound = (each for each in self._cache.pods.items.values() if each.node and each.repelled_pods)
+        repelling = {id(each.repelled_pods): each for each in bound}.values() if postponed else ()
+        return [
+            (pod, victims)
+            for pod, victims, at in postponed
+            if at > since and self._cache.unbound(pod) and not any(each.repels(pod) for each in repelling)
+        ]
 
     def drop(self, uid: str) -> None:
         self._by_uid.pop(uid, None)

@@ -6,6 +6,7 @@ Each search is a generator that yields after every step, so that its caller can 
 from collections import deque
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ from nrt_operator.scheduling.node_info import NodeInfo
 from nrt_operator.scheduling.node_selection import HOSTNAME
 from nrt_operator.scheduling.pod_info import AffinityTerm, PodInfo
 from nrt_operator.scheduling.protection import Protection
+from nrt_operator.scheduling.reservation import Cause
 from nrt_operator.scheduling.spread import Skews
 from nrt_operator.scheduling.victims import Preemption, best_preemption, preemptions, select_victims
 
@@ -166,7 +168,7 @@ class _Trial:
         self._skews, self._term = planner.skews.copy(), uniting_term(pods)
         self._has_leader = False
         self.changed: dict[str, NodeInfo] = {}
-        self._once_drained: dict[str, NodeInfo] = {}
+        self._at_the_latest: dict[str, NodeInfo] = {}
         self.places: list[Place] = []
         self._occupied: dict[Hashable, tuple[PodInfo, list[str]]] = {}
         """For each role, one such pod and the nodes that have one."""
@@ -188,11 +190,13 @@ class _Trial:
         node = self[name].without(victims) if victims else self[name]
         if not (self._may_use(pod, node) and self._has_room(node, pod)):
             return False
-        # Members that come after the leaving pods have ended get other zones, which a preemptor may be waiting for.
-        if node.reservations and node.has_leaving_pods:
-            if not self._has_room(later := self._once_drained.get(name) or node.drained(), pod):
+        # Members get other zones if they come after the leaving pods have ended, or after the pods with volumes.
+        earlier = [each.pod for each in node.reservations if each.cause == Cause.VOLUMES]
+        if earlier or (node.reservations and node.has_leaving_pods):
+            later = self._at_the_latest.get(name) or reduce(NodeInfo.with_pod, earlier, node.drained())
+            if not self._has_room(later, pod):
                 return False
-            self._once_drained[name] = later.with_pod(pod)
+            self._at_the_latest[name] = later.with_pod(pod)
         self.changed[name] = node.with_pod(pod)
         self.places.append(place)
         self._skews.add(pod, node)
@@ -226,7 +230,7 @@ class _Trial:
             if (plans := options.get(id(member.nodes))) is None:
                 plans = options[id(member.nodes)] = {}
                 nodes = (self[name] for name in domain.nodes_of(member))
-                usable = (node for node in nodes if self._may_use(member.pod, node))
+                usable = (node for node in nodes if self._may_use(member.pod, node) and not node.has_starting_group)
                 enough = len(member.nodes) if member.pod.spread_constraints else needed
                 for plan in preemptions(usable, member.pod, budgets, member.kept, at_least=enough):
                     plans |= {plan.node: plan} if plan else {}

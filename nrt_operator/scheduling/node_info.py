@@ -109,7 +109,7 @@ class NodeInfo:
 
     def victims_below(self, pod: PodInfo) -> list[PodInfo]:
         """The pods of lower priority that are terminating here because they were preempted."""
-        return [each for each in self.pods if each.was_preempted and each.priority < pod.priority]
+        return [each for each in self.pods if each.was_preempted and not each.finished and each.priority < pod.priority]
 
     def with_bound_pods(self, pods: Collection[PodInfo], now: float, *, complete: bool = True) -> Self:
         """Joins a node as it was reported with the pods that are bound to it, in the order of their binding.

@@ -100,7 +100,7 @@ def select_victims(node: NodeInfo, pod: PodInfo, budgets: Budgets, kept: Collect
 
 
 def _select_victims(node: NodeInfo, pod: PodInfo, budgets: Budgets, kept: Collection[str]) -> Preemption | None:
-    if node.obstacle(pod) or node.has_starting_group:
+    if node.obstacle(pod):
         return None
     drained = node.drained()
     going = [each for each in drained.pods if each.uid in kept]

@@ -3,8 +3,9 @@
 import pytest
 
 from nrt_operator.nrt import names
-from sandbox import container, pod
+from sandbox import NIC, container, pod
 from sandbox.workloads import member, refusal
+from tests.support.simulation.volumes import with_volume
 from tests.support.simulation.world import World
 
 APART = {"ports": [{"hostPort": 80}]}
@@ -173,6 +174,31 @@ def test_an_urgent_pod_preempts_on_a_node_only_once_a_starting_group_is_bound_th
     world.create_pod(pod("urgent", container(14)), 1000)
     world.advance(30)
     assert (nodes_of(world, "a"), [each.victim for each in world.api.evictions]) == (["n0", "n0"], ["victim"])
+
+
+def test_without_our_own_evictions_a_starting_group_does_not_strand_a_preemptor(make_world):
+    world = make_world(1, preempt=False)
+    world.create_pod(pod("victim", container(14), nodeName="n0"), -1, 3)
+    for first in range(2):
+        submit(world, "a", 1, size=2, cpus=4, priority=2000, first=first)
+        world.advance(0.2)
+    world.create_pod(pod("urgent", container(14)), 1000)
+    world.advance(60)
+    assert "urgent" not in world.waiting
+
+
+def test_a_group_must_fit_also_if_a_pod_with_a_slow_volume_comes_first(make_world):
+    """With 8 and 16 CPUs free, that pod would take the first zone, whose NICs a member needs."""
+    world = make_world(1)
+    world.create_pod(pod("running", container(6), nodeName="n0"))
+    world.advance(1)
+    world.create_pod(with_volume(world.api, pod("slow", container(6))))
+    world.advance(2.5)
+    for index in range(2):
+        world.create_pod(member(pod(f"a{index}", container(4, "1Gi", {NIC: 3})), "a", 2))
+        world.advance(0.2)
+    world.advance(60)
+    assert nodes_of(world, "a") == []
 
 
 def test_a_pod_group_gives_the_size_before_the_annotation(make_world):

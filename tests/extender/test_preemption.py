@@ -4,6 +4,7 @@ import pytest
 
 from sandbox import container, pod
 from tests.support.simulation.kubelet import TOPOLOGIES
+from tests.support.simulation.placement_rules import REQUIRED, term
 from tests.support.simulation.volumes import with_volume
 from tests.support.simulation.world import World
 
@@ -203,12 +204,17 @@ def test_a_more_urgent_pod_that_takes_over_the_awaited_room_is_nominated_there(m
     world = make_world(FRAGMENTED, drain_seconds=FOREVER, priorities=(0, 5000))
     urgent(world)
     world.advance(2)
+    preempted = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    world.create_pod(pod("finished", container(None, None, guaranteed=False), nodeName="n0"), drain_seconds=FOREVER)
+    world.advance(1)
+    world.api.delete_pod("finished")
+    world.api.patch("pods", "finished", {"status": {"phase": "Failed", "conditions": [preempted]}})
     world.add_node("full")
     for zone, cpus in enumerate(FULL):
         place(world, f"full{zone}", "full", cpus)
     world.advance(1)
     world.create_pod(pod("most-urgent", container(12)), priority=2000)
-    world.advance(10)
+    world.advance(0.1)
     assert world.pods["most-urgent"]["status"].get("nominatedNodeName") == "n0"
 
 
@@ -227,17 +233,20 @@ def test_a_pod_that_loses_the_room_of_a_leaving_pod_preempts_elsewhere(make_worl
     assert is_running(world)
 
 
-def test_a_proposal_that_comes_while_the_extender_reads_the_cluster_is_taken_up(make_world):
+@pytest.mark.parametrize(("repelled", "evictions"), [("another", 1), ("urgent", 0)])
+def test_a_proposal_that_comes_while_the_extender_reads_the_cluster_is_taken_up(make_world, repelled, evictions):
     world = make_world(FULL)
     world.kill_extender()
-    urgent(world)
+    world.create_pod(pod("urgent", container(12)) | {"metadata": {"name": "urgent", "labels": {"app": "urgent"}}}, 1000)
     world.advance(1)
     world.start_extender()
     world.restart_scheduler()
-    world.advance(1)
+    world.advance(0.02)
     assert "it is reading the cluster" in world.pods["urgent"]["status"]["conditions"][0]["message"]
+    affinity = {"podAntiAffinity": {REQUIRED: [term("kubernetes.io/hostname", app=repelled)]}}
+    world.create_pod(pod("newcomer", container(None, None, guaranteed=False), nodeName="n0", affinity=affinity), 5000)
     world.advance(30)
-    assert (len(world.api.evictions), is_running(world)) == (1, True)
+    assert (len(world.api.evictions), is_running(world)) == (evictions, bool(evictions))
 
 
 def test_the_proposal_for_a_pod_that_was_deleted_just_before_is_dropped(make_world):

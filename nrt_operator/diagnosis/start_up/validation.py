@@ -46,17 +46,18 @@ def validation_faults(settings: Json, gates: Mapping[str, bool], minor: int) -> 
 
 def _shutdown_faults(settings: Json, gates: Mapping[str, bool], minor: int) -> Iterator[Fault]:
     whole, critical = (seconds(settings.get(key)) or 0 for key in _SHUTDOWN_KEYS)
-    if critical > whole:
+    is_on = is_enabled("GracefulNodeShutdown", gates, minor)
+    if is_on and critical > whole:
         yield (
             "shutdownGracePeriodCriticalPods exceeds shutdownGracePeriod",
             "raise shutdownGracePeriod, which includes it",
         )
     for key, period in zip(_SHUTDOWN_KEYS, (whole, critical), strict=True):
-        if period > 0 and not is_enabled("GracefulNodeShutdown", gates, minor):
+        if period > 0 and not is_on:
             yield f"{key} needs the feature gate GracefulNodeShutdown, which is off", f"remove {key}"
-        elif period and period < 1:
+        elif is_on and period and period < 1:
             yield f"{key} is out of range", "give 0s, or at least 1s"
-        elif period and settings.get(_BY_PRIORITY):
+        elif period > 0 and settings.get(_BY_PRIORITY):
             yield f"{key} cannot be combined with {_BY_PRIORITY}", "remove one of them"
     if settings.get(_BY_PRIORITY) and not is_enabled(_BY_PRIORITY_GATE, gates, minor):
         yield f"{_BY_PRIORITY} needs the feature gate {_BY_PRIORITY_GATE}, which is off", f"remove {_BY_PRIORITY}"
