@@ -136,7 +136,7 @@ class SchedulingRun:
         self._check_alignment()
         # A kubelet knows neither of groups nor of the annotation.
         plain = (pod for pod in waiting if not (_group_of(pod) or _demands_alignment(pod)))
-        for pod in {pod["metadata"]["labels"]["app"]: pod for pod in plain}.values():
+        for pod in {_workload_of(pod): pod for pod in plain}.values():
             self._try_everywhere(pod)
 
     def _check_groups(self, disturbance: str) -> None:
@@ -273,6 +273,9 @@ class SchedulingRun:
             ]
             if any(each["spec"]["priority"] > pod["spec"]["priority"] for each in later):
                 self.tally.apart["victims whose room went to a more urgent pod"] += 1
+            elif disturbance == "extender killed" and _workload_of(pod) in map(_workload_of, later):
+                # An error ends a nomination, so nothing says which replica the room was made for.
+                self.tally.apart["victims whose room went to another replica, after a restart"] += 1
             elif node not in self._setups or node == self._restarted or any(map(_is_others, later)):
                 self.tally.apart["victims whose node was disturbed"] += 1
             else:
@@ -315,6 +318,10 @@ class SchedulingRun:
             self.tally.apart['held back by "cannot tell"'] += 1
         elif admitting:
             self.tally.stranded.append(f"{pod['metadata']['name']} fits {self._setups[admitting[0]]}: {refusal(pod)}")
+
+
+def _workload_of(pod: Json) -> str:
+    return str(pod["metadata"].get("labels", {}).get("app", ""))
 
 
 def _group_of(pod: Json) -> str:

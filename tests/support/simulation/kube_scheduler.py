@@ -135,7 +135,8 @@ class KubeScheduler:
         if deleted or is_finished(pod) or pod["spec"].get("nodeName"):
             for each in (self._ready_at, self._unschedulable, self.assumed):
                 each.pop(name, None)
-            if self._nominated.pop(name, None):
+            was_nominated = old and not old["spec"].get("nodeName") and old["status"].get("nominatedNodeName")
+            if self._nominated.pop(name, None) or was_nominated:
                 self._requeue_all()
         if deleted or is_finished(pod):
             if self._pods.pop(name, None) and pod["spec"].get("nodeName"):
