@@ -153,6 +153,8 @@ class Cache(Mapping[str, NodeInfo]):
 
     def assume(self, name: str, pod: PodInfo) -> None:
         """Counts the pod on the node from now on, since its Binding may land at any moment."""
+        if (earlier := self.assumed.get(pod.uid)) and earlier.pod.node != name:
+            self.forget(pod.uid)
         if pod.uid not in (pods := self._entry(name).pods):
             pods[pod.uid] = bound = pod._replace(node=name)
             self.assumed[pod.uid] = Assumed(bound, self._clock.now())

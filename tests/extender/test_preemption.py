@@ -3,6 +3,7 @@
 import pytest
 
 from sandbox import container, pod
+from tests.support.simulation.kube_scheduler import ExtenderError
 from tests.support.simulation.kubelet import TOPOLOGIES
 from tests.support.simulation.placement_rules import REQUIRED, term
 from tests.support.simulation.volumes import with_volume
@@ -309,6 +310,27 @@ def test_an_old_proposal_evicts_nothing_for_a_pod_that_has_been_woken_for_anothe
         world.advance(0.1)
     world.advance(30)
     assert (world.api.evictions, is_running(world)) == ([], True)
+
+
+def test_a_pod_whose_failed_binding_is_made_again_elsewhere_leaves_no_trace_on_the_first_node(make_world):
+    world = make_world(FRAGMENTED, nodes=2, drain_seconds=FOREVER, priorities=(0, 5000))
+    urgent(world, "first")
+    urgent(world, "second")
+    world.advance(2)
+    assert world.leader.extender.cache.reserved.keys() == {"n0", "n1"}
+    world.create_pod(pod("plain", container("100m", guaranteed=False), schedulingGates=[{"name": "by-hand"}]), 2000)
+    world.advance(1)
+    world.api.binding_faults.append("fails")
+    binding = {"PodName": "plain", "PodNamespace": "default", "PodUID": "plain"}
+    with pytest.raises(ExtenderError):
+        world.loop.run_until_complete(world.call("bind", binding | {"Node": "n0"}))
+    world.loop.run_until_complete(world.call("bind", binding | {"Node": "n1"}))
+    world.advance(30)
+
+    async def nodes_with_the_pod():
+        return [name for name, node in world.leader.extender.cache.items() if "plain" in (p.uid for p in node.pods)]
+
+    assert world.loop.run_until_complete(nodes_with_the_pod()) == ["n1"]
 
 
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):

@@ -235,6 +235,9 @@ class Scheduling(RuleBasedStateMachine):
             world.advance(QUIET)
             versions.append((world.api.version, world.api.writes.total()))
         assert (world.rejected, world.api.writes[standby]) == ([], of_standby)
+        cache = world.leader.extender.cache
+        cached = world.loop.run_until_complete(pods_by_node(cache, world.kubelets))
+        assert all(world.pods[uid]["spec"]["nodeName"] == node for node, uid in cached), "the cache has a stray pod"
         for group, members in self.groups.items():
             self.check_group(group, members)
         for name in self.waiting_alone:
@@ -350,6 +353,10 @@ class Scheduling(RuleBasedStateMachine):
                 ):
                     assert row["admitted"] == (refusal is None), (row, refusal)
             event("fit was compared with filter")
+
+
+async def pods_by_node(cache, nodes):
+    return [(node, each.uid) for node in nodes for each in cache[node].pods if each.uid not in cache.assumed]
 
 
 def arrivals(api, node, after):
