@@ -26,6 +26,7 @@ _IDLE = 1.0
 """A scheduler that has not called for this long may have been standing by while another one led."""
 _USUAL_WATCH_LAG = 1.0
 _UNCONFIRMED_FOR = 10.0
+_WAIT_FOR_TOTALS = 0.2
 
 
 class BindRefusedError(NrtError):
@@ -78,7 +79,11 @@ class Binder:
                 raise BindRefusedError("the pods that are ahead of it there have not all been admitted yet") from None
             try:
                 await self._catch_up(node)
+                if not self._has_totals(pod, node):  # the scheduler may have seen the end of a pod before us
+                    await self._clock.sleep(_WAIT_FOR_TOTALS)
                 await self._wait_until_admissible(pod, node, deadline)
+                if not self._has_totals(pod, node):
+                    raise BindRefusedError("other pods have been bound there meanwhile, and leave too little")
                 _check_wanted(is_wanted)
                 if pod.uid in self._cache.assumed:
                     raise BindRefusedError("another call has bound it meanwhile")
@@ -119,6 +124,11 @@ class Binder:
         if self._first_binding_version is None or self._watched() < self._first_binding_version or is_lagging:
             for body in await self._cluster.items(PODS.path(), fields=field_equals("spec.nodeName", node)):
                 self._apply(body)
+
+    def _has_totals(self, pod: PodInfo, name: str) -> bool:
+        """The scheduler has checked that, but another one may have bound a pod while this one waited for its turn."""
+        totals = self._cache.at_binding(name).totals
+        return totals is None or totals.has_totals(pod.demand)
 
     def _apply(self, body: Json) -> None:
         """A body that the watch has passed may be of a pod that it has since shown as deleted."""

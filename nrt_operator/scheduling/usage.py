@@ -81,7 +81,7 @@ class Usage(NamedTuple):
 
     def has_totals(self, demand: Demand) -> bool:
         """Whether the node's totals suffice, as far as they are known."""
-        return all(amount <= self.state.totals.get(name, amount) for name, amount in demand.totals.items())
+        return all(amount <= self.state.totals.get(name, amount) for name, amount in demand.totals.items() if amount)
 
     def with_requests(self, requests: Iterable[Mapping[str, Amount]], sign: int = 1) -> "Usage":
         """With these requests taken from the node's totals, or for a `sign` of -1 given back."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from sandbox.made_up_nodes import holding_node
 from tests.support.commands import bound, gb200
 from tests.support.extender_scene import Scene, terminating, waiting
 from tests.support.fake_clock import run_simulated
+from tests.support.simulation.world import World
 
 
 def test_filter_gives_the_reasons_of_fit():
@@ -263,3 +265,16 @@ def test_any_pod_gets_an_answer_or_a_clear_error(verb, junk):
 def test_a_malformed_request(verb, body, status, words):
     got, reply = run_simulated(Scene().call(verb, body))
     assert (got, words in reply["Error"]) == (status, True)
+
+
+def test_a_binding_is_refused_if_another_scheduler_has_taken_the_totals_while_it_waited():
+    with closing(World()) as world:
+        world.add_node("n0")
+        world.advance(2)
+        world.lags["agent"] = 2
+        for name in ("first", "second"):
+            world.create_pod(pod(name, container(9)))
+            world.advance(0.2)
+        world.create_pod(pod("of-another", container(15, guaranteed=False), nodeName="n0"))
+        world.advance(10)
+        assert (world.rejected, list(world.waiting)) == ([], ["second"])
