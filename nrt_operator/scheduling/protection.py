@@ -33,5 +33,7 @@ class Protection(NamedTuple):
 
     def is_exempt(self, pod: PodInfo, node: NodeInfo) -> bool:
         """Whether the pod may go to the node under either setting, even if the verdict cannot be told."""
+        if pod.must_align:
+            return False
         # A DaemonSet's pod has no other node, and the agent may need it to start, as it does the network plugin.
         return pod.owner_kind == "DaemonSet" or not (node.report.can_reject and self.needs_object(node.traits))

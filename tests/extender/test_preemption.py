@@ -1,8 +1,10 @@
 """Preemption among the simulated scheduler and kubelets. tests/e2e/test_preemption.py has the real ones."""
 
+from unittest import mock
+
 import pytest
 
-from sandbox import container, pod
+from sandbox import NIC, container, pod
 from tests.support.simulation.kube_scheduler import ExtenderError
 from tests.support.simulation.kubelet import TOPOLOGIES
 from tests.support.simulation.placement_rules import REQUIRED, term
@@ -331,6 +333,21 @@ def test_a_pod_whose_failed_binding_is_made_again_elsewhere_leaves_no_trace_on_t
         return [name for name, node in world.leader.extender.cache.items() if "plain" in (p.uid for p in node.pods)]
 
     assert world.loop.run_until_complete(nodes_with_the_pod()) == ["n1"]
+
+
+def test_the_schedulers_victim_is_spared_if_its_devices_would_let_a_pod_lose_its_alignment(make_world):
+    """Under the policy none the kubelet takes any free NICs, and so far all of those are in the second zone."""
+    world = make_world((), nodes=0)
+    world.add_node("n0", "none", "pod", "None")
+    with mock.patch("random.randrange", return_value=0):
+        for name, cpus, nics, priority in (("stays", 29, 2, 5000), ("low", 1, 2, 0)):
+            world.create_pod(pod(name, container(cpus, "1Gi", {NIC: nics}, guaranteed=False)), priority)
+            world.advance(2)
+    aligned = pod("urgent", container(1, "1Gi", {NIC: 2}, guaranteed=False))
+    aligned["metadata"]["annotations"] = {"nrt-operator.io/alignment": "required"}
+    world.create_pod(aligned, priority=1000)
+    world.advance(30)
+    assert (world.api.evictions, list(world.waiting)) == ([], ["urgent"])
 
 
 def test_a_nomination_is_cleared_once_its_room_is_lost_for_good(make_world):
