@@ -18,7 +18,7 @@ from nrt_operator.scheduling.endings import objection
 from nrt_operator.scheduling.node_report import NodeReport, report_of
 from nrt_operator.scheduling.node_selection import NodeTraits, traits_of
 from nrt_operator.scheduling.pod_info import PodInfo
-from nrt_operator.scheduling.reservation import Cause, Reservation, displaced, short_of_totals
+from nrt_operator.scheduling.reservation import Cause, Reservation, displaced, doomed_bindings, short_of_totals
 from nrt_operator.scheduling.usage import Usage, judge_managers
 
 OVERDUE = Verdict.unknown("its agent has not reported the last pod yet; is the agent running?")
@@ -167,8 +167,12 @@ class NodeInfo:
 
     def with_reservations(self, reservations: Iterable[Reservation]) -> Self:
         """A pod counts once, however many reservations it has here."""
-        node = self
-        for each in sorted(reservations, key=lambda each: each.cause):
+        node, ordered = self, sorted(reservations, key=lambda each: each.cause)
+        here = {pod.uid for pod in self.pods}
+        doomed = (
+            doomed_bindings(self.usage, [each for each in ordered if each.pod.uid not in here]) if self.usage else []
+        )
+        for each in (each for each in ordered if each not in doomed):
             if any(pod.uid == each.pod.uid for pod in node.pods):
                 node = replace(node, arriving=each) if each.cause >= Cause.GROUP else node
             elif each.cause == Cause.BINDING:

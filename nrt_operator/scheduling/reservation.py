@@ -81,6 +81,18 @@ def displaced(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -
     return None
 
 
+def doomed_bindings(usage: Usage, reservations: Sequence[Reservation]) -> list[Reservation]:
+    """The pods that `bind` will refuse for a preemptor's sake. Beside them, its room would seem lost."""
+    preemptors, doomed = {each.pod.uid: each for each in reservations if each.cause >= Cause.PREEMPTION}, []
+    for each in (each for each in reservations if each.cause == Cause.BINDING and preemptors):
+        if displaced(usage, each.pod, list(preemptors.values())):
+            doomed.append(each)
+        else:
+            usage = usage.after_arrival(each.pod)
+            preemptors.pop(each.pod.uid, None)
+    return doomed
+
+
 def short_of_totals(usage: Usage, pod: PodInfo, reservations: Sequence[Reservation]) -> Reservation | None:
     """A preemptor or a group's member for which the node's totals suffice now, and would not beside the pod."""
     own = next((each for each in reservations if each.pod.uid == pod.uid), None)

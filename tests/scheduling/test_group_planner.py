@@ -1,4 +1,4 @@
-"""The search for a group's room, beside other pods' reservations."""
+"""The room of groups and preemptors, beside other pods' reservations."""
 
 import pytest
 
@@ -35,3 +35,11 @@ def test_a_starting_group_keeps_the_totals_that_are_free_now(cause, is_admitted)
     node = NodeInfo.of(holding_node(leaving)).with_bound_pods([pod_info(leaving)], 0)
     node = node.with_reservations(Reservation(pending(name, container(6)), cause) for name in "ab")
     assert node.judge_managers(pending("plain", container(6, guaranteed=False))).admitted == is_admitted
+
+
+@pytest.mark.parametrize(("priority", "has_room"), [(0, True), (1, False)])
+def test_a_pod_in_the_queue_of_bind_takes_a_preemptors_room_only_if_it_outranks_it(priority, has_room):
+    node = NodeInfo.of(holding_node(running := bound("running", "n1", 14))).with_bound_pods([pod_info(running)], 0)
+    preemptor, queued = pending("preemptor", container(14)), pending("queued", container(4))._replace(priority=priority)
+    node = node.with_reservations([Reservation(preemptor, Cause.PREEMPTION), Reservation(queued, Cause.BINDING)])
+    assert node.judge_managers(preemptor).admitted == has_room
