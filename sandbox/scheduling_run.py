@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from signal import SIGKILL
 
 from nrt_operator.admission.alignment import fewest_zones
@@ -42,6 +43,7 @@ from sandbox.workloads import COLLECTIONS, create_workload, member, refusal, rej
 
 _QUIET = 2.5
 _PATIENCE = 240
+_SAME_MOMENT = timedelta(seconds=0.3)
 _PRIORITIES = {"usual": 0, "raised": 100, "urgent": 1000}
 _LONGEST_BACKOFF = 12
 _SHARE_OF_GROUPS, _SHARE_THAT_DEMANDS_ALIGNMENT = 0.15, 0.1
@@ -288,6 +290,7 @@ class SchedulingRun:
 
     def _count_rejections(self, disturbance: str) -> None:
         others = {pod["spec"].get("nodeName") for pod in self._cluster.api.items(PODS) if _is_others(pod)}
+        bindings = self._cluster.api.items("/api/v1/namespaces/default/events?fieldSelector=reason=Scheduled")
         for uid, event in rejections(self._cluster).items():
             name, node = event["involvedObject"]["name"], event["source"]["host"]
             if uid in self._seen or not name.startswith("w"):
@@ -295,7 +298,7 @@ class SchedulingRun:
             self._seen.add(uid)
             if node == self._restarted:
                 self.tally.apart["ended by a restarting kubelet"] += 1
-            elif disturbance == "second scheduler" and node in others:
+            elif (disturbance == "second scheduler" and node in others) or _met_another_binding(uid, bindings):
                 self.tally.apart["rejected beside another scheduler's binding"] += 1
             else:
                 self.tally.rejected.append(
@@ -318,6 +321,18 @@ class SchedulingRun:
             self.tally.apart['held back by "cannot tell"'] += 1
         elif admitting:
             self.tally.stranded.append(f"{pod['metadata']['name']} fits {self._setups[admitting[0]]}: {refusal(pod)}")
+
+
+def _met_another_binding(uid: str, bindings: Sequence[Json]) -> bool:
+    """Whether the other scheduler bound a pod to the same node at that moment. Jobs that pin nothing are not routed."""
+    return any(
+        other["reportingComponent"] != own["reportingComponent"]
+        and other["message"].split()[-1] == own["message"].split()[-1]
+        and abs(datetime.fromisoformat(other["eventTime"]) - datetime.fromisoformat(own["eventTime"])) < _SAME_MOMENT
+        for own in bindings
+        if own["involvedObject"]["uid"] == uid
+        for other in bindings
+    )
 
 
 def _workload_of(pod: Json) -> str:
