@@ -120,6 +120,10 @@ class Cache(Mapping[str, NodeInfo]):
         """How many pods have been bound so far that could turn one of the scheduler's other rules against this one."""
         return self._bindings if pod.has_other_rules else self._repelling_bindings
 
+    def has_starting_group(self, name: str) -> bool:
+        """It builds no `NodeInfo` for a node without reservations."""
+        return name in self.reserved and self[name].has_starting_group
+
     def has_pods_below(self, priority: int) -> bool:
         return any(count and each < priority for each, count in self._priorities.items())
 

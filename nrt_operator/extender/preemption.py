@@ -88,7 +88,6 @@ class Preemptor:
         async with self._evictor.one_at_a_time:
             refusal = self._refusals.pop(pod.uid, None)
             if self._evicts_itself:
-                self.proposals.drop(pod.uid)
                 self.proposals.add(pod, proposed)
                 self._has_work.set()
             passed = refusal.nodes if refusal and self._is_fresh(refusal) else ()
@@ -248,7 +247,7 @@ class Preemptor:
 
     def _must_wait_for_group(self, name: str) -> bool:
         """Only if we can take the preemption up later. The scheduler would not ask again for five minutes."""
-        return self._evicts_itself and name in self._cache.reserved and self._cache[name].has_starting_group
+        return self._evicts_itself and self._cache.has_starting_group(name)
 
     def _has_unseen_rival(self, node: NodeInfo, pod: PodInfo) -> bool:
         """Whether a pod that may conflict with this one awaits the node. The scheduler may not know that."""

@@ -49,6 +49,7 @@ class Proposals:
         bindings = self._cache.bindings_that_concern(pod)
         victims = {name: tuple(victims[name]) for name in kept}
         self._by_uid[pod.uid] = _Proposal(pod, victims, bindings, self._clock.now())
+        self._postponed.pop(pod.uid, None)
 
     def postpone(self, pod: PodInfo, victims: Victims) -> None:
         """For while we have no current copy. We then miss bindings, which could turn a pod's other rules against it."""

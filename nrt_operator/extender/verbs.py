@@ -193,8 +193,8 @@ class Extender:
             self._groups.proposed(pod, uids)
             return preempt_reply(None)
         if not self._needs_verdict(pod):
-            starting = {name for name in proposed.keys() & self.cache.reserved if self.cache[name].has_starting_group}
-            kept = [name for name in proposed if name not in starting] or proposed  # nothing could wake this pod
+            # Some nodes must stay, since nothing could wake this pod.
+            kept = [name for name in proposed if not self.cache.has_starting_group(name)] or proposed
             return {"NodeNameToMetaVictims": {name: proposed[name].model_dump(by_alias=True) for name in kept}}
         await self.leadership.confirm()
         return preempt_reply(await self._preemptor.answer(pod, uids))

@@ -187,8 +187,10 @@ class NodeSelection(Value):
 
     def selects(self, name: str, node: NodeTraits) -> bool:
         """By its selector and its affinity, whatever the node's taints."""
-        has_affinity = self.terms is None or any(term.matches(name, node) for term in self.terms)
-        return has_affinity and self.node_selector.items() <= node.labels.items()
+        return self._has_affinity_to(name, node) and self.node_selector.items() <= node.labels.items()
+
+    def _has_affinity_to(self, name: str, node: NodeTraits) -> bool:
+        return self.terms is None or any(term.matches(name, node) for term in self.terms)
 
     def _obstacles(self, name: str, node: NodeTraits) -> Iterator[str]:
         # With a nodeName no scheduler is asked, and the kubelet checks only labels and NoExecute taints.
@@ -205,7 +207,7 @@ class NodeSelection(Value):
         for key, value in self.node_selector.items():
             if node.labels.get(key) != value:
                 yield f"the node lacks the label {key}={value} of the pod's nodeSelector"
-        if self.terms is not None and not any(term.matches(name, node) for term in self.terms):
+        if not self._has_affinity_to(name, node):
             yield "the node does not match the pod's required node affinity"
         if self.os_name and (of_node := node.labels.get(_OS, self.os_name)) != self.os_name:
             yield f"the pod's os.name is {self.os_name} and the node runs {of_node}, so its kubelet would fail the pod"

@@ -19,7 +19,6 @@ from tests.support.autoscaling import (
     publish,
     saved_template,
 )
-from tests.support.clusters import started_cluster
 
 pytestmark = pytest.mark.timeout(400)
 OUR_PODS, SCHEDULER = "/api/v1/namespaces/nrt-operator/pods", "deployments/nrt-operator-scheduler"
@@ -32,9 +31,8 @@ def values(**autoscaler):
 
 
 @pytest.fixture
-def cluster():
-    with started_cluster() as cluster:
-        yield cluster
+def cluster(fresh_cluster):
+    return fresh_cluster
 
 
 @pytest.fixture
