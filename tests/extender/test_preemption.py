@@ -236,7 +236,7 @@ def test_a_pod_that_loses_the_room_of_a_leaving_pod_preempts_elsewhere(make_worl
     assert is_running(world)
 
 
-@pytest.mark.parametrize(("repelled", "evictions"), [("another", 1), ("urgent", 0)])
+@pytest.mark.parametrize(("repelled", "evictions"), [(None, 1), ("another", 1), ("urgent", 0)])
 def test_a_proposal_that_comes_while_the_extender_reads_the_cluster_is_taken_up(make_world, repelled, evictions):
     world = make_world(FULL)
     world.kill_extender()
@@ -246,8 +246,10 @@ def test_a_proposal_that_comes_while_the_extender_reads_the_cluster_is_taken_up(
     world.restart_scheduler()
     world.advance(0.02)
     assert "it is reading the cluster" in world.pods["urgent"]["status"]["conditions"][0]["message"]
-    affinity = {"podAntiAffinity": {REQUIRED: [term("kubernetes.io/hostname", app=repelled)]}}
-    world.create_pod(pod("newcomer", container(None, None, guaranteed=False), nodeName="n0", affinity=affinity), 5000)
+    if repelled:  # its binding also has the scheduler try the pod again
+        affinity = {"podAntiAffinity": {REQUIRED: [term("kubernetes.io/hostname", app=repelled)]}}
+        newcomer = pod("newcomer", container(None, None, guaranteed=False), nodeName="n0", affinity=affinity)
+        world.create_pod(newcomer, 5000)
     world.advance(30)
     assert (len(world.api.evictions), is_running(world)) == (evictions, bool(evictions))
 
