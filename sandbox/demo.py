@@ -23,7 +23,7 @@ from sandbox.pods import container, create_pod, pod, sidecar, wait_for_phase
 from sandbox.recorder import Recorder
 from sandbox.topology import amounts
 from sandbox.waiting import wait_until
-from sandbox.workloads import create_workload, pods_of, refusal, start_workload_controllers
+from sandbox.workloads import create_priority_class, create_workload, pods_of, refusal, start_workload_controllers
 
 console = Console(markup=False, highlight=False)
 
@@ -122,7 +122,7 @@ def show_burst(cluster: Cluster, *, is_routed: bool) -> None:
 
 def show_preemption(cluster: Cluster) -> None:
     heading("An urgent pod needs 10 CPUs in one zone, and preempts only the pods that free one")
-    cluster.api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": "urgent"}, "value": 1000})
+    create_priority_class(cluster, "urgent", 1000)
     urgent = create_pod(cluster, pod("urgent", container(10), priorityClassName="urgent"))
     wait_for_phase(cluster, urgent, "Running", timeout=120)
     show_kubectl(cluster, "get", "events", "--field-selector=reason=Preempted")

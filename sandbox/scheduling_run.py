@@ -39,7 +39,15 @@ from sandbox import (
 )
 from sandbox.extender import SCHEDULER, NumaScheduler
 from sandbox.random_pods import Setup, random_pod, start_node
-from sandbox.workloads import COLLECTIONS, create_workload, member, refusal, rejections, start_workload_controllers
+from sandbox.workloads import (
+    COLLECTIONS,
+    create_priority_class,
+    create_workload,
+    member,
+    refusal,
+    rejections,
+    start_workload_controllers,
+)
 
 _QUIET = 2.5
 _PATIENCE = 240
@@ -84,9 +92,7 @@ class SchedulingRun:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda name: start_node(cluster, name, self._setups[name]), self._setups))
         for name, value in _PRIORITIES.items():
-            cluster.api.create(
-                "/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": name}, "value": value}
-            )
+            create_priority_class(cluster, name, value)
         start_workload_controllers(cluster)
         cluster.start_scheduler()
         self.scheduler = NumaScheduler(cluster, routes=True)

@@ -4,8 +4,10 @@ from nrt_operator.model.pod import TOPOLOGY_REJECTIONS
 from nrt_operator.nrt import names
 from sandbox.api import Json
 from sandbox.control_plane import ControlPlane
-from sandbox.pods import PODS
+from sandbox.errors import ApiError
+from sandbox.pods import PODS, pod
 from sandbox.process import Process
+from sandbox.waiting import wait_until
 
 COLLECTIONS = {
     "Deployment": "/apis/apps/v1/namespaces/default/deployments",
@@ -59,3 +61,17 @@ def rejections(cluster: ControlPlane) -> dict[str, Json]:
     events = cluster.api.items("/api/v1/namespaces/default/events?fieldSelector=type=Warning,source=kubelet")
     rejecting = (event for event in events if event["reason"].startswith((*TOPOLOGY_REJECTIONS, "OutOf")))
     return {event["involvedObject"]["uid"]: event for event in rejecting}
+
+
+def create_priority_class(cluster: ControlPlane, name: str, value: int) -> None:
+    """Waits until pods may name it, since the API server's admission learns of it through a watch."""
+    cluster.api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": name}, "value": value})
+
+    def is_known() -> bool:
+        try:
+            cluster.api.create(f"{PODS}?dryRun=All", pod("probe", priorityClassName=name))
+        except ApiError as error:
+            return "no PriorityClass" not in str(error)
+        return True
+
+    wait_until(is_known, f"the PriorityClass {name}")

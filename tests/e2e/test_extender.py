@@ -22,7 +22,14 @@ from sandbox.chart import Release
 from sandbox.extender import SCHEDULER, NumaScheduler
 from sandbox.random_pods import random_setups
 from sandbox.scheduling_run import SchedulingRun
-from sandbox.workloads import create_workload, pods_of, refusal, rejections, start_workload_controllers
+from sandbox.workloads import (
+    create_priority_class,
+    create_workload,
+    pods_of,
+    refusal,
+    rejections,
+    start_workload_controllers,
+)
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -69,7 +76,7 @@ def test_the_charts_scheduler_under_its_own_token(fresh_cluster):
     run_pod(cluster, ours("router", container(4, "1Gi", {NIC: 1, "hugepages-2Mi": "64Mi"})))
     create_pod(cluster, ours("second-router", container(4, "1Gi", {NIC: 1})))
     assert "in the same zone" in reason_for(cluster, "second-router")
-    cluster.api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": "high"}, "value": 1000})
+    create_priority_class(cluster, "high", 1000)
     # The node has 8 CPUs left, but not in one zone. So it is the extender that evicts, with the chart's rights.
     run_pod(cluster, ours("urgent", container(7), priorityClassName="high"))
     assert rejections(cluster) == {}

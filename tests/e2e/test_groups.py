@@ -7,7 +7,15 @@ import pytest
 from nrt_operator.nrt import names
 from sandbox import NRT_OPERATOR, PODS, container, create_pod, delete_pods, pod, run_pod, start_agent, wait_until
 from sandbox.extender import NumaScheduler
-from sandbox.workloads import create_workload, member, pods_of, refusal, rejections, start_workload_controllers
+from sandbox.workloads import (
+    create_priority_class,
+    create_workload,
+    member,
+    pods_of,
+    refusal,
+    rejections,
+    start_workload_controllers,
+)
 
 pytestmark = pytest.mark.timeout(400)
 ANY_SPEC = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -55,7 +63,7 @@ def test_two_jobs_run_one_after_the_other_and_an_urgent_one_preempts_whole(fresh
     cluster.api.delete(f"{paths[first]}?propagationPolicy=Background")
     wait_for((4, 0), names=second)
 
-    cluster.api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": "high"}, "value": 1000})
+    create_priority_class(cluster, "high", 1000)
     submit("too-large", 5, replicas=5, priorityClassName="high")
     wait_for((0, 5), names=["too-large"])
     term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "urgent"}}}

@@ -120,6 +120,8 @@ def test_no_pod_is_stranded_by_its_volume_in_a_burst(fresh_cluster, provisioning
             reference = {key: claim[key] for key in ("namespace", "name", "uid")}
             make_volume(claim["name"], claim["annotations"]["volume.kubernetes.io/selected-node"], claimRef=reference)
     wait_until(lambda: states("db") == {"bound": 3}, lambda: str(states("db")), 120, 0.2)
+    # A try that met the dead extender leaves an error as the pod's reason, until its back-off ends.
+    wait_until(lambda: "" not in states("plain"), lambda: str(states("plain")), 120, 0.2)
     assert (states("plain"), rejections(cluster)) == ({"bound": 1, "refused": 2}, {})
 
 

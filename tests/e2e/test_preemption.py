@@ -16,7 +16,7 @@ from sandbox import (
     wait_until,
 )
 from sandbox.extender import SCHEDULER, NumaScheduler
-from sandbox.workloads import refusal, rejections
+from sandbox.workloads import create_priority_class, refusal, rejections
 from tests.support.clusters import started_cluster
 
 pytestmark = pytest.mark.timeout(300)
@@ -29,7 +29,7 @@ EVENTS = "/api/v1/namespaces/default/events"
 def scheduled():
     with started_cluster() as cluster:
         cluster.install_crds()
-        cluster.api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": "high"}, "value": 1000})
+        create_priority_class(cluster, "high", 1000)
         yield cluster, NumaScheduler(cluster)
 
 
